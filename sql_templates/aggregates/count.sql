@@ -1,0 +1,4 @@
+-- says: Number of {rows}
+-- empty: 0
+-- merged: COUNT(*)
+COUNT(*)

@@ -1,0 +1,5 @@
+-- says: Number of distinct {value} among {rows}
+-- takes: item
+-- empty: 0
+-- merged: COUNT(DISTINCT value)
+COUNT(DISTINCT value)

@@ -1,0 +1,4 @@
+-- says: The {value} of {rows}
+-- takes: number, code
+-- rows: one
+MAX(value)

@@ -1,0 +1,4 @@
+-- says: Highest {value} among {rows}
+-- takes: number
+-- merged: MAX(value)
+MAX(value)

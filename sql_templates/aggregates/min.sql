@@ -1,0 +1,4 @@
+-- says: Lowest {value} among {rows}
+-- takes: number
+-- merged: MIN(value)
+MIN(value)

@@ -1,0 +1,3 @@
+-- says: Most common {value} among {rows}
+-- takes: code
+MODE() WITHIN GROUP (ORDER BY value)

@@ -1,0 +1,35 @@
+"""The errors that sqlfeat raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SqlfeatError(Exception):
+    """Any failure that sqlfeat can explain. The command line prints it without a traceback."""
+
+
+class InputError(SqlfeatError, ValueError):
+    """A mistake in what the user gave. The message names the object, what was found and what to do."""
+
+
+class QueryError(SqlfeatError):
+    """The database refused or abandoned one statement; the connection is still good."""
+
+    def __init__(self, message: str, sql: str = "") -> None:
+        super().__init__(message)
+        self.sql = sql
+
+
+class ConnectionLostError(SqlfeatError):
+    """The database went away."""
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """The sentence that follows "there is no such name"."""
+    known = sorted(choices)
+    by_lower_case = {choice.lower(): choice for choice in known}
+    if close := get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[close[0]]}?"
+    if not known:
+        return "There are none."
+    return f"Choose from: {', '.join(known[:20])}{', ...' if len(known) > 20 else ''}."

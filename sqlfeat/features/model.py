@@ -1,0 +1,152 @@
+"""A feature is an expression over aggregates of queries that are bound to the label row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from sqlfeat.schema.model import Column, Constant, Schema, Table
+
+LABEL = -1
+
+
+class Ref(NamedTuple):
+    """A column of one of a body's table instances, or of the label row."""
+
+    instance: int
+    column: str
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: Ref
+    operator: Literal["=", ">", "<="]
+    value: Constant
+
+
+@dataclass(frozen=True)
+class Body:
+    """A conjunctive query. Instance `i` reads `tables[i]`; the columns in each equality are all equal."""
+
+    tables: tuple[str, ...]
+    equalities: tuple[tuple[Ref, ...], ...]
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def joins(self) -> Body:
+        """The body without its conditions. One scan serves all features that share it."""
+        return Body(self.tables, self.equalities) if self.conditions else self
+
+    @property
+    def label_columns(self) -> list[str]:
+        return sorted({ref.column for equal in self.equalities for ref in equal if ref.instance == LABEL})
+
+    def equal_to(self, ref: Ref) -> tuple[Ref, ...]:
+        """The other columns that `ref` is joined to."""
+        return tuple(other for equal in self.equalities if ref in equal for other in equal if other != ref)
+
+    def table(self, schema: Schema, instance: int) -> Table:
+        return schema.label_table if instance == LABEL else schema[self.tables[instance]]
+
+    def column(self, schema: Schema, ref: Ref) -> Column:
+        return self.table(schema, ref.instance)[ref.column]
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows in `[cutoff - length, cutoff)`."""
+
+    length: float
+    kind: Literal["span"] = "span"
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The rows at the latest `count` distinct times before the cutoff: baskets, races, seasons."""
+
+    count: int
+    kind: Literal["recent"] = "recent"
+
+
+Window = Span | Recent
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    function: str  # the name of a template
+    body: Body
+    value: Ref | None = None
+    window: Window | None = None
+    # The instance whose time the window and any order follow.
+    clock: int | None = None
+    # A category is read as its position in this list, from 1; any other value as NULL.
+    codes: tuple[Constant, ...] = ()
+    kind: Literal["aggregate"] = "aggregate"
+
+    @property
+    def refs(self) -> list[Ref]:
+        """Every column that is joined, tested or aggregated."""
+        joined = [ref for equal in self.body.equalities for ref in equal]
+        tested = [condition.column for condition in self.body.conditions]
+        return [*joined, *tested, *([self.value] if self.value else [])]
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    """One of the label row's own values."""
+
+    column: str
+    codes: tuple[Constant, ...] = ()
+    kind: Literal["label_column"] = "label_column"
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A part of the cutoff, in UTC. Weekdays run from 1, Monday."""
+
+    part: Literal["hour", "weekday", "day", "month"]
+    kind: Literal["calendar"] = "calendar"
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A difference or a ratio. Anything over 0 is NULL."""
+
+    operator: Literal["-", "/"]
+    left: Feature
+    right: Feature
+    kind: Literal["arithmetic"] = "arithmetic"
+
+
+@dataclass(frozen=True)
+class Custom:
+    """An analyst's own SQL expression, in which `label` is the label row."""
+
+    sql: str
+    dialect: str
+    kind: Literal["custom"] = "custom"
+
+
+Leaf = Aggregate | LabelColumn | Calendar | Custom
+Feature = Leaf | Arithmetic
+
+
+def leaves(feature: Feature) -> Iterator[Leaf]:
+    if isinstance(feature, Arithmetic):
+        yield from leaves(feature.left)
+        yield from leaves(feature.right)
+    else:
+        yield feature
+
+
+def aggregates(feature: Feature) -> Iterator[Aggregate]:
+    return (leaf for leaf in leaves(feature) if isinstance(leaf, Aggregate))
+
+
+def complexity(feature: Feature) -> int:
+    """How many things a reader has to hold in mind."""
+    return sum(
+        1 + len(leaf.body.tables) + len(leaf.body.conditions) if isinstance(leaf, Aggregate) else 1
+        for leaf in leaves(feature)
+    )

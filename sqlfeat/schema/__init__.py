@@ -1,0 +1,1 @@
+"""What the database holds and what the user asks of it: tables, links, times and the task."""

@@ -1,0 +1,181 @@
+"""Tables, columns and links, with the sizes that the compiler needs. A plan stores these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+
+from sqlfeat.schema.derivations import Derivation
+
+Constant = bool | int | float | str
+
+
+class Type(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    TEXT = "text"
+    UUID = "uuid"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIMESTAMPTZ = "timestamptz"
+    INTERVAL = "interval"
+    OTHER = "other"
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Type.INTEGER, Type.DECIMAL, Type.FLOAT)
+
+    @property
+    def is_temporal(self) -> bool:
+        return self in (Type.DATE, Type.TIMESTAMP, Type.TIMESTAMPTZ)
+
+
+class Role(StrEnum):
+    """What features may do with a column."""
+
+    NUMBER = "number"  # summed, averaged, compared with thresholds
+    CATEGORY = "category"  # compared with its frequent values, counted
+    CODE = "code"  # a category that is stored as a number
+    IDENTIFIER = "identifier"  # joined and counted
+    TIME = "time"
+    TEXT = "text"  # free text: not read
+    UNUSED = "unused"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: Type
+    # Stored in a variant of its type (an enum, a 4-byte float, nanoseconds), so it is cast when read.
+    cast: bool = False
+    role: Role = Role.UNUSED
+    # The value is hidden until `delay` after the time in the column `known_at` of the same row.
+    known_at: str | None = None
+    delay: float = 0
+    distinct: int = 0
+    # Its values are too large or too small for the fixed-point numbers of running totals.
+    extreme: bool = False
+
+
+@dataclass(frozen=True)
+class KeySize:
+    """How a table's rows spread over the values of some columns. Means are weighted by rows."""
+
+    columns: tuple[str, ...]
+    distinct: int
+    fanout: float  # rows that share a row's value
+    instants: float  # distinct (value, time) pairs for each row
+    lifespan: float  # from a value's first row to its last
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # as the task spells it: `orders` or `sales.orders`
+    columns: tuple[Column, ...]
+    namespace: str | None = None
+    key: tuple[str, ...] = ()
+    time: str | None = None
+    loaded_at: str | None = None
+    valid_until: str | None = None
+    # Its rows hold for every label row, with no link: exchange rates, holidays.
+    universal: bool = False
+    rows: int = 0
+    lifespan: float = 0
+    key_sizes: tuple[KeySize, ...] = ()
+    derivation: Derivation | None = None
+
+    @property
+    def relation(self) -> str:
+        """The name without its namespace."""
+        return self.name.removeprefix(f"{self.namespace}.") if self.namespace else self.name
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def __getitem__(self, column: str) -> Column:
+        return self.by_name[column]
+
+    def with_columns(self, changed: Iterable[Column]) -> Table:
+        return replace(self, columns=tuple((self.by_name | {c.name: c for c in changed}).values()))
+
+
+@dataclass(frozen=True, order=True)
+class Link:
+    """Many rows of `child` to one row of `parent`."""
+
+    child: str
+    child_columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{_end(self.child, self.child_columns)} -> {_end(self.parent, self.parent_columns)}"
+
+
+def _end(table: str, columns: tuple[str, ...]) -> str:
+    return f"{table}.{columns[0]}" if len(columns) == 1 else f"{table}.({', '.join(columns)})"
+
+
+@dataclass(frozen=True)
+class Label:
+    """The table whose rows get features. That table's `time` is the cutoff."""
+
+    table: str
+    target: str
+    split: str | None = None
+    # Whether features may also read the table's other rows, like those of any table.
+    is_source: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    tables: tuple[Table, ...]
+    links: tuple[Link, ...]
+    label: Label
+
+    @cached_property
+    def by_name(self) -> dict[str, Table]:
+        return {table.name: table for table in self.tables}
+
+    def __getitem__(self, table: str) -> Table:
+        return self.by_name[table]
+
+    @property
+    def label_table(self) -> Table:
+        return self[self.label.table]
+
+    @property
+    def cutoff(self) -> Column | None:
+        table = self.label_table
+        return table[table.time] if table.time else None
+
+    @property
+    def is_temporal(self) -> bool:
+        """Whether times are dates and timestamps, with spans in seconds, and not plain numbers."""
+        return self.cutoff is not None and self.cutoff.type.is_temporal
+
+    def links_from(self, child: str) -> list[Link]:
+        return [link for link in self.links if link.child == child]
+
+    def unique_keys(self, table: str) -> list[tuple[str, ...]]:
+        """Each set of columns that is known to name at most one row."""
+        referenced = [link.parent_columns for link in self.links if link.parent == table]
+        return [key for key in dict.fromkeys([self[table].key, *referenced]) if key]
+
+    def with_tables(self, changed: Iterable[Table], links: Iterable[Link] = ()) -> Schema:
+        """This schema with some tables replaced or added, and some links added."""
+        tables = self.by_name | {table.name: table for table in changed}
+        return replace(self, tables=tuple(tables.values()), links=(*self.links, *links))
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """What a database declares. A table that needs no namespace to be found is listed with and without."""
+
+    tables: tuple[Table, ...]
+    links: tuple[Link, ...]
