@@ -1,0 +1,35 @@
+"""Finds predictive features inside your database and hands back leak-free SQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sqlfeat.errors import InputError, SqlfeatError
+
+if TYPE_CHECKING:
+    from sqlfeat.engines import connect
+    from sqlfeat.plan import Plan
+    from sqlfeat.result import Result, search
+    from sqlfeat.schema.task import Task
+
+__all__ = ["InputError", "Plan", "Result", "SqlfeatError", "Task", "connect", "search"]
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `import sqlfeat` and `sqlfeat --help` are quick.
+_HOMES = {
+    "connect": "sqlfeat.engines",
+    "Plan": "sqlfeat.plan",
+    "Result": "sqlfeat.result",
+    "search": "sqlfeat.result",
+    "Task": "sqlfeat.schema.task",
+}
+
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'sqlfeat' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
