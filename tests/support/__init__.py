@@ -1,0 +1,1 @@
+"""What the tests share: databases to fill, an oracle, and random problems."""

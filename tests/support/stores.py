@@ -1,0 +1,88 @@
+"""Databases for a test to fill. They use each engine's own driver, not sqlfeat's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import duckdb
+import psycopg
+import sqlglot
+from sqlglot import exp
+
+Row = Sequence[Any]
+
+
+class Store(ABC):
+    dialect: str
+    source: Any  # what `sqlfeat.connect` and the command line take
+
+    @abstractmethod
+    def sql(self, text: str) -> list[tuple]:
+        """Run SQL of this engine's dialect as it stands, and return its rows."""
+
+    def create(self, table: str, columns: str, rows: Iterable[Row] = ()) -> None:
+        """`create("orders", "id INTEGER PRIMARY KEY, sold TIMESTAMP", [(1, "2024-01-31 09:00")])`.
+
+        The table and its columns are written as for DuckDB. Each value is cast from its text.
+        """
+        definition = sqlglot.parse_one(f"CREATE TABLE {table} ({columns})", dialect="duckdb")
+        types = [column.kind for column in definition.this.expressions if isinstance(column, exp.ColumnDef)]
+        self._create(definition, [tuple(map(_typed, row, types)) for row in rows])
+
+    def _create(self, definition: exp.Create, rows: list[tuple[exp.Expr, ...]]) -> None:
+        statements = [definition, *([exp.insert(exp.values(rows), definition.this.this)] if rows else [])]
+        self.sql(";".join(statement.sql(self.dialect) for statement in statements))
+
+
+def _typed(value: Any, kind: exp.DataType) -> exp.Expr:
+    return exp.Cast(this=exp.null() if value is None else exp.Literal.string(value), to=kind.copy())
+
+
+class DuckDBStore(Store):
+    """A file. It is open only during `sql`, so that sqlfeat or another process can open it read-only."""
+
+    dialect = "duckdb"
+
+    def __init__(self, path: Path) -> None:
+        self.source = str(path)
+        self.sql("SELECT 1")
+
+    def sql(self, text: str) -> list[tuple]:
+        with duckdb.connect(self.source) as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            result = connection.sql(text)
+            columns = [] if result is None else result.to_arrow_table().columns
+            return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+
+class PostgresStore(Store):
+    dialect = "postgres"
+
+    def __init__(self, url: str) -> None:
+        self.source = url
+
+    def sql(self, text: str) -> list[tuple]:
+        with psycopg.connect(
+            self.source, autocommit=True, options="-c TimeZone=UTC -c jit=off"
+        ) as connection:
+            cursor = connection.execute(text)
+            return cursor.fetchall() if cursor.description else []
+
+    def url_for(self, role: str) -> str:
+        """This database as another role. Roles belong to the whole server, so give them unique names."""
+        url = urlsplit(self.source)
+        return url._replace(netloc=f"{role}@{url.hostname}:{url.port}").geturl()
+
+
+@contextmanager
+def new_postgres_database(server_url: str) -> Iterator[PostgresStore]:
+    server, name = PostgresStore(server_url), f"test_{uuid4().hex}"
+    server.sql(f"CREATE DATABASE {name}")
+    try:
+        yield PostgresStore(urlsplit(server_url)._replace(path=f"/{name}").geturl())
+    finally:
+        server.sql(f"DROP DATABASE {name} WITH (FORCE)")
