@@ -1,0 +1,1 @@
+"""From features to sqlglot trees. Nothing here needs a connection."""
