@@ -1,0 +1,148 @@
+"""What the user asks for: the label table, the target, and whatever they know about the other tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
+
+from sqlfeat.errors import InputError, suggestion
+from sqlfeat.schema.model import Role
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Span = StrictInt | StrictFloat | str
+Match = Literal["exact", "normalised", "fuzzy", "earlier"]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
+
+
+class TableOptions(Options):
+    key: Names = ()
+    time: Name | None = None
+    loaded_at: Name | None = None
+    valid_until: Name | None = None
+    known_at: dict[str, Name] = {}
+    universal: StrictBool = False
+    roles: dict[str, Role] = {}
+
+
+class LinkOptions(Options):
+    """Many rows of `from` to one of `to`. Each end lists `table.column` names."""
+
+    child: Names = Field(alias="from", min_length=1)
+    parent: Names = Field(alias="to", min_length=1)
+    match: Match = "exact"
+
+
+class Recipe(Options):
+    """Labels made from events: for each entity and cutoff, an aggregate over the horizon that follows."""
+
+    entity: Name
+    events: Name
+    every: Span
+    horizon: Span
+    aggregate: Literal["none", "any", "count", "sum", "mean", "min", "max"]
+    column: Name | None = None
+    where: Name | None = None
+    active_within: Span | None = None
+    via: Names = ()
+
+    @model_validator(mode="after")
+    def _column_suits_aggregate(self) -> Self:
+        if (self.aggregate in ("none", "any", "count")) != (self.column is None):
+            need = "takes no column. Remove it" if self.column else 'needs a column. Add column = "NAME"'
+            raise ValueError(f"the aggregate {self.aggregate} {need}")
+        return self
+
+
+class Task(Options):
+    """A prediction task. `table` and `target` are enough: what is left out is inferred."""
+
+    table: Name
+    target: Name
+    time: Name | None = None
+    split: Name | None = None
+    kind: Literal["binary", "multiclass", "number"] | None = None
+    query: Name | None = None
+    label_delay: Span | None = None
+    windows: Annotated[tuple[Span, ...], BeforeValidator(_listed)] = ()
+    ignore: Names = ()
+    sensitive: Names = ()
+    aggregates: Path | None = None
+    roles: dict[str, Role] = {}
+    recipe: Recipe | None = None
+    tables: dict[str, TableOptions] | None = None
+    links: tuple[LinkOptions, ...] | None = None
+
+    def __init__(self, /, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.query and self.recipe:
+            raise ValueError("both query and [recipe] define the labels. Keep one")
+        for one, other in (("target", "time"), ("target", "split"), ("time", "split")):
+            if (name := getattr(self, one)) and name == getattr(self, other):
+                raise ValueError(f"{name} is both the {one} and the {other}. Name two different columns")
+        return self
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Task:
+        """Read a task file."""
+        from sqlfeat.schema.task_file import read_task
+
+        return read_task(Path(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a task file."""
+        from sqlfeat.schema.task_file import write_task
+
+        write_task(self, Path(path))
+
+
+_SECTIONS: Mapping[str, type[Options]] = {"tables": TableOptions, "links": LinkOptions, "recipe": Recipe}
+
+
+def _explain(error: ValidationError) -> str:
+    """The first mistake. A misspelt option comes before the missing one that it was meant to be."""
+    found = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    path = [part for part in found["loc"] if part not in ("int", "float", "str")]
+    section = _SECTIONS.get(str(path[0]), Task) if len(path) > 1 else Task
+    if not path or path[0] not in _SECTIONS:
+        path.insert(0, "task")
+    option = "".join(f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in path)[1:]
+    match found["type"]:
+        case "extra_forbidden":
+            known = [field.alias or name for name, field in section.model_fields.items()]
+            return f"{option}: there is no such option. {suggestion(str(path[-1]), known)}"
+        case "missing":
+            return f"{option}: this option is missing. Add it."
+        case "value_error":
+            return f"{option}: {found['ctx']['error']}."
+        case _ if found["loc"][-1] == "int":
+            return f'{option}: found {found["input"]!r:.80}. Give a length of time, such as "30 days".'
+    return f"{option}: found {found['input']!r:.80}. {found['msg']}."
