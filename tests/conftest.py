@@ -15,6 +15,16 @@ from tests.support.stores import DuckDBStore, PostgresStore, Store, new_postgres
 SERVER = "SQLFEAT_TEST_POSTGRES"
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--seeds",
+        type=lambda text: range(*map(int, text.split(":"))),
+        default=range(14),
+        help="the random problems to try, as START:STOP",
+    )
+    parser.addoption("--spark-cluster", action="store_true", help="also test on two Spark executors")
+
+
 def start_postgres(config: pytest.Config) -> None:
     if SERVER not in os.environ and (programs := find_programs()):
         stack = ExitStack()

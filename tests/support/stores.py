@@ -33,6 +33,9 @@ class Store(ABC):
         types = [column.kind for column in definition.this.expressions if isinstance(column, exp.ColumnDef)]
         self._create(definition, [tuple(map(_typed, row, types)) for row in rows])
 
+    def drop(self, table: str) -> None:
+        self.sql(f"DROP TABLE {table}")
+
     def _create(self, definition: exp.Create, rows: list[tuple[exp.Expr, ...]]) -> None:
         statements = [definition, *([exp.insert(exp.values(rows), definition.this.this)] if rows else [])]
         self.sql(";".join(statement.sql(self.dialect) for statement in statements))
