@@ -1,0 +1,130 @@
+"""What sqlfeat needs of a database: its catalog, and the rows of a query as Arrow."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from time import perf_counter
+from typing import Literal, Self, TypeVar
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler.sql import Dialect
+from sqlfeat.errors import QueryError
+from sqlfeat.schema.catalog import Catalog
+from sqlfeat.schema.model import Column
+
+T = TypeVar("T")
+
+
+@dataclass
+class Seconds:
+    """Where the time of all statements so far has gone."""
+
+    database: float = 0
+    transfer: float = 0
+
+    @contextmanager
+    def spent_in(self, part: Literal["database", "transfer"]) -> Iterator[None]:
+        started = perf_counter()
+        try:
+            yield
+        finally:
+            setattr(self, part, getattr(self, part) + perf_counter() - started)
+
+
+class Database(ABC):
+    """A connection. Statements raise QueryError or ConnectionLostError, and Ctrl-C cancels them."""
+
+    dialect: Dialect
+
+    def __init__(self) -> None:
+        self.seconds = Seconds()
+
+    @abstractmethod
+    def catalog(self) -> Catalog: ...
+
+    @abstractmethod
+    def describe(self, query: exp.Query) -> tuple[Column, ...]:
+        """The columns that the query would return."""
+
+    @abstractmethod
+    def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
+        """The query's result. It may read `rows` as the table `compiler.sql.ROWS`."""
+
+    def fetch_many(
+        self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
+    ) -> Iterator[pa.Table | QueryError]:
+        """Each query's result or failure, in order. An engine may run several at once."""
+        for query in queries:
+            try:
+                yield self.fetch(query, rows, timeout)
+            except QueryError as error:
+                yield error
+
+    @abstractmethod
+    def stream(self, query: exp.Query) -> AbstractContextManager[pa.RecordBatchReader]:
+        """The query's result, a batch at a time."""
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Within it, all statements see the same data."""
+
+    @contextmanager
+    def expecting(self, label_rows: int) -> Iterator[None]:
+        """Within it, statements compute features for about this many rows. An engine may plan by that."""
+        yield
+
+    @abstractmethod
+    def write(self, statements: Sequence[exp.Expr]) -> None:
+        """Run all of the statements, or none."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close the connection, unless it was the user's own."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Worker:
+    """Runs a driver's calls in a thread, so that Ctrl-C or a timeout stops them and spares the connection."""
+
+    def __init__(self, cancel: Callable[[], object]) -> None:
+        self._cancel = cancel
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlfeat")
+
+    def run(self, call: Callable[[], T], timeout: float | None = None) -> T:
+        return self.finish(self.start(call), timeout)
+
+    def start(self, call: Callable[[], T]) -> Future[T]:
+        return self._thread.submit(call)
+
+    def finish(self, running: Future[T], timeout: float | None = None) -> T:
+        try:
+            return running.result(timeout)
+        finally:
+            self.stop(running)
+
+    def stop(self, running: Future[T]) -> None:
+        # A request to cancel is lost if it arrives before the statement, so it is repeated.
+        while not running.cancel() and not running.done():
+            self._cancel()
+            wait([running], timeout=0.1)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+
+def timed_out(timeout: float | None, sql: str) -> QueryError:
+    return QueryError(f"the statement was stopped after {timeout:.3g} seconds", sql)
+
+
+def catalog_query(name: str) -> str:
+    return files("sqlfeat.sql_templates.catalog").joinpath(f"{name}.sql").read_text(encoding="utf-8")

@@ -1,0 +1,231 @@
+"""Postgres, as a guest: read-only transactions, settings that end with them, and no temporary objects."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from itertools import cycle
+from math import ceil
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from psycopg import RawServerCursor
+from psycopg.rows import tuple_row
+from sqlglot import exp
+
+from sqlfeat.compiler.sql import call, render, select, subquery
+from sqlfeat.engines import postgres_wire as wire
+from sqlfeat.engines.base import Database, Worker, catalog_query
+from sqlfeat.engines.postgres_catalog import catalog_of, column_of
+from sqlfeat.engines.postgres_session import Connection, Session, open_connection
+from sqlfeat.errors import InputError, QueryError
+from sqlfeat.schema.catalog import Catalog
+from sqlfeat.schema.model import Column
+
+T = TypeVar("T")
+
+MAX_CONNECTIONS = 64
+VALUES_IN_BATCH = 2_000_000
+# From this many label rows on, hashing a table beats probing it, and a misjudged nested loop takes hours.
+BULK_ROWS = 500
+SETTINGS = {
+    "client_encoding": "UTF8",
+    "TimeZone": "UTC",
+    "standard_conforming_strings": "on",
+    "extra_float_digits": "3",
+    "lock_timeout": "10s",
+    # Compiling hundreds of aggregates takes far longer than running them.
+    "jit": "off",
+    # Every scan starts at the first row, so that a sample is the same each time.
+    "synchronize_seqscans": "off",
+    "cursor_tuple_fraction": "1",
+}
+
+
+class Postgres(Database):
+    dialect = "postgres"
+
+    def __init__(self, source: str | Connection, connections: int = 1, work_mem: str | None = None) -> None:
+        super().__init__()
+        if not 1 <= connections <= (MAX_CONNECTIONS if isinstance(source, str) else 1):
+            raise InputError(
+                f"connections: found {connections}. Give 1 to {MAX_CONNECTIONS}; more than 1 needs a URL."
+            )
+        if work_mem and not re.fullmatch(r"[1-9]\d{0,5}MB|[1-9]\d{0,2}GB", work_mem):
+            raise InputError(f"work_mem: found {work_mem!r}. Give a size such as 64MB or 1GB.")
+        self._settings = SETTINGS | {"work_mem": work_mem or "128MB"}
+        self._label_rows = 0
+        with ExitStack() as resources:
+            self._lanes = [_lane(source, resources) for _ in range(connections)]
+            self._resources = resources.pop_all()
+        self._session, self._worker = self._lanes[0]
+
+    def catalog(self) -> Catalog:
+        return catalog_of(self._facts("postgres_tables"), self._facts("postgres_keys"), self._type_names)
+
+    def describe(self, query: exp.Query) -> tuple[Column, ...]:
+        sql = render(query, self.dialect)
+        fields = self._read(lambda: self._session.fields(sql), sql)
+        return tuple(column_of(field.name, self._type_names.get(field.oid)) for field in fields)
+
+    def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
+        statement = self._statement(self._session, query, rows, self._arrays(rows), timeout)
+        with self.seconds.spent_in("database"):
+            fields, records = self._worker.run(statement)
+        return self._table(fields, records)
+
+    def fetch_many(
+        self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
+    ) -> Iterator[pa.Table | QueryError]:
+        arrays = self._arrays(rows)
+        running: deque[tuple[Worker, Future[tuple[list[wire.Field], list[bytes]]]]] = deque()
+
+        def oldest() -> pa.Table | QueryError:
+            worker, future = running.popleft()
+            try:
+                with self.seconds.spent_in("database"):
+                    fields, records = worker.finish(future)
+            except QueryError as error:
+                return error
+            return self._table(fields, records)
+
+        with self._shared_snapshot():
+            try:
+                for (session, worker), query in zip(cycle(self._lanes), queries, strict=False):
+                    running.append(
+                        (worker, worker.start(self._statement(session, query, rows, arrays, timeout)))
+                    )
+                    if len(running) > 2 * len(self._lanes):
+                        yield oldest()
+                while running:
+                    yield oldest()
+            finally:
+                for worker, future in reversed(running):
+                    worker.stop(future)
+
+    @contextmanager
+    def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
+        sql, session = render(query, self.dialect), self._session
+
+        def run(action: Callable[[], T]) -> T:
+            with self.seconds.spent_in("database"), session.explained(sql):
+                return self._worker.run(action)
+
+        with (
+            session.transaction(self._reading(), sql),
+            RawServerCursor(session.connection, "sqlfeat", row_factory=tuple_row) as cursor,
+        ):
+            fields = run(lambda: session.fields(sql))
+            packed = render(wire.as_records(exp.Var(this=sql), fields), self.dialect)
+            run(lambda: cursor.execute(packed, binary=True))
+
+            def batches() -> Iterator[pa.RecordBatch]:
+                while found := run(lambda: cursor.fetchmany(min(VALUES_IN_BATCH // len(fields), 65_536))):
+                    yield from self._table(fields, [record for (record,) in found]).to_batches()
+
+            yield pa.RecordBatchReader.from_batches(wire.arrow_schema(fields), batches())
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        with self._session.repeatable_read():
+            yield
+
+    @contextmanager
+    def expecting(self, label_rows: int) -> Iterator[None]:
+        before, self._label_rows = self._label_rows, label_rows
+        try:
+            yield
+        finally:
+            self._label_rows = before
+
+    def write(self, statements: Sequence[exp.Expr]) -> None:
+        texts = [render(statement, self.dialect) for statement in statements]
+        with self.seconds.spent_in("database"), self._session.transaction(self._planning(), keep=True):
+            for sql in texts:
+                with self._session.explained(sql):
+                    self._worker.run(partial(self._session.execute, sql))
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @cached_property
+    def _type_names(self) -> dict[int, str]:
+        return dict(self._facts("postgres_types"))
+
+    def _facts(self, query: str) -> list[tuple[Any, ...]]:
+        sql = catalog_query(query)
+        return self._read(lambda: self._session.execute(sql), sql)
+
+    def _read(self, action: Callable[[], T], sql: str) -> T:
+        with self.seconds.spent_in("database"), self._session.transaction(self._reading(), sql):
+            return self._worker.run(action)
+
+    def _planning(self, label_rows: int = 0) -> dict[str, str]:
+        is_bulk = max(label_rows, self._label_rows) >= BULK_ROWS
+        return self._settings | ({"enable_nestloop": "off"} if is_bulk else {})
+
+    def _reading(self, label_rows: int = 0, timeout: float | None = None) -> dict[str, str]:
+        settings = self._planning(label_rows) | {"transaction_read_only": "on"}
+        if timeout is not None:
+            settings["statement_timeout"] = f"{ceil(min(max(timeout, 0.001), 2e6) * 1000)}ms"
+        return settings
+
+    def _arrays(self, rows: pa.Table | None) -> list[str]:
+        with self.seconds.spent_in("transfer"):
+            return [] if rows is None else [wire.array_text(column) for column in rows.columns]
+
+    def _statement(
+        self,
+        session: Session,
+        query: exp.Query,
+        rows: pa.Table | None,
+        arrays: list[str],
+        timeout: float | None,
+    ) -> Callable[[], tuple[list[wire.Field], list[bytes]]]:
+        sql = render(query, self.dialect)
+        settings = self._reading(0 if rows is None else len(rows), timeout)
+
+        def over_rows(outer: exp.Select) -> str:
+            outer.set("with_", None if rows is None else wire.rows_relation(rows.schema))
+            return render(outer, self.dialect)
+
+        def run() -> tuple[list[wire.Field], list[bytes]]:
+            printed = exp.Var(this=sql)  # a large tree is printed once
+            with session.transaction(settings, sql):
+                fields = session.fields(over_rows(select([exp.Star()], subquery(printed, "result"))))
+                return fields, session.records(over_rows(wire.as_records(printed, fields)), arrays)
+
+        return run
+
+    def _table(self, fields: list[wire.Field], records: list[bytes]) -> pa.Table:
+        # Slices that fit the processor's cache decode several times faster.
+        step = max(VALUES_IN_BATCH // 8 // len(fields), 2048)
+        with self.seconds.spent_in("transfer"):
+            batches = (wire.decode(records[at : at + step], fields) for at in range(0, len(records), step))
+            return pa.Table.from_batches(batches, wire.arrow_schema(fields)).combine_chunks()
+
+    @contextmanager
+    def _shared_snapshot(self) -> Iterator[None]:
+        """Every connection sees the data that the first one sees."""
+        with ExitStack() as stack:
+            if len(self._lanes) > 1:
+                stack.enter_context(self._session.repeatable_read())
+                with self._session.explained():
+                    [(name,)] = self._session.execute(
+                        render(select([call("PG_EXPORT_SNAPSHOT")]), self.dialect)
+                    )
+                for session, _ in self._lanes[1:]:
+                    stack.enter_context(session.repeatable_read(name))
+            yield
+
+
+def _lane(source: str | Connection, resources: ExitStack) -> tuple[Session, Worker]:
+    if isinstance(source, str):
+        source = open_connection(source)
+        resources.callback(source.close)
+    session = Session(source)
+    worker = Worker(session.cancel)
+    resources.callback(worker.close)
+    return session, worker

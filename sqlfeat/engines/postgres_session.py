@@ -1,0 +1,113 @@
+"""One Postgres connection: its short transactions, their settings, and what its failures mean."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import error_from_result
+from psycopg.rows import tuple_row
+from psycopg.sql import SQL
+
+from sqlfeat.engines.base import catalog_query
+from sqlfeat.engines.postgres_wire import Field
+from sqlfeat.errors import ConnectionLostError, InputError, QueryError
+
+Connection = psycopg.Connection[Any]
+
+
+def open_connection(url: str) -> Connection:
+    """libpq fills in what the URL leaves out, from its environment variables and password file."""
+    # libpq ends the password at the first @ or /, and its messages would quote the rest as a host or port.
+    address, _, _ = url.partition("://")[2].partition("?")
+    try:
+        if address.count("@") > 1 or re.search(r":.*/.*@", address) or re.search(r"\?[^=]*@", url):
+            raise psycopg.ProgrammingError
+        given = conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError):
+        raise InputError(
+            "database: the URL is not valid. Write postgresql://user@host:port/name, and in a password "
+            "write @ as %40, / as %2F, ? as %3F and % as %25, or put it in ~/.pgpass."
+        ) from None
+    patience = (
+        {} if "connect_timeout" in given or "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": 10}
+    )
+    try:
+        return psycopg.connect(url, autocommit=True, fallback_application_name="sqlfeat", **patience)
+    except (psycopg.Error, UnicodeError) as error:
+        reason = str(error).strip().partition("\n")[0].removeprefix("connection failed: ").rstrip(".")
+        raise InputError(
+            f"database {given.get('dbname') or 'URL'}: {reason}. "
+            "Check the host, port, database, user and password, and that the server is running."
+        ) from None
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    @property
+    def is_idle(self) -> bool:
+        return self.connection.info.transaction_status == pq.TransactionStatus.IDLE
+
+    def cursor(self) -> psycopg.RawCursor[tuple[Any, ...]]:
+        """A raw cursor leaves the % signs in names and values alone."""
+        return psycopg.RawCursor(self.connection, row_factory=tuple_row)
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        # A prepared statement's generic plan would not know the size of its arrays.
+        cursor = self.cursor().execute(sql, parameters or None, prepare=False)
+        return cursor.fetchall() if cursor.description else []
+
+    def records(self, sql: str, parameters: Sequence[str]) -> list[bytes]:
+        return [record for (record,) in self.cursor().execute(sql, parameters, prepare=False, binary=True)]
+
+    def fields(self, sql: str) -> list[Field]:
+        """The columns of a query, which is parsed but neither planned nor run."""
+        encoding, server = self.connection.info.encoding, self.connection.pgconn
+        result = server.prepare(b"", sql.encode(encoding))
+        if result.status == pq.ExecStatus.COMMAND_OK:
+            result = server.describe_prepared(b"")
+        if result.status != pq.ExecStatus.COMMAND_OK:
+            raise error_from_result(result, encoding)
+        return [
+            Field((result.fname(at) or b"").decode(encoding), result.ftype(at), result.fmod(at))
+            for at in range(result.nfields)
+        ]
+
+    @contextmanager
+    def transaction(self, settings: Mapping[str, str], sql: str = "", keep: bool = False) -> Iterator[None]:
+        """A transaction, or a savepoint in an open one. Its settings end with it."""
+        with self.explained(sql), self.connection.transaction(force_rollback=not keep):
+            self.execute(catalog_query("postgres_settings"), [list(settings), list(settings.values())])
+            yield
+
+    @contextmanager
+    def repeatable_read(self, exported: str | None = None) -> Iterator[None]:
+        """One view of the data: a new one, or one that another connection exported. An open one is kept."""
+        if not self.is_idle:
+            yield
+            return
+        with self.explained(), self.connection.transaction(force_rollback=True):
+            self.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            if exported:
+                self.connection.execute(SQL("SET TRANSACTION SNAPSHOT {}").format(exported))
+            yield
+
+    @contextmanager
+    def explained(self, sql: str = "") -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            reason = error.diag.message_primary or str(error).strip().partition("\n")[0]
+            if self.connection.closed:
+                raise ConnectionLostError(f"the connection to Postgres was lost: {reason}") from None
+            raise QueryError(reason, sql) from None
+
+    def cancel(self) -> None:
+        with suppress(psycopg.Error):
+            self.connection.cancel_safe(timeout=5)
