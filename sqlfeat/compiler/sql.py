@@ -85,10 +85,15 @@ def call(function: str, *arguments: exp.Expr) -> exp.Expr:
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
+def parenthesised(value: exp.Expr) -> exp.Expr:
+    # A nameless call stays on one line where it fits; a Paren node is always spread over three.
+    return call("", value)
+
+
 def operand(value: exp.Expr) -> exp.Expr:
     """`value`, in parentheses if an operator next to it could take it apart."""
     loose = isinstance(value, exp.Binary | exp.Neg | exp.AtTimeZone) and not isinstance(value, exp.Func)
-    return exp.Paren(this=value) if loose else value
+    return parenthesised(value) if loose else value
 
 
 def equal(left: exp.Expr, right: exp.Expr) -> exp.Expr:
@@ -146,13 +151,18 @@ def not_null(value: exp.Expr) -> exp.Expr:
     return exp.Is(this=operand(value), expression=exp.Null(), negate=True)
 
 
+def among(values: Sequence[exp.Expr], query: exp.Expr) -> exp.Expr:
+    row = values[0] if len(values) == 1 else exp.Tuple(expressions=list(values))
+    return exp.In(this=row, query=subquery(query))
+
+
 def all_of(tests: Iterable[exp.Expr]) -> exp.Expr:
     return reduce(lambda a, b: exp.And(this=a, expression=b), list(tests) or [exp.true()])
 
 
 def any_of(tests: Iterable[exp.Expr]) -> exp.Expr:
     either = reduce(lambda a, b: exp.Or(this=a, expression=b), tests)
-    return exp.Paren(this=either) if isinstance(either, exp.Or) else either
+    return parenthesised(either) if isinstance(either, exp.Or) else either
 
 
 def when(tests: Sequence[exp.Expr], value: exp.Expr, otherwise: exp.Expr | None = None) -> exp.Expr:
@@ -188,7 +198,9 @@ def over(function: exp.Expr, named: exp.Window) -> exp.Expr:
 
 
 def join(source: exp.Expr, on: Iterable[exp.Expr], side: str | None = None) -> exp.Join:
-    return exp.Join(this=source, on=all_of(on), side=side)
+    if not (tests := list(on)) and not side:
+        return exp.Join(this=source, kind="CROSS")
+    return exp.Join(this=source, on=all_of(tests), side=side)
 
 
 def select(

@@ -24,7 +24,9 @@ _PLAIN_TYPES = {
 def stored(column: Column, alias: str | None = None) -> exp.Expr:
     """The value itself, in the plain variant of its type."""
     value = sql.column(column.name, alias)
-    return sql.cast(value, _PLAIN_TYPES[column.type]) if column.cast and column.type in _PLAIN_TYPES else value
+    return (
+        sql.cast(value, _PLAIN_TYPES[column.type]) if column.cast and column.type in _PLAIN_TYPES else value
+    )
 
 
 def number(column: Column, alias: str | None, dialect: Dialect) -> exp.Expr:
@@ -46,7 +48,9 @@ def number(column: Column, alias: str | None, dialect: Dialect) -> exp.Expr:
 
 def item(column: Column, alias: str | None, dialect: Dialect) -> exp.Expr:
     """The value as something to compare for equality."""
-    inexact = column.type in (Type.FLOAT, Type.DECIMAL) and (column.type is Type.FLOAT or dialect == "postgres")
+    inexact = column.type in (Type.FLOAT, Type.DECIMAL) and (
+        column.type is Type.FLOAT or dialect == "postgres"
+    )
     if inexact:
         return sql.when([sql.not_null(number(column, alias, dialect))], stored(column, alias))
     return stored(column, alias)
@@ -128,7 +132,9 @@ def seconds(time: exp.Expr, dialect: Dialect) -> exp.Expr:
         microseconds = sql.call("TIMESTAMPDIFF", exp.Var(this="MICROSECOND"), _EPOCH, time)
         return sql.divided(sql.cast(microseconds, "double"), sql.literal(1_000_000))
     # On Postgres, EXTRACT gives a NUMERIC, which is several times slower.
-    return sql.call("EPOCH", time) if dialect == "duckdb" else sql.call("DATE_PART", sql.literal("epoch"), time)
+    return (
+        sql.call("EPOCH", time) if dialect == "duckdb" else sql.call("DATE_PART", sql.literal("epoch"), time)
+    )
 
 
 def days(time: exp.Expr, dialect: Dialect) -> exp.Expr:

@@ -1,0 +1,78 @@
+"""A feature as an expression over the label row and the values of its aggregates."""
+
+from collections.abc import Callable, Iterable
+
+import sqlglot
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import LABEL_ALIAS, Context
+from sqlfeat.compiler.visibility import Stamp, visibility
+from sqlfeat.features.model import Aggregate, Arithmetic, Calendar, Custom, Feature, LabelColumn, leaves
+from sqlfeat.schema.model import Schema
+
+
+def expression(context: Context, feature: Feature, value_of: Callable[[Aggregate], exp.Expr]) -> exp.Expr:
+    """`value_of` gives a DOUBLE, which may be NULL where the aggregate has no rows."""
+    match feature:
+        case Aggregate():
+            return _or_empty(context, feature, value_of(feature))
+        case Arithmetic(operator, left, right):
+            first, second = expression(context, left, value_of), expression(context, right, value_of)
+            return sql.minus(first, second) if operator == "-" else sql.divided(first, sql.nonzero(second))
+        case Calendar(part):
+            return sql.cast(values.calendar_part(context.cutoff, part, context.dialect), "double")
+        case LabelColumn():
+            return _own_value(context, feature)
+        case Custom():
+            return sql.cast(parse(feature), "double")
+
+
+def parse(feature: Custom) -> exp.Expr:
+    parsed = sqlglot.parse_one(feature.sql, dialect=feature.dialect)
+    return sql.subquery(parsed) if isinstance(parsed, exp.Select | exp.SetOperation) else parsed
+
+
+def needs_cutoff(schema: Schema, aggregate: Aggregate) -> bool:
+    return any(interval.is_timed for interval in visibility(schema, aggregate.body, aggregate.refs))
+
+
+def needed_label_columns(schema: Schema, features: Iterable[Feature]) -> list[str]:
+    """The columns that the label relation must have, in the label table's order."""
+    table = schema.label_table
+    needed: set[str | None] = set()
+    for leaf in (leaf for feature in features for leaf in leaves(feature)):
+        match leaf:
+            case Aggregate():
+                needed |= {*leaf.body.label_columns, table.time if needs_cutoff(schema, leaf) else None}
+            case LabelColumn(name):
+                needed |= {name, table[name].known_at, table[name].known_at and table.time}
+            case Calendar():
+                needed.add(table.time)
+            case Custom():
+                used = {
+                    c.name.lower() for c in parse(leaf).find_all(exp.Column) if c.table.lower() == LABEL_ALIAS
+                }
+                needed |= {name for name in table.by_name if name.lower() in used}
+    return [name for name in table.by_name if name in needed]
+
+
+def _or_empty(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Expr:
+    empty = context.templates[aggregate.function].empty
+    if empty is None:
+        return value
+    has_cutoff = []
+    if context.schema.cutoff and needs_cutoff(context.schema, aggregate):
+        has_cutoff = [sql.not_null(sql.column(context.schema.cutoff.name, LABEL_ALIAS))]
+    return sql.when(has_cutoff, sql.coalesce(value, sql.literal(empty)))
+
+
+def _own_value(context: Context, feature: LabelColumn) -> exp.Expr:
+    column, declared = context.label_column(feature.column), context.schema.label_table[feature.column]
+    value = values.number(column, LABEL_ALIAS, context.dialect)
+    if feature.codes:
+        value = sql.cast(values.code(column, LABEL_ALIAS, feature.codes), "double")
+    if declared.known_at and context.schema.cutoff:
+        stamp = Stamp(LABEL_ALIAS, context.label_column(declared.known_at), declared.delay)
+        return sql.when([stamp.before(context, context.cutoff)], value)
+    return value

@@ -1,0 +1,106 @@
+"""A template's SQL with its variables filled in, whole or from partial states."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import Context
+from sqlfeat.features.model import Aggregate, Span
+from sqlfeat.features.templates import Template, variables
+from sqlfeat.schema.model import Column
+from sqlfeat.schema.spans import DAY
+
+VALUE = exp.column("value")
+_MERGEABLE = {exp.Count: "COUNT", exp.Sum: "SUM", exp.Min: "MIN", exp.Max: "MAX", exp.VariancePop: "VAR_POP"}
+
+
+class Part(NamedTuple):
+    """One call in a template's merged form. `DISTINCT` stands for a count of distinct values."""
+
+    function: str
+    argument: exp.Expr | None
+
+
+def reading(context: Context, aggregate: Aggregate, column: Column, alias: str) -> exp.Expr:
+    """What the template's `value` is, in one row."""
+    if aggregate.codes:
+        return values.code(column, alias, aggregate.codes)
+    read = values.item if "item" in context.templates[aggregate.function].takes else values.number
+    return read(column, alias, context.dialect)
+
+
+def constants(context: Context, aggregate: Aggregate, cutoff: exp.Expr) -> dict[str, exp.Expr]:
+    """The variables that are the same in all of one label row's rows."""
+    known = {"cutoff": context.in_units(cutoff)}
+    if isinstance(aggregate.window, Span):
+        known["span"] = sql.literal(aggregate.window.length / (DAY if context.schema.is_temporal else 1))
+    return known
+
+
+def fill(formula: exp.Expr, known: Mapping[str, exp.Expr], only: Sequence[exp.Expr] = ()) -> exp.Expr:
+    """The formula over the rows that pass the tests in `only`. CASE is far cheaper than FILTER on DuckDB."""
+
+    def restricted(argument: exp.Expr) -> exp.Expr:
+        if isinstance(argument, exp.Distinct):
+            return exp.Distinct(expressions=[restricted(each) for each in argument.expressions])
+        return sql.when(only, sql.literal(1) if isinstance(argument, exp.Star) else argument)
+
+    formula = formula.copy()
+    for call in list(formula.find_all(exp.AggFunc)) if only else ():
+        group = call.parent if isinstance(call.parent, exp.WithinGroup) else None
+        holder = group.expression.expressions[0] if group else call
+        holder.set("this", restricted(holder.this))
+    return _substitute(formula, lambda node: known.get(node.name) if isinstance(node, exp.Column) else None)
+
+
+@cache
+def parts(template: Template) -> tuple[Part, ...]:
+    """The calls in the template's merged form; none if it has no such form that can be split."""
+    calls = list(template.mergeable_form.find_all(exp.AggFunc)) if template.mergeable_form else []
+    splits = all(
+        type(call) in _MERGEABLE
+        and variables(call) <= {"value"}
+        and not isinstance(call.parent, exp.Filter)
+        and (isinstance(call, exp.Count) or not isinstance(call.this, exp.Distinct))
+        for call in calls
+    )
+    return tuple(dict.fromkeys(map(_part, calls))) if splits else ()
+
+
+def merge(template: Template, known: Mapping[str, exp.Expr], total: Callable[[Part], exp.Expr]) -> exp.Expr:
+    """The merged form, with each call replaced by its `total`."""
+    assert template.mergeable_form
+
+    def replacement(node: exp.Expr) -> exp.Expr | None:
+        if isinstance(node, exp.AggFunc):
+            return total(_part(node))
+        return known.get(node.name) if isinstance(node, exp.Column) else None
+
+    return _substitute(template.mergeable_form.copy(), replacement)
+
+
+def _part(call: exp.Expr) -> Part:
+    if isinstance(call.this, exp.Distinct):
+        return Part("DISTINCT", call.this.expressions[0].copy())
+    return Part(_MERGEABLE[type(call)], None if isinstance(call.this, exp.Star) else call.this.copy())
+
+
+def _substitute(formula: exp.Expr, replacement: Callable[[exp.Expr], exp.Expr | None]) -> exp.Expr:
+    def visit(node: exp.Expr) -> exp.Expr:
+        if (new := replacement(node)) is None:
+            return node
+        # `transform` marks what it puts in place, so a node that is used elsewhere must not go in.
+        new = new.copy()
+        return sql.operand(new) if isinstance(node.parent, exp.Binary | exp.Neg) else new
+
+    for division in formula.find_all(exp.Div):
+        division.set("safe", False)
+        if (
+            not isinstance(division.expression, exp.Nullif | exp.Literal)
+            and division.expression.name != "span"
+        ):
+            division.set("expression", sql.nonzero(division.expression))
+    return formula.transform(visit, copy=False)

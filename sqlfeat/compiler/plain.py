@@ -1,0 +1,123 @@
+"""The plain form: a correlated subquery that reads as the feature's definition."""
+
+from functools import partial
+
+from sqlglot import exp
+
+from sqlfeat.compiler import formulas, sql, values
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.expressions import expression
+from sqlfeat.compiler.joins import join_instances
+from sqlfeat.compiler.relations import read
+from sqlfeat.compiler.sql import Dialect
+from sqlfeat.compiler.visibility import visibility
+from sqlfeat.features.model import Aggregate, Feature, Recent, Span
+from sqlfeat.features.names import Names
+from sqlfeat.features.structure import reading_order
+from sqlfeat.features.templates import Templates, variables
+from sqlfeat.schema.model import Schema
+
+
+def definition(schema: Schema, templates: Templates, feature: Feature, dialect: Dialect) -> exp.Expr:
+    """The feature's value for the row that an enclosing query calls `label`."""
+    return plain_expression(Context(schema, templates, dialect), feature)
+
+
+def source_rows(schema: Schema, templates: Templates, aggregate: Aggregate, dialect: Dialect) -> exp.Select:
+    """The rows behind the aggregate's value for the row called `label`, with the columns that it uses."""
+    rows = _Rows(Context(schema, templates, dialect), aggregate)
+    names = Names([_RECENCY])
+    shown = {}
+    for instance, interval in enumerate(rows.intervals):
+        stamps = [stamp.column.name for stamp in interval.starts]
+        used = [ref.column for ref in aggregate.refs if ref.instance == instance]
+        for name in dict.fromkeys([*interval.table.key, *stamps, *used]):
+            title = name if len(rows.intervals) == 1 else f"{interval.alias}_{name}"
+            shown[names.claim(title, keep=True)] = values.stored(interval.table[name], interval.alias)
+    return rows.select(shown, [sql.column(name) for name in shown])
+
+
+def plain_expression(context: Context, feature: Feature) -> exp.Expr:
+    return expression(context, feature, partial(_subquery, context))
+
+
+_RECENCY = "recency"
+
+
+class _Rows:
+    """An aggregate's rows for one label row."""
+
+    def __init__(self, context: Context, aggregate: Aggregate) -> None:
+        self.context, self.aggregate = context, aggregate
+        self.intervals = visibility(context.schema, aggregate.body, aggregate.refs)
+        self.is_latest = context.templates[aggregate.function].rows == "latest"
+        self.is_ranked = self.is_latest or isinstance(aggregate.window, Recent)
+
+    def variables(self) -> dict[str, exp.Expr]:
+        context, aggregate, known = self.context, self.aggregate, {}
+        if ref := aggregate.value:
+            owner = self.intervals[ref.instance]
+            known["value"] = formulas.reading(context, aggregate, owner.table[ref.column], owner.alias)
+        if aggregate.clock is not None and "age" in variables(
+            context.templates[aggregate.function].definition
+        ):
+            clock = self.intervals[aggregate.clock].clock
+            time = values.number(clock.column, clock.alias, context.dialect)
+            known["age"] = sql.minus(context.in_units(context.cutoff), time)
+        return known
+
+    def select(self, inner: dict[str, exp.Expr], outer: list[exp.Expr]) -> exp.Select:
+        """`outer` over the columns of `inner`, from the rows that count."""
+        columns = [sql.alias(value, name) for name, value in inner.items()]
+        if not self.is_ranked:
+            return self.unranked(columns)
+        window = self.aggregate.window
+        count = window.count if isinstance(window, Recent) and not self.is_latest else 1
+        ranked = self.unranked([*columns, sql.alias(self._rank(), _RECENCY)])
+        recent = exp.LTE(this=sql.column(_RECENCY), expression=sql.literal(count))
+        return sql.select(outer, sql.subquery(ranked, "history"), where=[recent])
+
+    def unranked(self, projections: list[exp.Expr]) -> exp.Select:
+        context, aggregate, body = self.context, self.aggregate, self.aggregate.body
+        joined = join_instances(
+            body,
+            self.intervals,
+            reading_order(body),
+            lambda table, alias: read(context.schema, table, context.dialect, alias),
+            {name: context.label_value(name) for name in body.label_columns},
+        )
+        for condition in body.conditions:
+            owner = self.intervals[condition.column.instance]
+            column = owner.table[condition.column.column]
+            joined.where.append(values.holds(condition, column, owner.alias, context.dialect))
+        if isinstance(aggregate.window, Span) and aggregate.clock is not None:
+            edge = context.shifted(context.cutoff, -aggregate.window.length)
+            joined.where.append(self.intervals[aggregate.clock].clock.not_before(context, edge))
+        visible = [
+            test for each in self.intervals if each.is_timed for test in each.holds(context, context.cutoff)
+        ]
+        return sql.select(projections, joined.source, joined.joins, where=joined.where + visible)
+
+    def _rank(self) -> exp.Expr:
+        assert self.aggregate.clock is not None
+        owner = self.intervals[self.aggregate.clock]
+        if not self.is_latest:
+            return sql.window(exp.DenseRank(), [], [sql.descending(owner.clock.value)])
+        key = [
+            values.in_byte_order(owner.table[name], owner.alias, self.context.dialect)
+            for name in owner.table.key
+        ]
+        value = [self.variables()["value"]] if self.aggregate.value else []
+        return sql.window(
+            exp.RowNumber(), [], [sql.descending(each) for each in (owner.clock.value, *key, *value)]
+        )
+
+
+def _subquery(context: Context, aggregate: Aggregate) -> exp.Expr:
+    rows = _Rows(context, aggregate)
+    template = context.templates[aggregate.function]
+    per_row = rows.variables()
+    known = formulas.constants(context, aggregate, context.cutoff) if context.schema.cutoff else {}
+    known |= {name: sql.column(name, "history") for name in per_row} if rows.is_ranked else per_row
+    value = sql.cast(formulas.fill(template.definition, known), "double")
+    return sql.subquery(rows.select(per_row, [value]) if rows.is_ranked else rows.unranked([value]))

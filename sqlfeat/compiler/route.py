@@ -1,0 +1,88 @@
+"""The order in which a body is joined, and how many rows that makes for each label row."""
+
+from dataclasses import dataclass
+from math import prod, sqrt
+
+from sqlfeat.features.model import LABEL, Body
+from sqlfeat.features.structure import bound_columns, determined, reading_order
+from sqlfeat.schema.model import KeySize, Schema, Table
+
+
+@dataclass(frozen=True)
+class Route:
+    """A body cut in two. `near` is joined to the label rows; `far` is read once, for all of them.
+
+    For "the household's purchases in this product's category", `near` is the label's product, and
+    `far` is the purchases with their products. The halves meet on household and category.
+    """
+
+    near: tuple[int, ...]
+    far: tuple[int, ...]
+    # Whether `near` is made of look-ups, so that a label row has one near row at most.
+    is_single: bool
+    near_rows: float  # for each label row
+    far_rows: float  # for each near row, over all time
+    scanned: float  # far rows in all
+    instants: float  # the share of far rows that is left when those of one key and time are merged
+    lifespan: float  # the time over which one key's far rows are spread
+
+
+def route(schema: Schema, body: Body) -> Route:
+    """The cut that makes the fewest rows."""
+    instances = range(len(body.tables))
+    looked_up = determined(schema, body, [LABEL])
+    cuts = [
+        determined(schema, body, [root], without=looked_up) for root in instances if root not in looked_up
+    ]
+    routes = [_cut(schema, body, far, looked_up) for far in cuts or [reading_order(body)]]
+    return min(routes, key=lambda each: (not each.is_single, each.near_rows * (1 + each.far_rows)))
+
+
+def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Route:
+    joined, near_rows = [LABEL], 1.0
+    while rest := [each for each in range(len(body.tables)) if each not in far and each not in joined]:
+        rows, instance = min(
+            (_fanout(schema, schema[body.tables[each]], bound_columns(body, each, joined)), each)
+            for each in rest
+        )
+        joined.append(instance)
+        near_rows *= rows
+
+    root, key = schema[body.tables[far[0]]], bound_columns(body, far[0], joined)
+    far_rows = _fanout(schema, root, key)
+    narrowed = False
+    for position, instance in enumerate(far[1:], start=1):
+        table = schema[body.tables[instance]]
+        if tested := bound_columns(body, instance, joined) - bound_columns(body, instance, far[:position]):
+            far_rows *= _fanout(schema, table, tested) / max(table.rows, 1)
+            narrowed = True
+    size = _measured(root, key)
+    return Route(
+        near=tuple(joined[1:]),
+        far=tuple(far),
+        is_single=set(joined) <= set(looked_up),
+        near_rows=near_rows,
+        far_rows=far_rows,
+        scanned=root.rows,
+        instants=size.instants if size and not narrowed else 1.0,
+        lifespan=size.lifespan if size else root.lifespan,
+    )
+
+
+def _measured(table: Table, columns: set[str]) -> KeySize | None:
+    return next((size for size in table.key_sizes if set(size.columns) == columns), None)
+
+
+def _fanout(schema: Schema, table: Table, columns: set[str]) -> float:
+    """How many of the table's rows match, given values for some columns."""
+    rows = max(table.rows, 1)
+    if any(set(key) <= columns for key in schema.unique_keys(table.name)):
+        return 1.0
+    if size := _measured(table, columns):
+        return size.fanout
+    if len(columns) <= 1:
+        return rows / max(table[min(columns)].distinct, 1) if columns else rows
+    alone = [_fanout(schema, table, {column}) for column in sorted(columns)]
+    independent = max(rows * prod(each / rows for each in alone), 1.0)
+    # Real columns are correlated: the truth lies between independence and the most selective column.
+    return sqrt(independent * min(alone))

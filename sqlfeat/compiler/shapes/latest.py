@@ -1,0 +1,114 @@
+"""The latest rows: roll the states over each key's last few times, then find each probe's latest time."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from sqlglot import exp
+
+from sqlfeat.compiler import formulas, sql
+from sqlfeat.compiler.formulas import VALUE, Part
+from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
+from sqlfeat.compiler.shapes import timeline
+from sqlfeat.compiler.shapes.base import MERGE, Shape, count_parts, from_parts, functions, span_of
+from sqlfeat.features.model import Aggregate, Recent
+
+_HIGHEST = Part("MAX", VALUE)
+
+
+class Latest(Shape):
+    def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
+        used, template = functions(layout, aggregate), layout.template(aggregate)
+        if not (used and layout.route.is_single and layout.follows_clock and not layout.expires):
+            return False
+        if template.rows == "latest":
+            return formulas.parts(template) == (_HIGHEST,)
+        return isinstance(aggregate.window, Recent) and used <= MERGE.keys()
+
+    def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
+        return aggregate.body.conditions, _needs_tie_break(layout, aggregate)
+
+    def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
+        times = layout.rows * layout.route.instants
+        ranking = timeline.cost(layout.rows, 1) if _needs_tie_break(layout, aggregates[0]) else 0
+        rolling = timeline.cost(times, count_parts(layout, aggregates, by_window=True))
+        return ranking + rolling + timeline.cost(times + layout.probes, 1)
+
+    def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
+        ranked = _needs_tie_break(scan.layout, next(iter(outputs)))
+        states, names = (_last_rows if ranked else _rolling)(scan, list(outputs))
+
+        line, so_far = timeline.Timeline(scan, [0]), timeline.so_far(scan)
+        latest = scan.names.claim("latest_at")
+        row_time = sql.when([sql.is_null(sql.column(EDGE))], sql.column(KNOWN_AT))
+        swept = line.sweep(states, {}, {latest: sql.over(exp.Max(this=row_time), so_far)}, [so_far])
+
+        def total(aggregate: Aggregate, part: Part) -> exp.Expr:
+            edge = scan.context.shifted(sql.column(CUTOFF, PROBE), -span_of(aggregate))
+            in_window = [sql.at_least(sql.column(KNOWN_AT, ROW), edge)] if span_of(aggregate) else []
+            return sql.when(in_window, sql.column(names[aggregate, part], ROW))
+
+        on = [sql.equal(sql.column(link, ROW), sql.column(link, PROBE)) for link in scan.links]
+        on.append(sql.equal(sql.column(KNOWN_AT, ROW), sql.column(latest, PROBE)))
+        return sql.select(
+            from_parts(scan, outputs, total),
+            sql.table(swept, PROBE),
+            [sql.join(sql.table(states, ROW), on)],
+            where=[sql.not_null(sql.column(EDGE, PROBE))],
+        )
+
+
+_Columns = dict[tuple[Aggregate, Part], str]
+
+
+def _needs_tie_break(layout: Layout, aggregate: Aggregate) -> bool:
+    has_key = layout.clock is not None and bool(layout.intervals[layout.clock].table.key)
+    return has_key and layout.template(aggregate).rows == "latest"
+
+
+def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns]:
+    links, time = [sql.column(name, ROW) for name in scan.links], sql.column(KNOWN_AT, ROW)
+    names: _Columns = {}
+    rolled: dict[tuple[str, int], str] = {}
+    columns: list[exp.Expr] = [*links, time]
+    for aggregate in aggregates:
+        template, window = scan.layout.template(aggregate), aggregate.window
+        count = window.count if isinstance(window, Recent) and template.rows != "latest" else 1
+        for part in formulas.parts(template):
+            state = scan.state(aggregate, part)
+            if (state, count) not in rolled:
+                rolled[state, count] = scan.names.claim(f"{state}_last_{count}")
+                value: exp.Expr = sql.column(state, ROW)
+                if count > 1:
+                    value = sql.window(
+                        sql.call(MERGE[part.function], value), links, [sql.ascending(time)], count - 1
+                    )
+                columns.append(sql.alias(value, rolled[state, count]))
+            names[aggregate, part] = rolled[state, count]
+    passing = []
+    if scan.tests(aggregates[0]):
+        passing = [sql.less(sql.literal(0), sql.column(scan.state(aggregates[0], Part("COUNT", None)), ROW))]
+    return scan.add("rolling", sql.select(columns, sql.table(scan.merged, ROW), where=passing)), names
+
+
+def _last_rows(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns]:
+    """At each time, the values in the row with the highest key."""
+    instant: list[exp.Expr] = [sql.column(name, ROW) for name in (*scan.links, KNOWN_AT)]
+    fields = list(dict.fromkeys(scan.value(aggregate) for aggregate in aggregates))
+    order = [sql.descending(field.column) for field in scan.tie_breaks()]
+    place = scan.names.claim("place")
+    ranked = sql.select(
+        [
+            *instant,
+            *(field.column for field in fields),
+            sql.alias(sql.window(exp.DenseRank(), instant, order), place),
+        ],
+        sql.table(scan.rows, ROW),
+        where=[test.column for test in scan.tests(aggregates[0])],
+    )
+    last = sql.select(
+        [*instant, *(sql.alias(exp.Max(this=field.column), field.name) for field in fields)],
+        sql.table(scan.add("ranked", ranked), ROW),
+        where=[sql.equal(sql.column(place, ROW), sql.literal(1))],
+        group=instant,
+    )
+    return scan.add("last_rows", last), {(each, _HIGHEST): scan.value(each).name for each in aggregates}

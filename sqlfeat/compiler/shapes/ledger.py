@@ -1,0 +1,60 @@
+"""Running totals for rows that come late or expire: each is entered once, and taken out again."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from sqlglot import exp
+
+from sqlfeat.compiler import formulas, sql
+from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.scan import EXPIRES_AT, KNOWN_AT, ROW, Scan
+from sqlfeat.compiler.shapes import timeline
+from sqlfeat.compiler.shapes.base import Shape, count_parts, is_additive, span_of
+from sqlfeat.features.model import Aggregate
+
+
+class Ledger(Shape):
+    def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
+        leaves = layout.expires or aggregate.window is not None
+        return timeline.fits(layout, aggregate) and leaves and is_additive(layout, aggregate)
+
+    def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
+        return aggregate.window
+
+    def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
+        return timeline.cost(
+            2 * layout.rows * layout.route.instants + layout.probes, count_parts(layout, aggregates)
+        )
+
+    def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
+        amounts = {
+            scan.state(each, part): timeline.exact(part, sql.column(scan.state(each, part)))
+            for each in outputs
+            for part in formulas.parts(scan.layout.template(each))
+        }
+        ends: list[exp.Expr] = [sql.column(EXPIRES_AT)] if scan.layout.expires else []
+        if span := span_of(next(iter(outputs))):
+            ends.append(scan.context.shifted(scan.clock.column, span))
+        end, merged = sql.least(*ends), sql.table(scan.merged, ROW)
+        links: list[exp.Expr] = [sql.column(name) for name in scan.links]
+        entries = sql.select(
+            [*links, sql.column(KNOWN_AT), *(sql.alias(v, n) for n, v in amounts.items())], merged
+        )
+        exits = sql.select(
+            [
+                *links,
+                sql.greatest(sql.column(KNOWN_AT), end),
+                *(exp.Neg(this=each) for each in amounts.values()),
+            ],
+            merged,
+            where=[sql.not_null(end)],
+        )
+        line, so_far = timeline.Timeline(scan, [0]), timeline.so_far(scan)
+        swept = line.sweep(
+            scan.add("ledger", sql.union_all([entries, exits])),
+            {name: sql.column(name) for name in amounts},
+            {name: sql.over(exp.Sum(this=sql.column(name)), so_far) for name in amounts},
+            [so_far],
+        )
+        return line.answer(
+            swept, outputs, lambda each, part: sql.cast(line.at(0, scan.state(each, part)), "double")
+        )

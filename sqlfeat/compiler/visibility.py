@@ -1,0 +1,147 @@
+"""No future: when each row of a join may be seen. Every query takes that rule from `visibility`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import LABEL_ALIAS, Context
+from sqlfeat.features.model import LABEL, Body, Ref
+from sqlfeat.features.names import Names
+from sqlfeat.schema.model import Column, Link, Schema, Table, Type
+from sqlfeat.schema.spans import DAY
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A time in a row. A date stands for the last instant of its day."""
+
+    alias: str
+    column: Column
+    delay: float = 0
+
+    @property
+    def value(self) -> exp.Expr:
+        return sql.column(self.column.name, self.alias)
+
+    def instant(self, context: Context) -> exp.Expr:
+        time = context.shifted(values.instant(self.column, self.alias, context.dialect), self._wait)
+        return values.end_of_day(time) if self.column.type is Type.DATE else time
+
+    def before(self, context: Context, moment: exp.Expr) -> exp.Expr:
+        return sql.less(*self._compared(context, moment))
+
+    def not_before(self, context: Context, moment: exp.Expr) -> exp.Expr:
+        return sql.at_least(*self._compared(context, moment))
+
+    @property
+    def _wait(self) -> float:
+        return self.delay // DAY * DAY if self.column.type is Type.DATE else self.delay
+
+    def _compared(self, context: Context, moment: exp.Expr) -> tuple[exp.Expr, exp.Expr]:
+        """The moment is brought to the column's type, so that indexes and partitions stay of use."""
+        moment = context.shifted(moment, -self._wait)
+        if self.column.type is Type.DATE:
+            return self.value, values.date_of(moment)
+        if self.column.type is Type.TIMESTAMPTZ and context.dialect != "spark":
+            return self.value, values.swap_zone(moment)
+        return values.instant(self.column, self.alias, context.dialect), moment
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A row is visible once all of `starts` have passed, until `end` has, and while its parents are."""
+
+    table: Table
+    alias: str
+    starts: tuple[Stamp, ...]
+    end: Stamp | None
+    parents: tuple[tuple[Link, Interval], ...]
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.starts or self.end or self.parents)
+
+    @property
+    def clock(self) -> Stamp:
+        assert self.table.time
+        return Stamp(self.alias, self.table[self.table.time])
+
+    def with_ancestors(self) -> Iterator[Interval]:
+        yield self
+        for _, parent in self.parents:
+            yield from parent.with_ancestors()
+
+    def holds(self, context: Context, cutoff: exp.Expr | None) -> list[exp.Expr]:
+        """The tests that the row is visible at a cutoff. With none: that it ever becomes known."""
+        tests = [
+            start.before(context, cutoff) if cutoff else sql.not_null(start.value) for start in self.starts
+        ]
+        if self.end and cutoff:
+            tests.append(sql.any_of([sql.is_null(self.end.value), self.end.not_before(context, cutoff)]))
+        for link, parent in self.parents:
+            unlinked = [sql.is_null(sql.column(name, self.alias)) for name in link.child_columns]
+            found = [] if parent.starts else [sql.not_null(sql.column(link.parent_columns[0], parent.alias))]
+            tests.append(sql.any_of([*unlinked, sql.all_of(found + parent.holds(context, cutoff))]))
+        return tests
+
+
+def visibility(schema: Schema, body: Body, used: Iterable[Ref]) -> tuple[Interval, ...]:
+    """The interval of each instance of a body, given the columns that a feature uses."""
+    aliases = Names([LABEL_ALIAS])
+    own_aliases = [aliases.claim(schema[table].relation, keep=True) for table in body.tables]
+    used = list(used)
+
+    def interval(table: Table, alias: str, instance: int | None, path: tuple[str, ...]) -> Interval:
+        if schema.cutoff is None:
+            return Interval(table, alias, (), None, ())
+        late = sorted({ref.column for ref in used if ref.instance == instance and table[ref.column].known_at})
+        starts = [Stamp(alias, table[name]) for name in (table.time, table.loaded_at) if name]
+        starts += [Stamp(alias, table[table[name].known_at or name], table[name].delay) for name in late]
+        parents = []
+        for link in [] if table.time else schema.links_from(table.name):
+            if link.parent not in path and (instance is None or not _is_joined(schema, body, instance, link)):
+                parent = schema[link.parent]
+                above = interval(
+                    parent, aliases.claim(parent.relation, keep=True), None, (*path, parent.name)
+                )
+                parents += [(link, above)] if above.is_timed else []
+        end = Stamp(alias, table[table.valid_until]) if table.valid_until else None
+        return Interval(table, alias, tuple(dict.fromkeys(starts)), end, tuple(parents))
+
+    return tuple(
+        interval(schema[table], alias, instance, (table,))
+        for instance, (table, alias) in enumerate(zip(body.tables, own_aliases, strict=True))
+    )
+
+
+def _is_joined(schema: Schema, body: Body, instance: int, link: Link) -> bool:
+    """Whether the parent is in the body already, to be judged by itself, or is the label row."""
+    return any(
+        body.table(schema, other).name == link.parent
+        and all(
+            Ref(other, parent) in body.equal_to(Ref(instance, child))
+            for child, parent in zip(link.child_columns, link.parent_columns, strict=True)
+        )
+        for other in (LABEL, *range(len(body.tables)))
+    )
+
+
+def known_at(context: Context, intervals: Iterable[Interval]) -> exp.Expr:
+    """The instant at which the last part of a joined row became known."""
+    intervals = list(intervals)
+    stamps = [start for own in intervals for each in own.with_ancestors() for start in each.starts]
+    instants = [stamp.instant(context) for stamp in stamps]
+    if not any(own.starts for own in intervals):
+        instants.append(values.moment(datetime(1, 1, 2) if context.schema.is_temporal else -(10**18)))
+    return sql.greatest(*instants)
+
+
+def expires_at(context: Context, intervals: Iterable[Interval]) -> exp.Expr | None:
+    """The instant at which the first part of a joined row expires, if any part can."""
+    ends = [each.end.instant(context) for own in intervals for each in own.with_ancestors() if each.end]
+    return sql.least(*ends) if ends else None

@@ -1,0 +1,186 @@
+"""Features in plain English."""
+
+from sqlfeat.features.model import (
+    LABEL,
+    Aggregate,
+    Arithmetic,
+    Body,
+    Calendar,
+    Condition,
+    Custom,
+    Feature,
+    LabelColumn,
+    Recent,
+    Ref,
+    Span,
+)
+from sqlfeat.features.structure import bound_columns, determined, reading_order
+from sqlfeat.features.templates import Templates
+from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.model import Constant, Schema, Table
+from sqlfeat.schema.spans import span_words
+
+_CALENDAR = {
+    "hour": "Hour of the cutoff, in UTC",
+    "weekday": "Weekday of the cutoff (1 is Monday)",
+    "day": "Day of the month of the cutoff",
+    "month": "Month of the cutoff",
+}
+_OPERATORS = {"=": "is", ">": "is over", "<=": "is at most"}
+_CODES_SHOWN = 3
+
+
+def describe(schema: Schema, templates: Templates, feature: Feature) -> str:
+    """One sentence."""
+    return _phrase(schema, templates, feature) + "."
+
+
+def join_path(schema: Schema, body: Body) -> str:
+    """The tables and their joins, outwards from the label row: `label.user_id = orders.user_id`."""
+    order = [LABEL, *reading_order(body)]
+
+    def alias(instance: int) -> str:
+        if instance == LABEL:
+            return "label"
+        twins = [each for each in order[1:] if body.tables[each] == body.tables[instance]]
+        return body.tables[instance] + "'" * twins.index(instance)
+
+    chains = sorted(
+        (sorted((order.index(ref.instance), ref) for ref in equal) for equal in body.equalities),
+        key=lambda chain: chain[1],
+    )
+    joins = [" = ".join(f"{alias(ref.instance)}.{ref.column}" for _, ref in chain) for chain in chains]
+    return ", ".join(joins or body.tables)
+
+
+def _phrase(schema: Schema, templates: Templates, feature: Feature) -> str:
+    match feature:
+        case Aggregate():
+            return _Wording(schema, feature).sentence(templates[feature.function].says)
+        case LabelColumn(column, codes):
+            return f"This row's {column}{_coding(codes)}"
+        case Calendar(part):
+            return _CALENDAR[part]
+        case Custom():
+            return "Written in SQL by an analyst"
+        case Arithmetic(operator, left, right):
+            first, second = _phrase(schema, templates, left), _phrase(schema, templates, right)
+            if isinstance(right, Arithmetic):
+                second = f"({second})"
+            return f"{first}; {'less' if operator == '-' else 'divided by'}: {second[0].lower()}{second[1:]}"
+
+
+class _Wording:
+    def __init__(self, schema: Schema, aggregate: Aggregate) -> None:
+        self.schema, self.aggregate, self.body = schema, aggregate, aggregate.body
+        self.looked_up = determined(schema, self.body, [LABEL])
+        order = reading_order(self.body)
+        many = [each for each in order if each not in self.looked_up]
+        # The sentence is about the rows of the instance that fixes most others: orders, not their products.
+        self.subject = max(reversed(many or order), key=lambda each: self._reach(each) if many else 0)
+        self.told = {self.subject}
+
+    def sentence(self, says: str) -> str:
+        aggregate, temporal = self.aggregate, self.schema.is_temporal
+        words = {
+            "rows": self._rows(self.subject) + self._period(),
+            "value": self._column(aggregate.value, self.subject) if aggregate.value else "",
+            "Units": "Days" if temporal else "Time",
+            "unit": "day" if temporal else "unit of time",
+        }
+        pieces = says.replace("}", "{").split("{")
+        return "".join(words.get(piece, piece) for piece in pieces) + _coding(aggregate.codes)
+
+    def _reach(self, instance: int) -> int:
+        return len(determined(self.schema, self.body, [instance], without=self.looked_up))
+
+    def _rows(self, instance: int) -> str:
+        body = self.body
+        attached = self._plain_lookups(instance)
+        self.told |= set(attached)
+        clauses, nested = [], []
+        for equal in body.equalities:
+            for own in (ref for ref in equal if ref.instance == instance):
+                label = [ref for ref in equal if ref.instance == LABEL]
+                clauses += [_having(own.column, ref.column, f"this {ref.column}") for ref in label]
+                nested += [(own, ref) for ref in equal if ref.instance not in (LABEL, *self.told)]
+        clauses += [
+            self._test(condition, instance)
+            for condition in body.conditions
+            if condition.column.instance in (instance, *attached)
+        ]
+        for other in dict.fromkeys(ref.instance for _, ref in nested):
+            if other not in self.told:
+                self.told.add(other)
+                own_columns = " and ".join(own.column for own, ref in nested if ref.instance == other)
+                theirs = " and ".join(ref.column for _, ref in nested if ref.instance == other)
+                clauses.append(_having(own_columns, theirs, f"the {theirs} of {self._rows(other)}"))
+        is_single = instance in self.looked_up or (instance != self.subject and self._is_fixed(instance))
+        noun = _noun(self.schema, body.table(self.schema, instance), is_single)
+        return " ".join(filter(None, [noun, " and ".join(clauses).replace(" and with ", " and ")]))
+
+    def _is_fixed(self, instance: int) -> bool:
+        return instance in determined(self.schema, self.body, [self.subject])
+
+    def _plain_lookups(self, instance: int) -> list[int]:
+        """The instance's parents that only lend it columns."""
+        fixed = determined(self.schema, self.body, [instance], without=[*self.looked_up, *self.told])
+        others = [each for each in (LABEL, *range(len(self.body.tables))) if each not in fixed]
+        return [
+            each
+            for each in fixed[1:]
+            if bound_columns(self.body, each, others) <= bound_columns(self.body, each, [instance])
+        ]
+
+    def _column(self, ref: Ref, speaking_of: int) -> str:
+        table = self.body.table(self.schema, ref.instance)
+        if isinstance(table.derivation, Rollup):
+            for measure in (each for each in table.derivation.measures if each.name == ref.column):
+                words = {"count": "group size", "gap": "time since the group before"}
+                return words.get(measure.function, f"total {measure.column}")
+        return ref.column if ref.instance == speaking_of else f"{table.name}.{ref.column}"
+
+    def _test(self, condition: Condition, speaking_of: int) -> str:
+        column = self._column(condition.column, speaking_of)
+        return f"whose {column} {_OPERATORS[condition.operator]} {_constant(condition.value)}"
+
+    def _period(self) -> str:
+        aggregate, schema = self.aggregate, self.schema
+        whose = ""
+        if aggregate.clock not in (None, self.subject):
+            assert aggregate.clock is not None
+            table = self.body.table(schema, aggregate.clock)
+            whose = f", by {table.name}.{table.time}"
+        match aggregate.window:
+            case Span(length) if schema.is_temporal:
+                return f", in the {span_words(length, True).removeprefix('1 ')} before the cutoff{whose}"
+            case Span(length):
+                return f", at most {span_words(length, False)} before the cutoff{whose}"
+            case Recent(count):
+                times = "their last time" if count == 1 else f"their last {count} times"
+                return f", at {times} before the cutoff{whose}"
+        is_timed = schema.cutoff and self.body.table(schema, self.subject).time
+        return ", before the cutoff" if is_timed else ""
+
+
+def _having(own: str, theirs: str, phrase: str) -> str:
+    return f"with {phrase}" if own == theirs else f"whose {own} is {phrase}"
+
+
+def _noun(schema: Schema, table: Table, is_single: bool) -> str:
+    if isinstance(table.derivation, Rollup):
+        return f"groups of {table.derivation.source} (one for each {table.time})"
+    if is_single:
+        return f"the {table.name} row"
+    return table.name if table.name.endswith("s") else f"{table.name} rows"
+
+
+def _constant(value: Constant) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"'{value}'" if isinstance(value, str) else f"{value:.12g}"
+
+
+def _coding(codes: tuple[Constant, ...]) -> str:
+    shown = [f"{number} is {_constant(value)}" for number, value in enumerate(codes[:_CODES_SHOWN], start=1)]
+    return f", as a code ({', '.join(shown)}{', and so on' * (len(codes) > _CODES_SHOWN)})" if codes else ""
