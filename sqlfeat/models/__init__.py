@@ -1,0 +1,1 @@
+"""Models that judge columns. They know nothing of features or SQL."""

@@ -1,0 +1,1 @@
+"""The search: label rows, their split, the evaluator and the strategies."""

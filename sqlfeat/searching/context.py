@@ -1,0 +1,97 @@
+"""What a strategy is given: features, columns and scores. Never SQL, and never a connection."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+
+import numpy as np
+
+from sqlfeat.features.graph import Graph
+from sqlfeat.features.model import Feature
+from sqlfeat.models.base import Floats, Stopwatch
+from sqlfeat.models.judge import Judge
+from sqlfeat.searching.evaluator import Evaluator
+from sqlfeat.searching.outcome import Arm, Step, Stop
+from sqlfeat.searching.sample import Sample
+
+Progress = Callable[[Step], None]
+
+
+@dataclass
+class Search:
+    graph: Graph
+    evaluator: Evaluator
+    sample: Sample
+    judge: Judge
+    seed: int = 0
+    max_features: int = 60
+    max_candidates: int | None = None
+    start: tuple[Feature, ...] = ()
+    # When the command began and when all of it must have ended, by `time.monotonic`.
+    began: float = field(default_factory=monotonic)
+    ends: float | None = None
+    # The seconds that the work after the search will take, for a plan of these features.
+    closing_seconds: Callable[[Sequence[Feature]], float] = lambda _: 0
+    progress: Progress = lambda _: None
+
+    best: list[Feature] = field(default_factory=list, init=False)
+    trace: list[Step] = field(default_factory=list, init=False)
+    arms: dict[str, Arm] = field(default_factory=dict, init=False)
+    stopped: Stop = field(default="finished", init=False)
+    deadline: float | None = field(default=None, init=False)  # for the strategy, by `time.monotonic`
+
+    def __post_init__(self) -> None:
+        self._evaluated_before = self.evaluator.evaluated
+        self.best = list(self.start)[: self.max_features]
+        self._set_deadline()
+
+    @property
+    def candidates(self) -> int:
+        return self.evaluator.evaluated - self._evaluated_before
+
+    @property
+    def modelling(self) -> Stopwatch:
+        """Counts the time spent in models: `with search.modelling.running(): ...`."""
+        return self.judge.stopwatch
+
+    def out_of_time(self) -> bool:
+        if late := self.deadline is not None and monotonic() >= self.deadline:
+            self.stopped = "budget"
+        return late
+
+    def exhausted(self) -> bool:
+        """Whether the strategy must stop asking for new columns."""
+        if self.max_candidates is not None and self.candidates >= self.max_candidates:
+            self.stopped = "candidates"
+        return self.out_of_time() or self.stopped == "candidates"
+
+    def keep(self, features: Sequence[Feature], score: float | None = None) -> None:
+        """Make these the plan that is returned if the search is cut short."""
+        self.best = list(features)[: self.max_features]
+        self.trace.append(Step(monotonic() - self.began, self.candidates, len(self.best), score))
+        self.progress(self.trace[-1])
+        self._set_deadline()
+
+    def tried(self, arm: str, count: int, kept: int = 0) -> None:
+        before = self.arms.get(arm, Arm())
+        self.arms[arm] = Arm(before.tried + count, before.kept + kept)
+        score = self.trace[-1].score if self.trace else None
+        self.progress(Step(monotonic() - self.began, self.candidates, len(self.best), score))
+
+    def matrix(self, features: Sequence[Feature]) -> Floats:
+        """The label's own columns, then those of features that have been evaluated."""
+        columns = self.evaluator.columns(features)
+        return np.column_stack([self.sample.baseline, *(columns[feature] for feature in features)])
+
+    def score(self, features: Sequence[Feature]) -> float:
+        """The model's validation score with these features."""
+        return self.judge.validate(self.matrix(features), self.sample.y, self.sample.folds)
+
+    def _set_deadline(self) -> None:
+        if self.ends is not None:
+            self.deadline = self.evaluator.deadline = self.ends - self.closing_seconds(self.best)
+
+
+Strategy = Callable[[Search], list[Feature]]

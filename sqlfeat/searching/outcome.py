@@ -1,0 +1,98 @@
+"""What a search found, and how it went."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from sqlfeat.models.base import Fitted, Kind
+    from sqlfeat.plan import Plan
+    from sqlfeat.schema.model import Constant
+    from sqlfeat.searching.evaluator import Skipped, Statement
+
+Stop = Literal["finished", "candidates", "budget", "interrupted", "connection lost"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """The best plan at one moment. `score` is on validation rows, if the strategy measured it."""
+
+    seconds: float
+    candidates: int
+    features: int
+    score: float | None
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A stream, table or join that a strategy drew candidates from."""
+
+    tried: int = 0
+    kept: int = 0
+
+
+@dataclass(frozen=True)
+class Scores:
+    metric: str
+    greater_is_better: bool
+    # From the label table's own columns: on the rows of `test`, or of `valid` if there is no test score.
+    baseline: float
+    baseline_valid: float
+    valid: float
+    test: float | None = None
+    # 95% intervals of the test score, and of how much better it is than the baseline.
+    interval: tuple[float, float] | None = None
+    gain_interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How the label rows were used."""
+
+    held_out_by: Literal["split", "time", "entity"]
+    total: int
+    train: int
+    valid: int
+    test: int
+    unlabelled: int  # their target, cutoff or split is NULL
+    set_aside: int  # their labels were not yet known when the held-out rows begin
+    sampled: int  # training and validation rows that the search saw
+    folds: int  # more than one where it cross-validated
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Seconds, by where they were spent."""
+
+    database: float
+    transfer: float
+    model: float
+    python: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan  # most important feature first; empty if nothing was found
+    # Every label row with its features. None if there are too many to hold, or the database went away.
+    table: pa.Table | None
+    strategy: str
+    seed: int
+    kind: Kind
+    classes: tuple[Constant, ...]  # in the order of the model's outputs; the positive class is last
+    scores: Scores
+    importance: Mapping[str, float]  # each feature's share; the label's own columns have the rest
+    alone: Mapping[str, float]  # the validation score of each feature by itself
+    model: Fitted  # on the label's own columns, then the features
+    rows: Rows
+    trace: tuple[Step, ...]
+    arms: Mapping[str, Arm]
+    candidates_evaluated: int
+    skipped: tuple[Skipped, ...]
+    statements: tuple[Statement, ...]
+    profile: Profile
+    stopped: Stop
+    warnings: tuple[str, ...]

@@ -1,0 +1,44 @@
+"""The label rows that a strategy sees: a stratified sample of the training and validation rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlfeat.models.base import Floats, Indices, Kind
+
+MAX_ROWS = 60_000
+_NUMBER_STRATA = 10
+# A class keeps at least this many rows, or all that it has, however rare it is.
+_RARE_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    y: Floats  # numbers, or classes counted from 0
+    kind: Kind
+    train: Indices
+    valid: Indices
+    # (fit, score) pairs: `train` and `valid`, or several where there are too few rows for one.
+    folds: tuple[tuple[Indices, Indices], ...]
+    times: Floats | None  # cutoffs, in seconds or their own units
+    entities: Indices  # rows about the same thing have the same number
+    baseline: Floats  # the label table's own columns, side by side
+
+
+def stratified(rows: Indices, y: Floats, kind: Kind, size: int, rng: np.random.Generator) -> Indices:
+    """About `size` of the rows, in their order, with each class or tenth of the target at its share."""
+    if len(rows) <= size:
+        return rows
+    strata = y[rows]
+    if kind == "number":
+        strata = np.searchsorted(np.quantile(strata, np.arange(1, _NUMBER_STRATA) / _NUMBER_STRATA), strata)
+    values, counts = np.unique(strata, return_counts=True)
+    floor = np.minimum(counts, min(_RARE_ROWS, size // (2 * len(values)) + 1))
+    shares = counts * (size / len(rows))
+    rare = shares < floor
+    quotas = np.where(rare, floor, counts * ((size - floor[rare].sum()) / max(counts[~rare].sum(), 1)))
+    drawn = [
+        rng.choice(rows[strata == value], max(int(quota), 1), replace=False)
+        for value, quota in zip(values, quotas, strict=True)
+    ]
+    return np.sort(np.concatenate(drawn))
