@@ -1,0 +1,79 @@
+"""plan.json: a plan as versioned data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import pydantic
+import pydantic_core
+
+from sqlfeat.errors import InputError
+from sqlfeat.features.model import Feature
+from sqlfeat.features.templates import Template
+from sqlfeat.plan.atomic import staged_file
+from sqlfeat.schema.model import Schema
+
+FORMAT_VERSION: Final = 1
+MAX_BYTES = 32 * 2**20
+REMEDY = "Give the plan.json that `sqlfeat search` wrote."
+
+
+class NamedFeature(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
+    name: str
+    definition: Feature
+
+
+class PlanFile(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
+    format_version: Literal[1]
+    # A list, since its order is the model's, and tools that rewrite JSON may sort an object's keys.
+    features: list[NamedFeature]
+    aggregates: list[Template]
+    reads: Schema
+    unread_tables: tuple[str, ...]
+
+
+def write_plan(content: PlanFile, path: Path) -> None:
+    with staged_file(path) as staged:
+        staged.write_bytes(content.model_dump_json(indent=1).encode() + b"\n")
+
+
+def read_plan(path: Path) -> PlanFile:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"plan {path}: it is over the limit of {MAX_BYTES >> 20} MB. {REMEDY}")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"plan {path}: {error.strerror}. {REMEDY}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"plan {path}: it is not UTF-8 text. {REMEDY}") from error
+    try:
+        content = pydantic_core.from_json(text)
+    except ValueError as error:
+        raise InputError(f"plan {path}: it is not JSON ({error}). {REMEDY}") from error
+    _check_version(content, path)
+    try:
+        return PlanFile.model_validate_json(text, strict=True)
+    except pydantic.ValidationError as error:
+        raise InputError(f"plan {path}: {next(_faults(error))}. {REMEDY}") from error
+
+
+def _check_version(content: Any, path: Path) -> None:
+    if not isinstance(content, dict) or "format_version" not in content:
+        raise InputError(f"plan {path}: it has no format_version, so it is not a plan. {REMEDY}")
+    if (found := content["format_version"]) != FORMAT_VERSION:
+        raise InputError(
+            f"plan {path}: its format_version is {found!r}, and this sqlfeat reads {FORMAT_VERSION}. "
+            "Upgrade sqlfeat, or search again."
+        )
+
+
+def _faults(error: pydantic.ValidationError) -> Iterator[str]:
+    """pydantic tries every member of a union; only the one whose `kind` matches has anything to tell."""
+    faults = error.errors()
+    other_kinds = [fault["loc"][:-1] for fault in faults if fault["loc"][-1:] == ("kind",)]
+    telling = [f for f in faults if not any(f["loc"][: len(kind)] == kind for kind in other_kinds)]
+    for fault in telling or [fault for fault in faults if fault["loc"][-1:] == ("kind",)]:
+        place = ".".join(str(part) for part in fault["loc"] if not str(part)[:1].isupper())
+        yield f"{place}: {fault['msg'][:1].lower()}{fault['msg'][1:]}"

@@ -1,0 +1,35 @@
+"""Rows into a Parquet file, a batch at a time."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sqlfeat.errors import InputError
+from sqlfeat.plan.atomic import check_writable, staged_file
+from sqlfeat.plan.job import Job
+
+
+def check_destination(path: Path, job: Job, db: Any) -> None:
+    if path.suffix.lower() != ".parquet":
+        raise InputError(f"output {path}: the file will be Parquet. Give a name that ends in .parquet.")
+    if (
+        isinstance(db, str | PathLike)
+        and (folder := Path(db).expanduser().resolve()) in path.resolve().parents
+    ):
+        table = path.resolve().relative_to(folder).parts[0].lower().removesuffix(".parquet")
+        if table in {name.lower() for name in job.source_names}:
+            raise InputError(f"output {path}: it would change the source table {table}. Choose another name.")
+    check_writable(path.parent, shown_as=path)
+
+
+def write_parquet(batches: pa.RecordBatchReader, path: Path) -> int:
+    """Give the number of rows written."""
+    rows = 0
+    with staged_file(path) as staged, pq.ParquetWriter(staged, batches.schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            rows += len(batch)
+    return rows

@@ -1,0 +1,76 @@
+"""The tables and columns that some features read."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from sqlglot import exp
+
+from sqlfeat.compiler.relations import derived_query
+from sqlfeat.features.model import LABEL, Feature, aggregates
+from sqlfeat.schema.model import Schema, Table
+
+
+def pruned(schema: Schema, features: Iterable[Feature]) -> Schema:
+    """The schema without what the features do not read. The label table stays whole."""
+    read = columns_read(schema, features)
+
+    def narrowed(table: Table) -> Table:
+        if table.derivation or table.name == schema.label.table:
+            return table
+        return replace(
+            table,
+            columns=tuple(column for column in table.columns if column.name in read[table.name]),
+            key_sizes=tuple(size for size in table.key_sizes if read[table.name].issuperset(size.columns)),
+        )
+
+    names = {*read, schema.label.table}
+    tables = tuple(narrowed(table) for table in schema.tables if table.name in names)
+    links = tuple(link for link in schema.links if {link.child, link.parent} <= names)
+    return replace(schema, tables=tables, links=links)
+
+
+def columns_read(schema: Schema, features: Iterable[Feature]) -> dict[str, set[str]]:
+    """For each table that the features read other than as the label row, the columns that they rely on."""
+    read: dict[str, set[str]] = defaultdict(set)
+    for aggregate in (aggregate for feature in features for aggregate in aggregates(feature)):
+        for name in aggregate.body.tables:
+            _visit(schema, schema[name], read)
+        for ref in aggregate.refs:
+            if ref.instance != LABEL:
+                read[aggregate.body.tables[ref.instance]].add(ref.column)
+    for link in schema.links:
+        if {link.child, link.parent} <= {*read, schema.label.table}:
+            read.get(link.child, set()).update(link.child_columns)
+            read.get(link.parent, set()).update(link.parent_columns)
+    for name, columns in read.items():
+        columns |= {when for column in columns if (when := schema[name][column].known_at)}
+    return dict(read)
+
+
+def _visit(schema: Schema, table: Table, read: dict[str, set[str]]) -> None:
+    if table.name in read:
+        return
+    read[table.name].update(table.key, _times(table))
+    if table.derivation and table.derivation.sources:
+        query = derived_query(table.derivation, table, schema, "duckdb")
+        mentioned = {column.name for column in query.find_all(exp.Column)}
+        for source in table.derivation.sources:
+            _visit(schema, schema[source], read)
+            read[source] |= mentioned & schema[source].by_name.keys()
+    # A row with no time of its own is known no earlier than its parents.
+    for link in [] if table.time else schema.links_from(table.name):
+        if _leads_to_time(schema, link.parent, {table.name}):
+            _visit(schema, schema[link.parent], read)
+
+
+def _times(table: Table) -> list[str]:
+    return [name for name in (table.time, table.loaded_at, table.valid_until) if name]
+
+
+def _leads_to_time(schema: Schema, table: str, seen: set[str]) -> bool:
+    if table in seen:
+        return False
+    seen.add(table)
+    parents = (link.parent for link in schema.links_from(table))
+    return bool(_times(schema[table])) or any(_leads_to_time(schema, parent, seen) for parent in parents)

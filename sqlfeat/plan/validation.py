@@ -1,0 +1,124 @@
+"""What makes a well-typed plan a sound one. A plan that was edited by hand may be neither."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import sqlglot
+from sqlglot import exp
+
+from sqlfeat.errors import InputError
+from sqlfeat.features.model import (
+    LABEL,
+    Aggregate,
+    Calendar,
+    Custom,
+    Feature,
+    LabelColumn,
+    Leaf,
+    Span,
+    leaves,
+)
+from sqlfeat.features.templates import Templates, builtin_templates, check_template
+from sqlfeat.schema.derivations import Query
+from sqlfeat.schema.model import Schema, Table
+
+MAX_NAME_BYTES = 63  # Postgres silently cuts a longer one
+MAX_COLUMNS = 1_600  # the widest table of Postgres, and nearly its widest SELECT
+
+
+def check_names(schema: Schema, names: Sequence[str]) -> None:
+    """Names must stay distinct on engines that ignore case."""
+    taken = {
+        column.name.lower(): f"a column of {schema.label.table}" for column in schema.label_table.columns
+    }
+    for name in names:
+        if not 0 < len(name.encode()) <= MAX_NAME_BYTES or not name.isprintable():
+            raise InputError(f"feature {name!r}: a name is 1 to {MAX_NAME_BYTES} bytes of printable text.")
+        if name.lower() in taken:
+            raise InputError(f"feature {name}: {taken[name.lower()]} already has that name. Choose another.")
+        taken[name.lower()] = "a feature"
+
+
+def check_references(schema: Schema, templates: Templates, features: Mapping[str, Feature]) -> None:
+    """Raise ValueError if anything names a table, column or aggregate that the plan does not hold."""
+    for name in templates.keys() - builtin_templates().keys():
+        check_template(templates[name])
+    _has(schema, schema.label.table)
+    for table in schema.tables:
+        _check_table(schema, table)
+    for link in schema.links:
+        _has(schema, link.child, link.child_columns)
+        _has(schema, link.parent, link.parent_columns)
+    for name, feature in features.items():
+        try:
+            for leaf in leaves(feature):
+                _check_leaf(schema, templates, leaf)
+        except ValueError as error:
+            raise ValueError(f"feature {name}: {error}") from error
+
+
+def parse_read_only(sql: str, dialect: str) -> exp.Expr:
+    """Raise ValueError unless the text is one query or expression."""
+    try:
+        statements = list(filter(None, sqlglot.parse(sql, dialect=dialect)))
+    except sqlglot.errors.ParseError as error:
+        near = next((f" near {found['highlight']!r}" for found in error.errors), "")
+        raise ValueError(f"its SQL does not parse as {dialect}{near}.") from error
+    except sqlglot.errors.SqlglotError as error:
+        raise ValueError(
+            f"its SQL does not parse as {dialect}: a quote or a comment is left open."
+        ) from error
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query | exp.Condition):
+        raise ValueError("its SQL is not one expression or SELECT.")
+    if statements[0].find(exp.DML, exp.Into):
+        raise ValueError("its SQL writes to the database.")
+    return statements[0]
+
+
+def _has(schema: Schema, table: str, columns: Iterable[str | None] = ()) -> None:
+    if table not in schema.by_name:
+        raise ValueError(f"the table {table} is used but not described.")
+    for column in filter(None, columns):
+        if column not in schema[table].by_name:
+            raise ValueError(f"the column {table}.{column} is used but not described.")
+
+
+def _check_table(schema: Schema, table: Table) -> None:
+    known_at = [column.known_at for column in table.columns]
+    _has(schema, table.name, [*table.key, table.time, table.loaded_at, table.valid_until, *known_at])
+    for source in table.derivation.sources if table.derivation else ():
+        _has(schema, source)
+    if isinstance(table.derivation, Query):
+        parsed = parse_read_only(table.derivation.sql, table.derivation.dialect)
+        if not isinstance(parsed, exp.Query):
+            raise ValueError(f"the query of {table.name} is not a SELECT.")
+
+
+def _check_leaf(schema: Schema, templates: Templates, leaf: Leaf) -> None:
+    match leaf:
+        case Aggregate():
+            _check_aggregate(schema, templates, leaf)
+        case LabelColumn():
+            _has(schema, schema.label.table, [leaf.column])
+        case Custom():
+            parse_read_only(leaf.sql, leaf.dialect)
+        case Calendar() if not schema.is_temporal:
+            raise ValueError("it reads the calendar, but the cutoff is not a date or a timestamp.")
+
+
+def _check_aggregate(schema: Schema, templates: Templates, aggregate: Aggregate) -> None:
+    if aggregate.function not in templates:
+        raise ValueError(f"there is no aggregate {aggregate.function}.")
+    template, tables, window = templates[aggregate.function], aggregate.body.tables, aggregate.window
+    if not tables or bool(template.takes) != bool(aggregate.value):
+        raise ValueError(f"{aggregate.function} takes a table and {'a' if template.takes else 'no'} value.")
+    for table in tables:
+        _has(schema, table)
+    for ref in aggregate.refs:
+        if not LABEL <= ref.instance < len(tables):
+            raise ValueError(f"{ref.column} belongs to instance {ref.instance}, and there is none.")
+        _has(schema, aggregate.body.table(schema, ref.instance).name, [ref.column])
+    timed = [instance for instance, table in enumerate(tables) if schema[table].time]
+    if (window or template.needs_clock or aggregate.clock is not None) and aggregate.clock not in timed:
+        raise ValueError("its clock is not an instance of a table with a time.")
+    if window and (window.length if isinstance(window, Span) else window.count) <= 0:
+        raise ValueError("its window is empty.")
