@@ -14,7 +14,13 @@ from sqlfeat.schema.model import Column
 from sqlfeat.schema.spans import DAY
 
 VALUE = exp.column("value")
-_MERGEABLE = {exp.Count: "COUNT", exp.Sum: "SUM", exp.Min: "MIN", exp.Max: "MAX", exp.VariancePop: "VAR_POP"}
+_MERGEABLE: dict[type, str] = {
+    exp.Count: "COUNT",
+    exp.Sum: "SUM",
+    exp.Min: "MIN",
+    exp.Max: "MAX",
+    exp.VariancePop: "VAR_POP",
+}
 
 
 class Part(NamedTuple):

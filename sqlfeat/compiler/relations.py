@@ -19,7 +19,7 @@ def read(schema: Schema | None, table: Table, dialect: Dialect, alias: str) -> e
 
 
 @singledispatch
-def derived_query(derivation: object, table: Table, schema: Schema, dialect: Dialect) -> exp.Query:
+def derived_query(derivation: object, table: Table, schema: Schema | None, dialect: Dialect) -> exp.Query:
     """The rows of a derived table. Each kind of derivation registers its own query."""
     raise NotImplementedError(type(derivation))
 

@@ -37,7 +37,7 @@ def feature_query(
 ) -> exp.Select:
     """The columns of the label relation, then the features.
 
-    `labels` replaces that relation alone. `as_of`, a naive timestamp in UTC or a number, is every row's cutoff.
+    `labels` replaces that relation alone. `as_of`, a number or a naive time in UTC, is every row's cutoff.
     """
     labels = labels or schema.label_table
     source = read(schema, labels, dialect, "labelled" if labels.derivation else labels.relation)

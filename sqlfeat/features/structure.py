@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlfeat.features.model import LABEL, Body
+from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.schema.model import Schema
 
 

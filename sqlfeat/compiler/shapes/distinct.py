@@ -40,6 +40,7 @@ class Distinct(Shape):
         spans = sorted(set(map(span_of, outputs)))
         links, time = [sql.column(name, ROW) for name in scan.links], sql.column(KNOWN_AT, ROW)
         before, after = scan.names.claim("seen_before"), scan.names.claim("seen_after")
+        times: dict[str, exp.Expr]
         if spans == [0]:
             group, times = [*links, item], {KNOWN_AT: exp.Min(this=time)}
         else:
