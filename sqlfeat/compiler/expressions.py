@@ -58,13 +58,15 @@ def needed_label_columns(schema: Schema, features: Iterable[Feature]) -> list[st
 
 
 def _or_empty(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Expr:
-    empty = context.templates[aggregate.function].empty
-    if empty is None:
-        return value
-    has_cutoff = []
-    if context.schema.cutoff and needs_cutoff(context.schema, aggregate):
-        has_cutoff = [sql.not_null(sql.column(context.schema.cutoff.name, LABEL_ALIAS))]
-    return sql.when(has_cutoff, sql.coalesce(value, sql.literal(empty)))
+    """The aggregate's value, its empty value if it has no rows, and NULL if it lacks its cutoff."""
+    empty, cutoff = context.templates[aggregate.function].empty, context.schema.cutoff
+    intervals = visibility(context.schema, aggregate.body, aggregate.refs)
+    if empty is not None:
+        value = sql.coalesce(value, sql.literal(empty))
+    elif any(interval.starts for interval in intervals):
+        return value  # no row is before a NULL cutoff
+    is_timed = any(interval.is_timed for interval in intervals)
+    return sql.when([sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))] if cutoff and is_timed else [], value)
 
 
 def _own_value(context: Context, feature: LabelColumn) -> exp.Expr:

@@ -54,12 +54,13 @@ def fill(formula: exp.Expr, known: Mapping[str, exp.Expr], only: Sequence[exp.Ex
             return exp.Distinct(expressions=[restricted(each) for each in argument.expressions])
         return sql.when(only, sql.literal(1) if isinstance(argument, exp.Star) else argument)
 
-    formula = formula.copy()
+    # The tests go in last: a column of theirs may be called `value` or `cutoff` too.
+    formula = _substitute(formula.copy(), lambda node: known.get(node.name) if isinstance(node, exp.Column) else None)
     for call in list(formula.find_all(exp.AggFunc)) if only else ():
         group = call.parent if isinstance(call.parent, exp.WithinGroup) else None
         holder = group.expression.expressions[0] if group else call
         holder.set("this", restricted(holder.this))
-    return _substitute(formula, lambda node: known.get(node.name) if isinstance(node, exp.Column) else None)
+    return formula
 
 
 @cache

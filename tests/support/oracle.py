@@ -7,9 +7,11 @@ import math
 import operator
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
+
+import pytest
 
 from sqlfeat.features.model import (
     LABEL,
@@ -71,6 +73,11 @@ FUNCTIONS: dict[str, Callable[[list[Point]], float | None]] = {
     "trend": _trend,
 }
 ZERO_WHEN_EMPTY = {"count", "count_distinct", "decayed_count", "decayed_sum", "exists", "sum"}
+
+
+def close_to(expected: Iterable[float | None]) -> list[Any]:
+    """Equal to a list of the same answers."""
+    return [None if value is None else pytest.approx(value, rel=1e-5, abs=1e-6) for value in expected]
 
 
 class Oracle:

@@ -137,7 +137,10 @@ def _draw_aggregate(random: Random, schema: Schema, body: Body, template: Templa
     aggregate = Aggregate(template.name, replace(body, conditions=conditions))
     if template.takes:
         reading = random.choice(template.takes)
-        if not (columns := _columns(schema, body, ROLES[reading])):
+        columns = _columns(schema, body, ROLES[reading])
+        if template.name == "trend":  # a level line through 1e40 has a slope of rounding errors
+            columns = [ref for ref in columns if not body.column(schema, ref).extreme]
+        if not columns:
             return None
         value = random.choice(columns)
         codes = _codes(random, body.column(schema, value)) if reading == "code" else ()
