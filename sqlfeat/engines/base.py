@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from time import perf_counter
 from typing import Literal, Self, TypeVar
 
@@ -40,6 +41,7 @@ class Database(ABC):
     """A connection. Statements raise QueryError or ConnectionLostError, and Ctrl-C cancels them."""
 
     dialect: Dialect
+    folder: Path | None = None  # where its tables are files
 
     def __init__(self) -> None:
         self.seconds = Seconds()

@@ -65,6 +65,7 @@ class Folder(DuckDB):
             raise InputError(f"database {path}: the folder has no Parquet or CSV file. Check the path.")
         super().__init__(*_connect(":memory:"))
         self._set({"parquet_metadata_cache": True})
+        self.folder = path
         self._damaged: dict[str, str] = {}
         for name, entries in sources.items():
             try:
