@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
-import numpy as np
-
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Feature
-from sqlfeat.models.base import Floats, Stopwatch
+from sqlfeat.models.base import Floats, Stopwatch, side_by_side
 from sqlfeat.models.judge import Judge
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.outcome import Arm, Step, Stop
@@ -44,8 +43,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self._evaluated_before = self.evaluator.evaluated
-        self.best = list(self.start)[: self.max_features]
-        self._set_deadline()
+        self._best_columns: dict[Feature, Floats] = {}
 
     @property
     def candidates(self) -> int:
@@ -56,6 +54,10 @@ class Search:
         """Counts the time spent in models: `with search.modelling.running(): ...`."""
         return self.judge.stopwatch
 
+    @property
+    def candidates_left(self) -> int:
+        return sys.maxsize if self.max_candidates is None else max(self.max_candidates - self.candidates, 0)
+
     def out_of_time(self) -> bool:
         if late := self.deadline is not None and monotonic() >= self.deadline:
             self.stopped = "budget"
@@ -63,13 +65,14 @@ class Search:
 
     def exhausted(self) -> bool:
         """Whether the strategy must stop asking for new columns."""
-        if self.max_candidates is not None and self.candidates >= self.max_candidates:
+        if not self.candidates_left:
             self.stopped = "candidates"
         return self.out_of_time() or self.stopped == "candidates"
 
     def keep(self, features: Sequence[Feature], score: float | None = None) -> None:
         """Make these the plan that is returned if the search is cut short."""
-        self.best = list(features)[: self.max_features]
+        self._best_columns = self._columns(features[: self.max_features])
+        self.best = list(self._best_columns)
         self.trace.append(Step(monotonic() - self.began, self.candidates, len(self.best), score))
         self.progress(self.trace[-1])
         self._set_deadline()
@@ -82,12 +85,18 @@ class Search:
 
     def matrix(self, features: Sequence[Feature]) -> Floats:
         """The label's own columns, then those of features that have been evaluated."""
-        columns = self.evaluator.columns(features)
-        return np.column_stack([self.sample.baseline, *(columns[feature] for feature in features)])
+        columns = self._columns(features)
+        return side_by_side(len(self.sample.y), [self.sample.baseline, *(columns[each] for each in features)])
 
     def score(self, features: Sequence[Feature]) -> float:
         """The model's validation score with these features."""
         return self.judge.validate(self.matrix(features), self.sample.y, self.sample.folds)
+
+    def _columns(self, features: Sequence[Feature]) -> dict[Feature, Floats]:
+        """The best plan's columns are held here, so that it can be scored without the database."""
+        held = self._best_columns
+        found = held | self.evaluator.columns([each for each in features if each not in held])
+        return {each: found[each] for each in features if each in found}
 
     def _set_deadline(self) -> None:
         if self.ends is not None:

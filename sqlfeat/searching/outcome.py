@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from sqlfeat.models.base import Fitted, Kind
+    from sqlfeat.features.model import Feature
+    from sqlfeat.models.base import Fitted, Floats, Indices, Kind
     from sqlfeat.plan import Plan
     from sqlfeat.schema.model import Constant
     from sqlfeat.searching.evaluator import Skipped, Statement
@@ -65,6 +66,16 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Seen:
+    """The plan's features on the rows that the final model was fitted and scored on."""
+
+    x: Floats
+    y: Floats
+    train: Indices
+    held_out: Indices  # the test rows, or the validation rows if there are none
+
+
+@dataclass(frozen=True)
 class Profile:
     """Seconds, by where they were spent."""
 
@@ -76,7 +87,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Outcome:
-    plan: Plan  # most important feature first; empty if nothing was found
+    plan: Plan  # empty if nothing was found
     # Every label row with its features. None if there are too many to hold, or the database went away.
     table: pa.Table | None
     strategy: str
@@ -87,6 +98,8 @@ class Outcome:
     importance: Mapping[str, float]  # each feature's share; the label's own columns have the rest
     alone: Mapping[str, float]  # the validation score of each feature by itself
     model: Fitted  # on the label's own columns, then the features
+    own: tuple[Feature, ...]
+    seen: Seen
     rows: Rows
     trace: tuple[Step, ...]
     arms: Mapping[str, Arm]

@@ -24,6 +24,11 @@ class Sample:
     entities: Indices  # rows about the same thing have the same number
     baseline: Floats  # the label table's own columns, side by side
 
+    @property
+    def fitting(self) -> Indices:
+        """The rows for a method that needs no validation: the training rows, or all where those are few."""
+        return self.train if len(self.folds) == 1 else np.arange(len(self.y))
+
 
 def stratified(rows: Indices, y: Floats, kind: Kind, size: int, rng: np.random.Generator) -> Indices:
     """About `size` of the rows, in their order, with each class or tenth of the target at its share."""

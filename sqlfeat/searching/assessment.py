@@ -1,0 +1,127 @@
+"""The final model, and what can honestly be said of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlfeat.models.base import Fitted, Floats, Indices
+from sqlfeat.models.judge import Judge
+from sqlfeat.models.metrics import Metric, default_metric
+from sqlfeat.searching.outcome import Scores
+from sqlfeat.searching.sample import Sample
+
+_GROUPS, _T_975 = 20, 2.093  # of the jackknife, and Student's quantile for that many
+_BINS, _ROWS_TO_BIN = 32, 10_000
+_NEARLY_PERFECT_AUC, _NEARLY_PERFECT_ERROR = 0.98, 0.1
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    x: Floats
+    y: Floats
+    entities: Indices
+
+
+def assess(judge: Judge, sample: Sample, x: Floats, test: HeldOut | None) -> tuple[Fitted, Scores]:
+    """`x` begins with the baseline's columns."""
+    own, metric = sample.baseline.shape[1], judge.metric
+    without, baseline_valid = _final_fit(judge, sample, sample.baseline)
+    model, valid = _final_fit(judge, sample, x) if x.shape[1] > own else (without, baseline_valid)
+    scores = Scores(metric.name, metric.greater_is_better, baseline_valid, baseline_valid, valid)
+    if test is None:
+        return model, scores
+    with judge.stopwatch.running():
+        before, after = without.predict(test.x[:, :own]), model.predict(test.x)
+        baseline, score = metric(test.y, before), metric(test.y, after)
+        if np.isnan(score):
+            return model, scores
+        befores, afters = (_jackknife(metric, test, predicted) for predicted in (before, after))
+    interval = _interval(score, afters)
+    if interval and metric.name.endswith("auc"):
+        interval = max(interval[0], 0), min(interval[1], 1)
+    gain_interval = _interval(metric.gain(score, baseline), afters - befores)
+    return model, Scores(
+        metric.name, metric.greater_is_better, baseline, baseline_valid, valid, score, interval, gain_interval
+    )
+
+
+def _final_fit(judge: Judge, sample: Sample, x: Floats) -> tuple[Fitted, float]:
+    y = sample.y
+    if len(sample.folds) > 1:
+        return judge.fit(x, y), judge.validate(x, y, sample.folds)
+    valid = x[sample.valid], y[sample.valid]
+    fitted = judge.fit(x[sample.train], y[sample.train], stop_on=valid)
+    return fitted, judge.score(fitted, *valid)
+
+
+def _jackknife(metric: Metric, test: HeldOut, predicted: Floats) -> Floats:
+    """The score without each group of entities in turn. An entity's rows are not independent."""
+    group = np.unique(test.entities, return_inverse=True)[1] % _GROUPS
+    if group.max() < _GROUPS - 1:
+        group = np.arange(len(group)) % _GROUPS
+    if group.max() < _GROUPS - 1:
+        return np.array([np.nan])
+    return np.array([metric(test.y[group != each], predicted[group != each]) for each in range(_GROUPS)])
+
+
+def _interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
+    margin = float(_T_975 * np.sqrt((_GROUPS - 1) * left_out.var()))
+    return None if np.isnan(margin) else (estimate - margin, estimate + margin)
+
+
+def scores_alone(judge: Judge, sample: Sample, x: Floats, metric: Metric) -> list[float]:
+    """The validation score of each column by itself, from the target's mean in each of its bins."""
+    outputs = (
+        np.eye(judge.classes)[sample.y.astype(int)] if sample.kind == "multiclass" else sample.y[:, None]
+    )
+    folds = [tuple(rows[:: len(rows) // _ROWS_TO_BIN + 1] for rows in fold) for fold in sample.folds]
+    if sample.kind != "number" and np.bincount(sample.y.astype(int)).min() < len(sample.y) / 100:
+        folds = list(sample.folds)  # thinning might lose a rare class
+
+    def score(column: Floats, train: Indices, valid: Indices) -> float:
+        edges = bin_edges(column[train], min(_BINS, len(train) // 5 + 2))
+        seen, asked = edges.searchsorted(column[train]), edges.searchsorted(column[valid])
+        sums = np.column_stack([np.bincount(seen, each, len(edges) + 1) for each in outputs[train].T])
+        means = (sums + outputs[train].mean(axis=0)) / (
+            np.bincount(seen, minlength=len(edges) + 1)[:, None] + 1
+        )
+        return metric(sample.y[valid], means[asked] if sample.kind == "multiclass" else means[asked, 0])
+
+    with judge.stopwatch.running():
+        return [float(np.nanmean([score(column, *fold) for fold in folds])) for column in x.T]
+
+
+def bin_edges(column: Floats, bins: int) -> Floats:
+    """Upper edges for `searchsorted`: quantiles, then infinity, beyond which it puts NaN."""
+    known = np.sort(column[~np.isnan(column)])
+    values = np.unique(known)
+    edges = values if len(values) <= bins else np.unique(known[np.arange(1, bins) * len(known) // bins])
+    return np.append(edges, np.float32(np.inf))
+
+
+def importance(model: Fitted, own: int, gains_alone: Sequence[float]) -> Floats:
+    """Each feature's share. Where the model gives none, it is the share of what each gains by itself."""
+    weights = model.importance()
+    weights = np.nan_to_num(np.maximum(gains_alone, 0)) if weights is None else weights
+    return np.asarray(weights / (weights.sum() or 1))[own:]
+
+
+def leak_warnings(sample: Sample, usual_scores_alone: Mapping[str, float]) -> Iterator[str]:
+    """Warn of each column that is too good to be true, by the kind's usual metric."""
+    metric = default_metric(sample.kind)
+    spread = metric(sample.y, np.full(len(sample.y), np.median(sample.y))) if sample.kind == "number" else 0
+    suspects = [
+        (name, score)
+        for name, score in usual_scores_alone.items()
+        if (
+            score < _NEARLY_PERFECT_ERROR * spread
+            if sample.kind == "number"
+            else score >= _NEARLY_PERFECT_AUC
+        )
+    ]
+    for name, score in suspects[:3]:
+        yield (
+            f"{name} alone all but predicts the target ({metric.name} {score:.3f}). Check that what it reads is "
+            "known at the cutoff; if not, list that column under `ignore` or `known_at` in the task."
+        )

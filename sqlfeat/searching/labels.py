@@ -1,0 +1,173 @@
+"""The label rows: read once, put in an order that no engine can change, encoded and split."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.relations import read
+from sqlfeat.engines import Database
+from sqlfeat.errors import InputError
+from sqlfeat.models.base import Floats, Indices, Kind
+from sqlfeat.schema.model import Role, Schema, Type
+from sqlfeat.searching.split import Part, Parts, Splitter, given_parts
+from sqlfeat.searching.target import Target, cleaned
+
+MAX_ROWS_HELD = 1_000_000
+_FEWEST_ENTITIES = 50  # a column with fewer values, such as a region, is a category
+_ALIAS = "labelled"
+
+
+@dataclass(frozen=True)
+class Labels:
+    rows: pa.Table
+    total: int  # in the database; more than `rows` where those are a sample
+    target: Target
+    y: Floats
+    parts: Parts
+    splitter: Splitter
+    held_out_by: Literal["split", "time", "entity"]
+    last_training_cutoff: datetime | float | None
+    warnings: tuple[str, ...]
+
+    def part(self, part: Part) -> Indices:
+        return np.flatnonzero(self.parts == part)
+
+    def positions_in(self, table: pa.Table) -> Indices | None:
+        """Where each of these rows is in a table of features, or None if the label table has changed."""
+        theirs = table.select(self.rows.column_names)
+        order = _order(theirs)
+        same = len(table) == len(self.rows) and all(
+            _ranks(ours).tobytes() == _ranks(other.take(order)).tobytes()
+            for ours, other in zip(self.rows.columns, theirs.columns, strict=True)
+        )
+        return order if same else None
+
+
+def read_labels(
+    db: Database, schema: Schema, kind: Kind | None, delay: float, seed: int, also: Collection[str] = ()
+) -> Labels:
+    """`also` names columns that are needed whatever their role."""
+    label, cutoff = schema.label, schema.cutoff
+    rows, total = _fetch(db, schema, _columns(schema, also))
+    if not len(rows):
+        raise InputError(f"table {label.table}: it has no rows, so there is nothing to learn from.")
+    rows = rows.take(_order(rows))
+    values = cleaned(rows[label.target], label.target)
+    times = _as_numbers(rows[cutoff.name]) if cutoff else None
+    given = given_parts(rows[label.split], label.split) if label.split else None
+
+    labelled = values.is_valid().to_numpy()
+    if not labelled.any():
+        raise InputError(f"target {label.target}: it is NULL in every row. Name a column that has values.")
+    warnings = []
+    if cutoff and times is not None and (untimed := labelled & np.isnan(times)).any():
+        if not (labelled := labelled & ~untimed).any():
+            raise InputError(f"time {cutoff.name}: it is NULL in every labelled row. Name another column.")
+        warnings.append(f"{untimed.sum():,} labelled rows have no {cutoff.name}, so no model uses them.")
+    if given is not None and (unplaced := labelled & (given == Part.UNLABELLED)).any():
+        warnings.append(f"{unplaced.sum():,} labelled rows have no {label.split}, so no model uses them.")
+
+    splitter = Splitter(times, _entities(schema, rows), delay, seed)
+    parts = splitter.complete(given, labelled)
+    train = np.flatnonzero(parts == Part.TRAIN)
+    if not len(train):
+        raise InputError(_why_no_training_rows(schema, parts))
+    target = Target.of(values.filter(np.isin(parts, [Part.TRAIN, Part.VALID])), label.target, kind)
+    y = target.encode(values)
+    if (unseen := (parts == Part.TEST) & np.isnan(y)).any():
+        parts[unseen] = Part.UNLABELLED
+        warnings.append(
+            f"{unseen.sum():,} test rows have a class that no earlier row has, and are not scored."
+        )
+    if len(rows) < total:
+        warnings.append(
+            f"The models and the row counts use a sample of {len(rows):,} of {total:,} label rows."
+        )
+
+    last = None
+    if cutoff and times is not None:
+        last = float(times[train].max())
+        if cutoff.type.is_temporal:
+            last = np.datetime64(round(last * 1e6), "us").item()
+    by = splitter.by(np.flatnonzero(labelled)) if given is None else "split"
+    return Labels(rows, total, target, y, parts, splitter, by, last, tuple(warnings))
+
+
+def _columns(schema: Schema, also: Collection[str]) -> list[str]:
+    """The target is last, so that it orders only rows that are otherwise the same."""
+    table, label = schema.label_table, schema.label
+    needed = {*also, *table.key, table.time, label.split, *(column.known_at for column in table.columns)}
+    needed |= {name for link in schema.links_from(table.name) for name in link.child_columns}
+    needed |= {name for key in schema.unique_keys(table.name) for name in key}
+    needed |= {
+        c.name for c in table.columns if c.role not in (Role.UNUSED, Role.TEXT) and c.type is not Type.OTHER
+    }
+    return [*(name for name in table.by_name if name in needed - {label.target}), label.target]
+
+
+def _fetch(db: Database, schema: Schema, names: list[str]) -> tuple[pa.Table, int]:
+    """All rows or, where there are too many, a share chosen by a hash that leaves the target out."""
+    source = read(schema, schema.label_table, db.dialect, _ALIAS)
+    columns = [sql.column(name, _ALIAS) for name in names]
+    rows = db.fetch(sql.select(columns, source, limit=MAX_ROWS_HELD + 1))
+    if len(rows) <= MAX_ROWS_HELD:
+        return rows, len(rows)
+    total: int = db.fetch(sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source))[0][0].as_py()
+    text = sql.call(
+        "CONCAT_WS", sql.literal(","), *(sql.cast(each, "text") for each in columns[:-1] or columns)
+    )
+    digits = sql.call("SUBSTR", sql.call("MD5", text), sql.literal(1), sql.literal(6))
+    drawn = sql.less(digits, sql.literal(f"{16**6 * MAX_ROWS_HELD // total:06x}"))
+    return db.fetch(sql.select(columns, source, where=[drawn])), total
+
+
+def _ranks(column: pa.ChunkedArray) -> Indices:
+    """Equal values get equal numbers, in the values' order."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.cast(column.type.storage_type)
+    if pa.types.is_interval(column.type) or pa.types.is_nested(column.type):
+        column = pa.array(map(str, column.to_pylist()), pa.string())
+    return np.asarray(pc.rank(column, tiebreaker="dense").to_numpy(), np.intp)
+
+
+def _order(rows: pa.Table) -> Indices:
+    return np.lexsort([_ranks(column) for column in reversed(rows.columns)])
+
+
+def _as_numbers(cutoffs: pa.ChunkedArray) -> Floats:
+    if pa.types.is_temporal(cutoffs.type):
+        microseconds = cutoffs.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return np.asarray(microseconds.cast(pa.float64(), safe=False).to_numpy() / 1e6)
+    return np.asarray(cutoffs.cast(pa.float64(), safe=False).to_numpy())
+
+
+def _entities(schema: Schema, rows: pa.Table) -> Indices:
+    """Rows are grouped by the link that has the most values. With no such link, each row stands alone."""
+    alone = np.arange(len(rows))
+    groupings = []
+    for link in schema.links_from(schema.label.table):
+        group = np.zeros(len(rows), np.intp)
+        for name in link.child_columns:
+            group = np.unique(group * (len(rows) + 1) + _ranks(rows[name]), return_inverse=True)[1]
+        if group.max() + 1 >= min(_FEWEST_ENTITIES, len(rows) / 10) and group.max() >= 9:
+            unlinked = rows[link.child_columns[0]].is_null().to_numpy()
+            groupings.append((group.max(), np.where(unlinked, group.max() + 1 + alone, group)))
+    return max(groupings, key=lambda each: each[0])[1] if groupings else alone
+
+
+def _why_no_training_rows(schema: Schema, parts: Parts) -> str:
+    if (parts == Part.SET_ASIDE).any():
+        return (
+            "label_delay: no training row's label is known when the held-out rows begin. "
+            "Add earlier label rows, or shorten the delay."
+        )
+    return f"split {schema.label.split}: no row that has a target says train. Mark the rows to learn from."

@@ -1,0 +1,112 @@
+"""From a resolved task to a `Search` that a strategy can start on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from time import monotonic
+
+import numpy as np
+
+from sqlfeat.compiler.expressions import needed_label_columns
+from sqlfeat.engines import Database
+from sqlfeat.errors import InputError
+from sqlfeat.features.graph import Graph
+from sqlfeat.features.model import Feature
+from sqlfeat.features.templates import load_templates
+from sqlfeat.inspection import Resolved
+from sqlfeat.models.base import side_by_side
+from sqlfeat.models.judge import Judge
+from sqlfeat.plan import Plan
+from sqlfeat.plan.reach import columns_read
+from sqlfeat.schema.model import Schema
+from sqlfeat.searching.context import Search
+from sqlfeat.searching.evaluator import Evaluator
+from sqlfeat.searching.labels import Labels, read_labels
+from sqlfeat.searching.sample import MAX_ROWS, Sample, stratified
+from sqlfeat.searching.settings import Settings
+from sqlfeat.searching.split import Part
+from sqlfeat.searching.statistics import measure
+
+
+@dataclass(frozen=True)
+class Prepared:
+    search: Search
+    labels: Labels
+    own: tuple[Feature, ...]  # the baseline's columns
+
+
+def prepare_all(
+    db: Database,
+    resolved: Resolved,
+    settings: Settings,
+    start: Plan | None = None,
+    began: float | None = None,
+) -> Prepared:
+    began = monotonic() if began is None else began
+    schema, templates = resolved.schema, load_templates(resolved.task.aggregates)
+    given = tuple(dict.fromkeys(start.features.values())) if start else ()
+    if start:
+        _check_suits(start, schema)
+        templates = {**templates, **start.templates}
+    also = needed_label_columns(start.schema, given) if start else ()
+    labels = read_labels(db, schema, resolved.task.kind, resolved.label_delay or 0, settings.seed, also)
+    target = labels.target
+    judge = Judge.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
+
+    rng = np.random.default_rng(settings.seed)
+    train, valid = labels.part(Part.TRAIN), labels.part(Part.VALID)
+    share = MAX_ROWS / (len(train) + len(valid))
+    # Where the validation rows are few, none of them is dropped.
+    valid = stratified(valid, labels.y, target.kind, max(int(share * len(valid)), MAX_ROWS // 6), rng)
+    train = stratified(train, labels.y, target.kind, MAX_ROWS - len(valid), rng)
+    folds = labels.splitter.folds(labels.y, target.kind, train, valid, given=labels.held_out_by == "split")
+    if not folds:
+        raise InputError(
+            f"target {schema.label.target}: its {len(train) + len(valid):,} training and validation rows cannot "
+            "be divided so that a model both learns and is scored on more than one value. Add label rows."
+        )
+
+    if start:
+        schema = _with_derived_tables(schema, start.schema)
+    schema, summaries = measure(db, schema, labels.last_training_cutoff, resolved.sensitive)
+    graph = Graph(schema, summaries, templates, resolved.windows)
+    rows = np.union1d(train, valid)
+    evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows))
+    own = evaluator.columns(list(graph.own_features()))
+    positions = tuple((rows.searchsorted(fit), rows.searchsorted(scored)) for fit, scored in folds)
+    sample = Sample(
+        labels.y[rows],
+        target.kind,
+        *positions[-1],
+        positions,
+        None if labels.splitter.times is None else labels.splitter.times[rows],
+        np.unique(labels.splitter.entities[rows], return_inverse=True)[1],
+        side_by_side(len(rows), own.values()),
+    )
+    ends = None if settings.budget is None else began + settings.budget
+    limits = settings.seed, settings.max_features, settings.max_candidates
+    return Prepared(Search(graph, evaluator, sample, judge, *limits, given, began, ends), labels, tuple(own))
+
+
+def _check_suits(plan: Plan, schema: Schema) -> None:
+    """Refuse a plan that reads what this task does not offer, or what it forbids."""
+    if (theirs := plan.schema.label.table) != schema.label.table:
+        raise InputError(f"plan: it is for the table {theirs}, but the task's table is {schema.label.table}.")
+    for name, columns in columns_read(plan.schema, plan.features.values()).items():
+        derivation = plan.schema[name].derivation
+        if derivation and derivation.sources:
+            continue
+        if name not in schema.by_name:
+            raise InputError(f"plan: it reads the table {name}, which the task lacks. Add it to the task.")
+        if missing := sorted(set(columns) - schema[name].by_name.keys()):
+            raise InputError(f"plan: it reads {name}.{missing[0]}, which the table lacks. Drop that feature.")
+        target = schema.label.target
+        if name == schema.label.table and target in columns and not schema[name][target].known_at:
+            raise InputError(f"plan: it reads the target {target}. Drop that feature, or give a label_delay.")
+
+
+def _with_derived_tables(schema: Schema, planned: Schema) -> Schema:
+    tables = [t for t in planned.tables if t.derivation and t.derivation.sources]
+    names = {table.name for table in tables}
+    links = [each for each in planned.links if {each.child, each.parent} & names and each not in schema.links]
+    return schema.with_tables(tables, links)

@@ -1,0 +1,189 @@
+"""A whole search: prepare it, let the strategy choose, then compute and score what it chose."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from time import monotonic
+
+import numpy as np
+import pyarrow as pa
+
+from sqlfeat.engines import Database
+from sqlfeat.errors import ConnectionLostError, InputError
+from sqlfeat.features.model import Feature
+from sqlfeat.features.names import Names, feature_names
+from sqlfeat.inspection import Resolved
+from sqlfeat.models.base import Floats, side_by_side
+from sqlfeat.models.metrics import default_metric
+from sqlfeat.plan import Plan
+from sqlfeat.plan.binding import bind
+from sqlfeat.plan.job import Job
+from sqlfeat.searching import strategies
+from sqlfeat.searching.assessment import HeldOut, assess, importance, leak_warnings, scores_alone
+from sqlfeat.searching.context import Progress, Search, Strategy
+from sqlfeat.searching.evaluator import Evaluator
+from sqlfeat.searching.labels import Labels
+from sqlfeat.searching.outcome import Outcome, Profile, Rows, Seen
+from sqlfeat.searching.preparation import Prepared, prepare_all
+from sqlfeat.searching.sample import MAX_ROWS, stratified
+from sqlfeat.searching.settings import Settings
+from sqlfeat.searching.split import Part
+
+
+def prepare(db: Database, resolved: Resolved, settings: Settings) -> Search:
+    """A search in which no candidate has been evaluated yet."""
+    return prepare_all(db, resolved, settings).search
+
+
+def run_search(
+    db: Database,
+    resolved: Resolved,
+    settings: Settings,
+    *,
+    start: Plan | None = None,
+    fixed: bool = False,
+    progress: Progress = lambda _: None,
+    began: float | None = None,
+) -> Outcome:
+    """Search, beginning with the features of `start`. If `fixed`, score those features and no others."""
+    strategy = strategies.find(settings.strategy, settings.options)
+    before = replace(db.seconds)
+    prepared = prepare_all(db, resolved, settings, start, began)
+    search = prepared.search
+    search.progress = progress
+    computed = search.evaluator.columns(search.start)
+    if start and (missing := [name for name, each in start.features.items() if each not in computed]):
+        raise InputError(
+            f"feature {missing[0]}: it cannot be computed: {search.evaluator.skipped[-1].reason}"
+        )
+    if fixed:
+        search.max_features = len(search.start)
+    search.keep(search.start)
+    if not fixed:
+        _choose(search, strategy)
+    search.evaluator.deadline = None
+    features = dict(start.features) if start and fixed else _named(search, start)
+    try:
+        outcome = _conclude(db, prepared, features, settings, fixed)
+    except KeyboardInterrupt:
+        if fixed or search.stopped == "interrupted":
+            raise
+        search.stopped = "interrupted"  # the first Ctrl-C never loses the plan
+        outcome = _conclude(db, prepared, features, settings, fixed)
+    database, transfer = db.seconds.database - before.database, db.seconds.transfer - before.transfer
+    python = max(monotonic() - search.began - database - transfer - search.modelling.seconds, 0)
+    return replace(outcome, profile=Profile(database, transfer, search.modelling.seconds, python))
+
+
+def _choose(search: Search, strategy: Strategy) -> None:
+    try:
+        if (chosen := strategy(search)) != search.best:
+            search.keep(chosen)
+    except KeyboardInterrupt:
+        search.stopped = "interrupted"
+    except ConnectionLostError:
+        search.stopped = "connection lost"
+
+
+def _named(search: Search, start: Plan | None) -> dict[str, Feature]:
+    """The best features so far. Those of the starting plan keep their names."""
+    kept = {name: each for name, each in (start.features.items() if start else ()) if each in search.best}
+    names = Names([*kept, *search.graph.schema.label_table.by_name])
+    new = [each for each in dict.fromkeys(search.best) if each not in kept.values()]
+    proposed = feature_names(search.graph.schema, search.graph.templates, new)
+    return kept | {names.claim(name): each for name, each in proposed.items()}
+
+
+def _conclude(
+    db: Database, prepared: Prepared, features: Mapping[str, Feature], settings: Settings, fixed: bool
+) -> Outcome:
+    search, labels, own = prepared.search, prepared.labels, len(prepared.own)
+    graph, sample, judge = search.graph, search.sample, search.judge
+    table = test = None
+    plan = Plan.build(graph.schema, graph.templates, features)
+    try:
+        if search.stopped != "connection lost":
+            table = (
+                bind(Job.of(plan, None, None, None), db).fetch() if labels.total == len(labels.rows) else None
+            )
+            test = _test_rows(db, prepared, features, table)
+    except ConnectionLostError:
+        search.stopped = "connection lost"
+
+    x = search.matrix(list(features.values()))
+    model, scores = assess(judge, sample, x, test)
+    usual = default_metric(sample.kind)
+    usual_alone = scores_alone(judge, sample, x, usual)
+    alone = usual_alone if judge.metric == usual else scores_alone(judge, sample, x, judge.metric)
+    (blind,) = scores_alone(judge, sample, np.zeros((len(x), 1)), judge.metric)
+    shares = importance(model, own, [judge.metric.gain(score, blind) for score in alone])
+    if test:
+        rows = np.arange(len(x)), len(x) + np.arange(len(test.y))
+        seen = Seen(np.vstack([x, test.x])[:, own:], np.r_[sample.y, test.y], rows[0][sample.train], rows[1])
+    else:
+        seen = Seen(x[:, own:], sample.y, sample.train, sample.valid)
+
+    names = [*feature_names(graph.schema, graph.templates, prepared.own), *features]
+    return Outcome(
+        plan=plan,
+        table=table,
+        strategy="given" if fixed else settings.strategy,
+        seed=settings.seed,
+        kind=sample.kind,
+        classes=labels.target.classes,
+        scores=scores,
+        importance=dict(sorted(zip(features, shares.tolist(), strict=True), key=lambda each: -each[1])),
+        alone=dict(zip(features, alone[own:], strict=True)),
+        model=model,
+        own=prepared.own,
+        seen=seen,
+        rows=_row_counts(labels, search),
+        trace=tuple(search.trace),
+        arms=search.arms,
+        candidates_evaluated=search.candidates,
+        skipped=tuple(search.evaluator.skipped),
+        statements=tuple(search.evaluator.statements),
+        profile=Profile(0, 0, 0, 0),
+        stopped=search.stopped,
+        warnings=(*labels.warnings, *leak_warnings(sample, dict(zip(names, usual_alone, strict=True)))),
+    )
+
+
+def _test_rows(
+    db: Database, prepared: Prepared, features: Mapping[str, Feature], table: pa.Table | None
+) -> HeldOut | None:
+    """The test rows' columns, taken from the table of all features where there is one."""
+    search, labels = prepared.search, prepared.labels
+    rng = np.random.default_rng(search.seed)
+    rows = stratified(labels.part(Part.TEST), labels.y, labels.target.kind, MAX_ROWS, rng)
+    if not len(rows):
+        return None
+    columns: dict[Feature, Floats] = {}
+    if table is not None and (positions := labels.positions_in(table)) is not None:
+        columns = {each: _single(table[name].take(positions[rows])) for name, each in features.items()}
+    wanted = [*prepared.own, *features.values()]
+    evaluator = Evaluator(db, search.graph.schema, search.graph.templates, labels.rows.take(rows))
+    columns |= evaluator.columns([each for each in wanted if each not in columns])
+    unknown = np.full(len(rows), np.nan, np.float32)
+    x = side_by_side(len(rows), (columns.get(each, unknown) for each in wanted))
+    return HeldOut(x, labels.y[rows], labels.splitter.entities[rows])
+
+
+def _single(column: pa.ChunkedArray) -> Floats:
+    return np.asarray(column.cast(pa.float32(), safe=False).to_numpy())
+
+
+def _row_counts(labels: Labels, search: Search) -> Rows:
+    count = np.bincount(labels.parts, minlength=len(Part)).tolist()
+    return Rows(
+        held_out_by=labels.held_out_by,
+        total=labels.total,
+        train=count[Part.TRAIN],
+        valid=count[Part.VALID],
+        test=count[Part.TEST],
+        unlabelled=count[Part.UNLABELLED],
+        set_aside=count[Part.SET_ASIDE],
+        sampled=len(search.sample.y),
+        folds=len(search.sample.folds),
+    )

@@ -1,0 +1,141 @@
+"""Which label rows are fitted on, which guide the search, and which are kept for the final score.
+
+No choice here looks at the target of a test row.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sqlfeat.errors import InputError
+from sqlfeat.models.base import Floats, Indices, Kind
+
+Fold = tuple[Indices, Indices]
+Parts = NDArray[np.int8]
+
+HELD_OUT = 0.2  # for validation, and as much again for the test
+FOLDS = 5
+_SMALL = 1_000  # rows below which one validation set is too noisy
+_FEW_OF_A_CLASS = 10
+
+
+class Part(IntEnum):
+    UNLABELLED = 0
+    SET_ASIDE = 1
+    TRAIN = 2
+    VALID = 3
+    TEST = 4
+
+
+_SPELLINGS = {
+    Part.UNLABELLED: ("",),
+    Part.TRAIN: ("train", "training"),
+    Part.VALID: ("valid", "validation", "val"),
+    Part.TEST: ("test", "testing"),
+}
+
+
+def given_parts(column: pa.ChunkedArray, name: str) -> Parts:
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))).fill_null("")
+    meanings = {word: part for part, words in _SPELLINGS.items() for word in words}
+    positions = pc.index_in(text, pa.array(list(meanings)))
+    if positions.null_count:
+        odd = column.filter(positions.is_null())[0].as_py()
+        raise InputError(f"split {name}: it holds {odd!r}. Each row must say train, valid or test.")
+    return np.asarray(np.array(list(meanings.values()), np.int8)[positions.to_numpy()])
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Holds out the latest rows where times differ, and otherwise whole entities."""
+
+    times: Floats | None
+    entities: Indices
+    delay: float
+    seed: int
+
+    def by(self, rows: Indices) -> Literal["time", "entity"]:
+        """It takes three cutoffs to train, validate and test by time."""
+        return "time" if self.times is not None and len(np.unique(self.times[rows])) >= 3 else "entity"
+
+    def complete(self, given: Parts | None, labelled: NDArray[np.bool_]) -> Parts:
+        """Each row's part. What the user's split leaves open is taken from its training rows."""
+        parts = np.where(labelled, Part.TRAIN if given is None else given, Part.UNLABELLED).astype(np.int8)
+        rows = np.flatnonzero(parts == Part.TRAIN)
+        if not len(rows) or (parts == Part.VALID).any():
+            return self._with_gaps(parts)
+        order = self._order(rows)
+        if given is None:
+            test = _last(order, HELD_OUT, spare=2)
+            parts[rows[test]] = Part.TEST
+            parts = self._with_gaps(parts)
+            order, rows = order[parts[rows] == Part.TRAIN], rows[parts[rows] == Part.TRAIN]
+        parts[rows[_last(order, HELD_OUT / (1 - HELD_OUT), spare=1)]] = Part.VALID
+        return self._with_gaps(parts)
+
+    def folds(self, y: Floats, kind: Kind, train: Indices, valid: Indices, given: bool) -> tuple[Fold, ...]:
+        """The pair itself, or several where it is too small to trust. The user's own pair is kept if it can be."""
+
+        def can_score(fold: Fold, least: int = 1) -> bool:
+            if kind == "number" or not all(map(len, fold)):
+                return all(map(len, fold))
+            return all(len(rows) - np.bincount(y[rows].astype(int)).max() >= least for rows in fold)
+
+        rows = np.union1d(train, valid)
+        if (
+            can_score((train, valid))
+            if given
+            else len(rows) >= _SMALL and can_score((train, valid), _FEW_OF_A_CLASS)
+        ):
+            return ((train, valid),)
+        candidates = self._forward_folds(rows) if self.by(rows) == "time" else self._entity_folds(rows, y)
+        return tuple(filter(can_score, candidates)) or tuple(filter(can_score, [(train, valid)]))
+
+    def _order(self, rows: Indices) -> Floats:
+        if self.times is not None and self.by(rows) == "time":
+            return self.times[rows]
+        return np.random.default_rng(self.seed).random(self.entities.max() + 1)[self.entities[rows]]
+
+    def _with_gaps(self, parts: Parts) -> Parts:
+        """Set aside rows whose labels were still unknown when a later part begins."""
+        if self.times is None or not self.delay:
+            return parts
+        for later in (Part.TEST, Part.VALID):
+            earlier = (parts >= Part.TRAIN) & (parts < later)
+            if earlier.any() and (parts == later).any():
+                begins = self.times[parts == later].min()
+                if self.times[earlier].max() < begins:  # or else the split is not one of time
+                    parts[earlier & (self.times + self.delay > begins)] = Part.SET_ASIDE
+        return parts
+
+    def _forward_folds(self, rows: Indices) -> list[Fold]:
+        """The later half of the rows in blocks, each predicted from what was known before it."""
+        assert self.times is not None
+        times = self.times[rows]
+        begins = np.unique(np.quantile(times, 0.5 + 0.5 * np.arange(FOLDS) / FOLDS, method="higher"))
+        return [
+            (rows[(times < begin) & (times + self.delay <= begin)], rows[(times >= begin) & (times < end)])
+            for begin, end in zip(begins, [*begins[1:], np.inf], strict=True)
+        ]
+
+    def _entity_folds(self, rows: Indices, y: Floats) -> list[Fold]:
+        """Entities are dealt to the folds in the order of their targets, so each gets its share of a rare class."""
+        _, entity = np.unique(self.entities[rows], return_inverse=True)
+        means = np.bincount(entity, y[rows]) / np.bincount(entity)
+        order = np.lexsort([np.random.default_rng(self.seed).random(len(means)), means])
+        fold = (np.argsort(order) % FOLDS)[entity]
+        return [(rows[fold != each], rows[fold == each]) for each in range(FOLDS)]
+
+
+def _last(order: Floats, share: float, spare: int) -> NDArray[np.bool_]:
+    """About that share of the rows, last in the order. Ties stay together; the first `spare` values stay out."""
+    values, counts = np.unique(order, return_counts=True)
+    if len(values) <= spare:
+        return np.zeros(len(order), bool)
+    shares_from = counts[::-1].cumsum()[::-1] / len(order)
+    return np.asarray(order >= values[spare + np.abs(shares_from[spare:] - share).argmin()])

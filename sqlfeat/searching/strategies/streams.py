@@ -1,0 +1,167 @@
+"""Popescul and Ungar, "Dynamic Feature Generation for Relational Learning".
+
+Features are generated breadth first and queued in streams. The next one comes from the stream that has
+paid best, and enters a regression if it passes a selection criterion.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from math import log, log10
+from typing import Literal
+
+import numpy as np
+
+from sqlfeat.features.model import Body, Feature, aggregates
+from sqlfeat.models.base import Floats, Indices, side_by_side
+from sqlfeat.models.regression import Regression
+from sqlfeat.searching.context import Search
+
+Rule = Callable[[Feature], str | Iterable[str]]  # the stream, or the streams, that a feature is queued in
+Criterion = Literal["ebic", "bic"]
+
+CANDIDATES = 3_500  # as in the paper, unless the user gives a limit
+_QUEUED = 4  # features generated for each one that may be tried, so that the streams have a choice
+_BATCH = 96  # a stream's next features are computed together, since neighbours share a scan
+
+
+def streams(
+    search: Search,
+    *,
+    by: Literal["aggregate", "relation", "cost"] | Rule = "aggregate",
+    criterion: Criterion = "ebic",
+) -> list[Feature]:
+    rules: dict[str, Rule] = {"aggregate": by_aggregate, "relation": by_relation, "cost": by_cost(search)}
+    return _select(search, rules[by] if isinstance(by, str) else by, criterion, _QUEUED)
+
+
+def static(search: Search, *, criterion: Criterion = "ebic") -> list[Feature]:
+    """The paper's baseline: one stream, and so breadth-first order."""
+    return _select(search, lambda _: "breadth first", criterion, 1)
+
+
+def by_aggregate(feature: Feature) -> str:
+    functions = {aggregate.function for aggregate in aggregates(feature)}
+    if functions and functions <= {"exists", "count"}:
+        return "exists and count"
+    return "count distinct" if functions == {"count_distinct"} else "other aggregates"
+
+
+def by_relation(feature: Feature) -> list[str]:
+    return [table for aggregate in aggregates(feature) for table in aggregate.body.tables] or ["label row"]
+
+
+def by_cost(search: Search) -> Rule:
+    """A stream for each power of ten of estimated rows, taken from the first feature of each join."""
+    known: dict[tuple[Body, ...], str] = {}
+
+    def rule(feature: Feature) -> str:
+        joins = tuple(aggregate.body.joins for aggregate in aggregates(feature))
+        if joins not in known:
+            known[joins] = f"about 1e{log10(search.evaluator.cost([feature]) + 1):.0f} rows"
+        return known[joins]
+
+    return rule
+
+
+@dataclass
+class Stream:
+    name: str
+    queue: deque[Feature] = field(default_factory=deque)
+    tried: int = 0
+    added: int = 0
+
+    @property
+    def promise(self) -> float:
+        return (self.added + 1) / (self.tried + 1)
+
+
+class Streams:
+    """Iterating gives each feature once, from the most promising stream. Tell the stream how it did."""
+
+    def __init__(self, features: Iterable[Feature], rule: Rule) -> None:
+        self.streams: dict[str, Stream] = {}
+        self._taken: set[Feature] = set()
+        for feature in features:
+            names = rule(feature)
+            for name in [names] if isinstance(names, str) else sorted(set(names)):
+                self.streams.setdefault(name, Stream(name)).queue.append(feature)
+
+    def __iter__(self) -> Iterator[tuple[Stream, Feature]]:
+        while flowing := [stream for stream in self.streams.values() if stream.queue]:
+            stream = max(flowing, key=lambda stream: stream.promise)
+            if (feature := stream.queue.popleft()) not in self._taken:
+                self._taken.add(feature)
+                yield stream, feature
+
+
+class Selection:
+    """A regression on some of the sample's rows, which takes a column if the criterion improves."""
+
+    def __init__(self, search: Search, rows: Indices, criterion: Criterion) -> None:
+        sample = search.sample
+        self.features: list[Feature] = []
+        self._search, self._rows, self._criterion = search, rows, criterion
+        self._tried = 0
+        entities = np.unique(sample.entities[rows], return_inverse=True)[1]
+        self._model = Regression(sample.y[rows], sample.kind, entities)
+        self._own = [column for column in sample.baseline.T if self._model.add(column[rows])]
+        self._columns: list[Floats] = []
+
+    def offer(self, feature: Feature, column: Floats) -> bool:
+        self._tried += 1
+        # BIC charges log n for a term. Its extension also charges for having chosen the term among many.
+        price = log(len(self._rows))
+        if self._criterion == "ebic":
+            price += 2 * log(self._tried * self._model.outputs)
+        if self._model.test(column[self._rows]) <= price:
+            return False
+        self.add(feature, column)
+        return feature in self.features
+
+    def add(self, feature: Feature, column: Floats) -> None:
+        """In a full plan, the weakest feature gives way."""
+        if self._model.add(column[self._rows]):
+            self.features.append(feature)
+            self._columns.append(column)
+        if len(self.features) > self._search.max_features:
+            weakest = int(self._model.strengths()[len(self._own) :].argmin())
+            self._model.remove(len(self._own) + weakest)
+            del self.features[weakest], self._columns[weakest]
+
+    def predict(self, rows: Indices) -> Floats:
+        return self._model.predict(
+            side_by_side(len(rows), (each[rows] for each in self._own + self._columns))
+        )
+
+
+def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> list[Feature]:
+    sample, limit = search.sample, search.max_candidates or CANDIDATES
+    selection = Selection(search, sample.fitting, criterion)
+    for feature, column in search.evaluator.columns(search.start).items():
+        selection.add(feature, column)
+    generated = (each for each in search.graph.breadth_first() if each not in search.start)
+    asked: set[Feature] = set()
+    for stream, feature in Streams(islice(generated, queued * limit), rule):
+        if search.out_of_time():
+            break
+        if feature not in asked:
+            if len(asked) >= limit:
+                continue
+            batch = [feature, *islice((each for each in stream.queue if each not in asked), _BATCH - 1)]
+            search.evaluator.columns(batch := batch[: limit - len(asked)])
+            asked.update(batch)
+        found = search.evaluator.columns([feature])
+        with search.modelling.running():
+            added = feature in found and selection.offer(feature, found[feature])
+        stream.tried += 1
+        stream.added += added
+        search.tried(stream.name, 1, added)
+        if added:
+            search.keep(
+                selection.features,
+                search.judge.metric(sample.y[sample.valid], selection.predict(sample.valid)),
+            )
+    search.exhausted()
+    return selection.features

@@ -1,0 +1,80 @@
+"""The target column as numbers, or as classes counted from 0."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sqlfeat.errors import InputError
+from sqlfeat.models.base import Floats, Kind
+from sqlfeat.schema.model import Constant
+
+MAX_CLASSES = 100
+_YES, _NO = ["true", "t", "yes", "y"], ["false", "f", "no", "n"]
+# Among numbers or answers these mean "missing". Among other words they may be classes: NA is a continent.
+_BLANKS = ["na", "n/a", "nan", "null", "none", "?", "-"]
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
+
+
+def cleaned(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """The column as booleans, finite doubles or lower-case text, with NULL for whatever is missing."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_boolean(column.type):
+        return column
+    if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+        raise InputError(f"target {name}: its type is {column.type}. Name a column of numbers or classes.")
+    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
+        text = _without(pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string()))), [""])
+        column = _without(text, _BLANKS)
+        if set(pc.unique(column).drop_null().to_pylist()) <= {*_YES, *_NO}:
+            return pc.if_else(pc.is_valid(column), pc.is_in(column, pa.array(_YES)), None)
+        if not pc.all(pc.match_substring_regex(column, _NUMBER)).as_py():
+            return text
+    numbers = column.cast(pa.float64(), safe=False)
+    return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
+def _without(text: pa.ChunkedArray, blanks: list[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(text, pa.array(blanks)), None, text)
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Kind
+    classes: tuple[Constant, ...] = ()
+
+    @classmethod
+    def of(cls, values: pa.ChunkedArray, name: str, kind: Kind | None = None) -> "Target":
+        """The kind and classes of the cleaned values that a search may see."""
+        distinct = pc.unique(values)
+        is_text = pa.types.is_string(values.type)
+        if len(distinct) == 1:
+            raise InputError(
+                f"target {name}: every training and validation row has the value {_plain(distinct[0].as_py())!r}, "
+                "so there is nothing to predict. Name another column, or add rows with other values."
+            )
+        if kind == "number" and is_text:
+            odd = distinct.filter(pc.invert(pc.match_substring_regex(distinct, _NUMBER)))[0].as_py()
+            raise InputError(f"target {name}: its kind is number, but it holds {odd!r}. Correct that value.")
+        kind = kind or ("binary" if len(distinct) == 2 else "multiclass" if is_text else "number")
+        if kind == "number":
+            return cls(kind)
+        if len(distinct) > (most := 2 if kind == "binary" else MAX_CLASSES):
+            some = ", ".join(repr(_plain(value)) for value in distinct[:3].to_pylist())
+            raise InputError(
+                f"target {name}: it has {len(distinct):,} different values ({some}, ...), and a {kind} target "
+                f"may have {most}. Merge some classes, or if it is an amount, store it as plain numbers."
+            )
+        return cls("binary" if len(distinct) == 2 else kind, tuple(map(_plain, sorted(distinct.to_pylist()))))
+
+    def encode(self, values: pa.ChunkedArray) -> Floats:
+        """NaN for a missing value, or for a class that the search never saw."""
+        if self.classes:
+            values = pc.index_in(values, pa.array(self.classes).cast(values.type))
+        return np.asarray(values.cast(pa.float64()).to_numpy())
+
+
+def _plain(value: Constant) -> Constant:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
