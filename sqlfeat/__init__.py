@@ -8,18 +8,22 @@ from sqlfeat.errors import InputError, SqlfeatError
 if TYPE_CHECKING:
     from sqlfeat.engines import connect
     from sqlfeat.plan import Plan
-    from sqlfeat.result import Result, search
+    from sqlfeat.result.model import Result
+    from sqlfeat.result.predictor import predict
+    from sqlfeat.result.running import score, search
     from sqlfeat.schema.task import Task
 
-__all__ = ["InputError", "Plan", "Result", "SqlfeatError", "Task", "connect", "search"]
+__all__ = ["InputError", "Plan", "Result", "SqlfeatError", "Task", "connect", "predict", "score", "search"]
 __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `import sqlfeat` and `sqlfeat --help` are quick.
 _HOMES = {
     "connect": "sqlfeat.engines",
     "Plan": "sqlfeat.plan",
-    "Result": "sqlfeat.result",
-    "search": "sqlfeat.result",
+    "predict": "sqlfeat.result.predictor",
+    "Result": "sqlfeat.result.model",
+    "score": "sqlfeat.result.running",
+    "search": "sqlfeat.result.running",
     "Task": "sqlfeat.schema.task",
 }
 

@@ -5,7 +5,7 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,8 +22,11 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(folder: Path, shown_as: Path | None = None) -> Iterator[Path]:
-    """An empty folder to write to. Its files join or replace those of `folder` if the block succeeds."""
+def staged_folder(folder: Path, shown_as: Path | None = None, obsolete: Iterable[str] = ()) -> Iterator[Path]:
+    """An empty folder to write to. Its files join or replace those of `folder` if the block succeeds.
+
+    The `obsolete` files of `folder` are then removed, unless they were written again.
+    """
     shown_as = shown_as or folder
     try:
         # Beside the destination, since a rename is atomic only within one file system.
@@ -39,6 +42,8 @@ def staged_folder(folder: Path, shown_as: Path | None = None) -> Iterator[Path]:
         if taken := [folder / path.name for path in written if (folder / path.name).is_dir()]:
             raise InputError(f"output {taken[0]}: that is a folder. Move it, or choose another place.")
         with _uninterrupted():
+            for name in set(obsolete) - {path.name for path in written}:
+                (folder / name).unlink(missing_ok=True)
             for path in written:
                 folder.mkdir(parents=True, exist_ok=True)
                 path.replace(folder / path.name)

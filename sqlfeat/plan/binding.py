@@ -44,6 +44,10 @@ class Binding:
         return self.job.query(self.db.dialect)
 
     @property
+    def label_rows(self) -> int:
+        return self.labels.rows or self.job.plan.schema.label_table.rows
+
+    @property
     def column_names(self) -> list[str]:
         added = [self.labels.time] if self.labels.time and self.job.as_of is not None else []
         return list(dict.fromkeys([*self.labels.by_name, *added, *self.job.plan.features]))
@@ -54,14 +58,14 @@ class Binding:
         source: exp.Expr = self.job.moved(query).args["from_"].this
         return source
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        with self.db.snapshot(), self.db.expecting(self.labels.rows):
-            yield
-
     def fetch(self) -> pa.Table:
-        with self.running():
+        with self.db.expecting(self.label_rows):
             return self.db.fetch(self.query)
+
+    @contextmanager
+    def stream(self) -> Iterator[pa.RecordBatchReader]:
+        with self.db.expecting(self.label_rows), self.db.stream(self.query) as batches:
+            yield batches
 
 
 def bind(job: Job, db: Database) -> Binding:

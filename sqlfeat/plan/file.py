@@ -10,7 +10,6 @@ import pydantic_core
 from sqlfeat.errors import InputError
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import Template
-from sqlfeat.plan.atomic import staged_file
 from sqlfeat.schema.model import Schema
 
 FORMAT_VERSION: Final = 1
@@ -30,11 +29,6 @@ class PlanFile(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     aggregates: list[Template]
     reads: Schema
     unread_tables: tuple[str, ...]
-
-
-def write_plan(content: PlanFile, path: Path) -> None:
-    with staged_file(path) as staged:
-        staged.write_bytes(content.model_dump_json(indent=1).encode() + b"\n")
 
 
 def read_plan(path: Path) -> PlanFile:

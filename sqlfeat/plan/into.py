@@ -36,7 +36,7 @@ def write_into(binding: Binding, name: str, view: bool, if_exists: IfExists) -> 
         raise InputError(
             f"into {name}: it already exists. Choose another name, or add --replace or --append."
         )
-    with binding.db.expecting(binding.labels.rows):
+    with binding.db.expecting(binding.label_rows):
         binding.db.write(statements)
     return None if view else _count(binding, target) - rows_before
 

@@ -15,11 +15,12 @@ from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.english import describe
 from sqlfeat.features.model import Feature, aggregates
 from sqlfeat.features.templates import Templates, builtin_templates
+from sqlfeat.plan.atomic import staged_file
 from sqlfeat.plan.binding import bind, opened
 from sqlfeat.plan.custom import custom_feature
 from sqlfeat.plan.dbt import write_dbt
 from sqlfeat.plan.explanation import Explanation, explain
-from sqlfeat.plan.file import FORMAT_VERSION, REMEDY, NamedFeature, PlanFile, read_plan, write_plan
+from sqlfeat.plan.file import FORMAT_VERSION, REMEDY, NamedFeature, PlanFile, read_plan
 from sqlfeat.plan.freshness import warn_if_stale
 from sqlfeat.plan.into import IfExists, write_into
 from sqlfeat.plan.job import AsOf, Job, Namespaces, check_dialect
@@ -64,6 +65,10 @@ class Plan:
         return cls(content.reads, templates, features, content.unread_tables)
 
     def save(self, path: str | PathLike[str]) -> None:
+        with staged_file(Path(path)) as staged:
+            staged.write_bytes(self._json())
+
+    def _json(self) -> bytes:
         content = PlanFile(
             format_version=FORMAT_VERSION,
             features=[NamedFeature(name=name, definition=each) for name, each in self.features.items()],
@@ -71,7 +76,7 @@ class Plan:
             reads=self.schema,
             unread_tables=self.unread_tables,
         )
-        write_plan(content, Path(path))
+        return content.model_dump_json(indent=1).encode() + b"\n"
 
     def sql(
         self,
@@ -109,11 +114,11 @@ class Plan:
     ) -> int:
         """Stream what `transform` returns to a file, and give the number of rows."""
         job = Job.of(self, table, as_of, schema)
-        check_destination(Path(path), job, db)
         with opened(db) as database:
+            check_destination(Path(path), job, database)
             binding = bind(job, database)
             warn_if_stale(binding)
-            with binding.running(), database.stream(binding.query) as batches:
+            with binding.stream() as batches:
                 return write_parquet(batches, Path(path))
 
     def to_table(

@@ -1,25 +1,21 @@
 """Rows into a Parquet file, a batch at a time."""
 
-from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.plan.atomic import check_writable, staged_file
 from sqlfeat.plan.job import Job
 
 
-def check_destination(path: Path, job: Job, db: Any) -> None:
+def check_destination(path: Path, job: Job, db: Database) -> None:
     if path.suffix.lower() != ".parquet":
         raise InputError(f"output {path}: the file will be Parquet. Give a name that ends in .parquet.")
-    if (
-        isinstance(db, str | PathLike)
-        and (folder := Path(db).expanduser().resolve()) in path.resolve().parents
-    ):
-        table = path.resolve().relative_to(folder).parts[0].lower().removesuffix(".parquet")
+    if db.folder and db.folder.resolve() in path.resolve().parents:
+        table = path.resolve().relative_to(db.folder.resolve()).parts[0].lower().removesuffix(".parquet")
         if table in {name.lower() for name in job.source_names}:
             raise InputError(f"output {path}: it would change the source table {table}. Choose another name.")
     check_writable(path.parent, shown_as=path)

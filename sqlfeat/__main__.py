@@ -1,0 +1,3 @@
+from sqlfeat.cli import main
+
+main()

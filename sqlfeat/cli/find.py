@@ -1,0 +1,142 @@
+"""The commands that end in a run's folder: `demo`, `search` and `score`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import sqlfeat
+from sqlfeat.cli import options
+from sqlfeat.cli.console import complain, out, printable, progress
+from sqlfeat.errors import InputError
+
+Folder = Annotated[
+    Path, Option("--out", metavar="DIR", help="The folder for the plan, its SQL and the report.")
+]
+Seed = Annotated[int, Option(metavar="N", help="The same data and seed give the same plan.")]
+Budget = Annotated[float | None, Option(metavar="SECONDS", help="A limit on the whole command's time.")]
+_DEMO_CANDIDATES = 1_500
+
+
+def demo(
+    folder: Folder = Path("sqlfeat-demo"),
+    max_candidates: Annotated[int, Option(metavar="N", help="The most features to try.")] = _DEMO_CANDIDATES,
+) -> None:
+    """Search real data: which New York flights will leave late?"""
+    from sqlfeat.demo import DATABASE, TASK, write_demo
+
+    write_demo(folder)
+    db, run = folder / DATABASE, folder / "run"
+    out().print(f"An hour before a flight is due: will it leave late? The data is in {db}.", soft_wrap=True)
+    search(str(db), run, folder / TASK, max_candidates=max_candidates)
+    predict = ["predict", run, db, "--table", "upcoming", "--out", folder / "predictions.parquet"]
+    out().print(f"\nNext, try: sqlfeat {shlex.join(map(str, predict))}", soft_wrap=True)
+
+
+def search(
+    db: options.Db,
+    folder: Annotated[
+        Path | None, Option("--out", metavar="DIR", help="The folder for the plan, its SQL and the report.")
+    ] = None,
+    task_file: options.TaskFile = None,
+    table: options.LabelTable = None,
+    target: options.Target = None,
+    time: options.Time = None,
+    split: options.Split = None,
+    strategy: Annotated[str, Option(metavar="NAME", help="How to search: see docs/strategies.md.")] = "auto",
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="An option of the strategy. Repeatable.")
+    ] = None,
+    seed: Seed = 0,
+    max_features: Annotated[int, Option(metavar="N", help="The most features to keep.")] = 60,
+    max_candidates: Annotated[int | None, Option(metavar="N", help="The most features to try.")] = None,
+    budget: Budget = None,
+    start: Annotated[Path | None, Option(metavar="PLAN", help="Begin with this plan's features.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the first queries and their estimated rows, and stop.")
+    ] = False,
+    connections: options.Connections = 1,
+    work_mem: options.WorkMem = None,
+) -> None:
+    """Find features, and write the plan, its SQL and a report."""
+    from time import monotonic
+
+    began = monotonic()
+    from sqlfeat.result.running import checked_settings, first_queries, run
+
+    task = options.task_of(task_file, table, target, time, split)
+    settings = checked_settings(
+        strategy=strategy,
+        seed=seed,
+        max_features=max_features,
+        max_candidates=max_candidates,
+        budget=budget,
+        options=options.pairs("--option", option),
+    )
+    plan = sqlfeat.Plan.load(start) if start else None
+    if not dry_run:
+        _check_folder(folder, db)
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem) as database:
+        if dry_run or folder is None:
+            print(first_queries(database, task, settings))
+            return
+        with progress() as show:
+            result = run(database, task, settings, start=plan, progress=show, began=began)
+        _deliver(result, folder, task_file)
+
+
+def score(
+    plan_path: options.PlanPath,
+    db: options.Db,
+    folder: Folder,
+    task_file: Annotated[
+        Path | None, Option("--task", metavar="FILE", help="The task, if not the task.toml beside the plan.")
+    ] = None,
+    seed: Seed = 0,
+    work_mem: options.WorkMem = None,
+) -> None:
+    """Score an edited plan, and write its SQL, model and report."""
+    plan = sqlfeat.Plan.load(plan_path)
+    beside = (plan_path if plan_path.is_dir() else plan_path.parent) / "task.toml"
+    if not task_file and not beside.exists():
+        raise InputError(
+            f"--task is missing, and there is no {beside}. Give the task.toml of the plan's run."
+        )
+    task = sqlfeat.Task.load(task_file or beside)
+    _check_folder(folder, db)
+    with sqlfeat.connect(db, work_mem=work_mem) as database:
+        with progress():
+            result = sqlfeat.score(database, task, plan, seed=seed)
+        _deliver(result, folder, task_file or beside)
+
+
+def _check_folder(folder: Path | None, db: str) -> None:
+    from sqlfeat.plan.atomic import check_writable
+
+    if folder is None:
+        raise InputError("--out is missing. Name a folder for the plan, its SQL and the report.")
+    if folder.resolve() == Path(db).expanduser().resolve():
+        raise InputError(
+            f"output {folder}: that is the database, which is never written. Name another folder."
+        )
+    check_writable(folder)
+
+
+def _deliver(result: sqlfeat.Result, folder: Path, task_file: Path | None) -> None:
+    from sqlfeat.report.summary import summary
+    from sqlfeat.result.saving import save_run
+
+    findings = result._findings
+    # The run's own task file may have been edited and given back. It is kept as its author left it.
+    is_own = task_file is not None and task_file.resolve() == (folder / "task.toml").resolve()
+    written = save_run(findings, result._source, folder, with_task=not is_own)
+    for warning in result.warnings:
+        complain("warning", warning)
+    lines = [*summary(findings), "", f"Open {folder / 'report.html'}", f"Beside it: {', '.join(written)}"]
+    for line in lines:
+        out().print(printable(line), soft_wrap=True)
+    if findings.outcome.stopped == "connection lost":
+        raise Exit(1)

@@ -1,0 +1,74 @@
+"""The arguments and options that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import sqlfeat
+from sqlfeat.errors import InputError
+
+if TYPE_CHECKING:
+    from sqlfeat.plan.job import Namespaces
+
+Db = Annotated[
+    str,
+    Argument(metavar="DB", help="A DuckDB file, a postgresql:// URL, or a folder of Parquet or CSV files."),
+]
+PlanPath = Annotated[Path, Argument(metavar="PLAN", help="A plan.json, or the folder of a run.")]
+
+TaskFile = Annotated[Path | None, Option("--task", metavar="FILE", help="A task file.")]
+LabelTable = Annotated[str | None, Option("--table", metavar="TABLE", help="The table of label rows.")]
+Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column to predict.")]
+Time = Annotated[
+    str | None,
+    Option("--time", metavar="COLUMN", help="Each row's cutoff: features see only what came before."),
+]
+Split = Annotated[str | None, Option("--split", metavar="COLUMN", help="A column of train, valid and test.")]
+
+RowsTable = Annotated[
+    str | None, Option("--table", metavar="TABLE", help="The rows that get features, if not the label table.")
+]
+AsOf = Annotated[
+    str | None, Option("--as-of", metavar="TIME", help="The cutoff of every row: a time, now or today.")
+]
+Schemas = Annotated[
+    list[str] | None,
+    Option("--schema", metavar="[OLD=]NEW", help="The schema that holds the plan's tables now. Repeatable."),
+]
+SqlDialect = Annotated[str, Option("--dialect", metavar="NAME", help="duckdb, postgres or spark.")]
+Connections = Annotated[int, Option(metavar="N", help="Postgres: statements to run at once.")]
+WorkMem = Annotated[str | None, Option(metavar="SIZE", help="Postgres: work_mem, 128MB unless given.")]
+
+
+def task_of(
+    task_file: Path | None, table: str | None, target: str | None, time: str | None, split: str | None
+) -> sqlfeat.Task:
+    options = {"table": table, "target": target, "time": time, "split": split}
+    given = [name for name, value in options.items() if value is not None]
+    if task_file and given:
+        raise InputError(f"--{given[0]}: it cannot be given with --task. Set {given[0]} in {task_file}.")
+    if task_file:
+        return sqlfeat.Task.load(task_file)
+    if missing := [name for name in ("table", "target") if name not in given]:
+        raise InputError(f"--{missing[0]} is missing. Give --table and --target, or --task with a task file.")
+    return sqlfeat.Task(**options)
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{option} {text}: there is no = in it. Write NAME=VALUE.")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{option} {name}: it is given twice. Keep one.")
+    return found
+
+
+def namespaces(given: list[str] | None) -> Namespaces | None:
+    if given and len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    return pairs("--schema", given) or None

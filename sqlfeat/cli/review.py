@@ -1,0 +1,126 @@
+"""The commands that read and edit a plan."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from typer import Argument, Option
+
+import sqlfeat
+from sqlfeat.cli import options
+from sqlfeat.cli.console import out, printable
+from sqlfeat.errors import InputError
+
+Name = Annotated[str, Argument(metavar="FEATURE", help="A feature's name.")]
+Names = Annotated[list[str], Argument(metavar="FEATURE...", help="Features' names.")]
+Edited = Annotated[
+    Path | None,
+    Option("--out", metavar="FILE", help="Where to save the edited plan, if not in its own place."),
+]
+
+
+def list_(plan_path: options.PlanPath) -> None:
+    """List a plan's features, in English."""
+    plan = sqlfeat.Plan.load(plan_path)
+    for name in plan.features:
+        print(f"{printable(name)}\n    {printable(plan.describe(name))}")
+    if not plan.features:
+        print("The plan has no features.")
+
+
+def explain(
+    plan_path: options.PlanPath,
+    db: options.Db,
+    feature: Name,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Picks the label row: the latest match. Repeatable."),
+    ] = None,
+    limit: Annotated[int, Option(metavar="N", help="The most source rows to show.")] = 20,
+    table: options.RowsTable = None,
+    as_of: options.AsOf = None,
+    schema: options.Schemas = None,
+) -> None:
+    """Show a feature's value for one row, and the rows behind it."""
+    from rich.table import Table
+
+    plan, tests = sqlfeat.Plan.load(plan_path), options.pairs("--where", where)
+    found = plan.explain(
+        db, feature, tests, limit=limit, table=table, as_of=as_of, schema=options.namespaces(schema)
+    )
+    row = ", ".join(f"{name} = {_cell(value)}" for name, value in found.label_row.items())
+    among = f" (the latest of {found.matches:,}; pick another with --where)" if found.matches > 1 else ""
+    for line in (
+        f"{feature} = {_cell(found.value)}",
+        found.description,
+        "",
+        f"Label row{among}:",
+        f"  {row}",
+    ):
+        print(printable(line))
+    for evidence in found.evidence:
+        if len(found.evidence) > 1:
+            print(f"\n{printable(evidence.description)}", end="")
+        shown = f", of which the latest {len(evidence.rows)}" if evidence.total > len(evidence.rows) else ""
+        print(f"\nRows behind it: {evidence.total:,}{shown}")
+        grid = Table(box=None, padding=(0, 0, 0, 2))
+        for name in evidence.rows.column_names:
+            grid.add_column(printable(name), overflow="fold")
+        for cells in evidence.rows.to_pylist():
+            grid.add_row(*map(_cell, cells.values()))
+        if evidence.total:
+            out().print(grid)
+
+
+def drop(plan_path: options.PlanPath, features: Names, path: Edited = None) -> None:
+    """Remove features from a plan."""
+    _save(sqlfeat.Plan.load(plan_path).drop(*features), plan_path, path)
+
+
+def keep(plan_path: options.PlanPath, features: Names, path: Edited = None) -> None:
+    """Remove all but these features from a plan."""
+    _save(sqlfeat.Plan.load(plan_path).keep(*features), plan_path, path)
+
+
+def rename(
+    plan_path: options.PlanPath,
+    feature: Name,
+    name: Annotated[str, Argument(metavar="NEW_NAME", help="Its new name.")],
+    path: Edited = None,
+) -> None:
+    """Rename a feature."""
+    _save(sqlfeat.Plan.load(plan_path).rename(feature, name), plan_path, path)
+
+
+def add(
+    plan_path: options.PlanPath,
+    feature: Name,
+    sql: Annotated[
+        str,
+        Argument(metavar="SQL", help="An expression or a one-value SELECT, where `label` is the label row."),
+    ],
+    dialect: options.SqlDialect = "duckdb",
+    path: Edited = None,
+) -> None:
+    """Add a feature of your own, written in SQL."""
+    _save(sqlfeat.Plan.load(plan_path).add(feature, sql, cast(Any, dialect)), plan_path, path)
+
+
+def _save(plan: sqlfeat.Plan, source: Path, path: Path | None) -> None:
+    source = source / "plan.json" if source.is_dir() else source
+    if path is None and source.name == "plan.json" and source.with_name("result.json").exists():
+        raise InputError(
+            f"plan {source}: it belongs to a run, whose SQL, model and report would no longer match it. "
+            f"Save the edit beside it: --out {source.with_name('edited.json')}"
+        )
+    path = path or source
+    plan.save(path)
+    print(f"Saved {path}, features: {len(plan.features)}. Score it with: sqlfeat score {path} DB --out DIR")
+
+
+def _cell(value: object) -> str:
+    return "NULL" if value is None else f"{value:.10g}" if isinstance(value, float) else printable(str(value))
+
+
+COMMANDS = (list_, explain, drop, keep, rename, add)

@@ -1,0 +1,63 @@
+"""How one feature's values relate to the target, and how they move from training to held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlfeat.models.base import Floats, Indices
+
+_BINS = 8
+# A bin of fewer rows is merged with its neighbour: its mean is noise, and its values could be one person's.
+_LEAST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Bin:
+    value: float | None  # the median; None for the rows that are NULL
+    rows: int
+    target: float  # the mean
+
+
+@dataclass(frozen=True)
+class Distribution:
+    nulls: float  # a share
+    drift: float | None  # the Kolmogorov-Smirnov distance, with NULL as the lowest value
+    bins: list[Bin]
+
+
+def distribution(x: Floats, target: Floats, train: Indices, held_out: Indices) -> Distribution:
+    known = ~np.isnan(x)
+    order = np.argsort(x[known], kind="stable")
+    values, targets = x[known][order], target[known][order]
+    bins = [
+        Bin(float(values[(start + end) // 2]), end - start, float(targets[start:end].mean()))
+        for start, end in _spans(values)
+    ]
+    if (missing := int((~known).sum())) >= _LEAST_ROWS:
+        bins.append(Bin(None, missing, float(target[~known].mean())))
+    return Distribution(missing / max(len(x), 1), _distance(x[train], x[held_out]), bins)
+
+
+def _spans(values: Floats) -> list[tuple[int, int]]:
+    """Runs of sorted values, of about equal length, that never part equal values."""
+    spans: list[tuple[int, int]] = []
+    start, size = 0, len(values)
+    while size - start >= _LEAST_ROWS:
+        wanted = max((size - start) // (_BINS - len(spans)), _LEAST_ROWS)
+        last = values[start + wanted - 1]
+        first_tied, end = (int(np.searchsorted(values, last, side)) for side in ("left", "right"))  # type: ignore[call-overload]
+        if end - first_tied > wanted and first_tied - start >= _LEAST_ROWS and len(spans) < _BINS - 1:
+            end = first_tied  # a common value gets a bin to itself
+        end = size if size - end < _LEAST_ROWS else end
+        spans.append((start, end))
+        start = end
+    return spans
+
+
+def _distance(before: Floats, after: Floats) -> float | None:
+    if not len(before) or not len(after):
+        return None
+    sides = [np.sort(np.where(np.isnan(side), -np.inf, side)) for side in (before, after)]
+    points = np.concatenate(sides)
+    first, second = (np.searchsorted(side, points, "right") / len(side) for side in sides)
+    return float(np.abs(first - second).max())

@@ -1,0 +1,145 @@
+"""report.html: one page that needs nothing else. Jinja escapes every name and value."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+import pygments
+from markupsafe import Markup
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers.sql import SqlLexer
+from sqlglot import exp
+
+import sqlfeat
+from sqlfeat.compiler.plain import definition
+from sqlfeat.compiler.sql import render
+from sqlfeat.features.english import join_path
+from sqlfeat.features.model import Feature, LabelColumn, aggregates, leaves
+from sqlfeat.models.base import Floats
+from sqlfeat.report import charts, diagram
+from sqlfeat.report.distributions import Distribution, distribution
+from sqlfeat.report.findings import Findings, figure
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the table of features."""
+
+    name: str
+    description: str
+    joins: list[str]
+    sql: str
+    importance: float
+    alone: float | None
+    values: Distribution
+    is_sensitive: bool
+
+
+def report_html(findings: Findings) -> str:
+    outcome, plan = findings.outcome, findings.outcome.plan
+    target, target_title = _target(findings)
+    entries = [_entry(findings, position, name, target) for position, name in enumerate(plan.features)]
+    paid = defaultdict[str, list[Entry]](list)
+    for entry in entries:
+        for join in entry.joins:
+            paid[join].append(entry)
+    joins = [(join, len(using), sum(each.importance for each in using)) for join, using in paid.items()]
+    skipped = defaultdict[str, list[str]](list)
+    for each in outcome.skipped:
+        skipped[each.reason].append(each.what)
+    return _template("report.html").render(
+        findings=findings,
+        outcome=outcome,
+        entries=entries,
+        target_title=target_title,
+        target_mean=float(target.mean()),
+        diagram=diagram.diagram(findings.resolved.schema, plan, outcome.importance),
+        joins=sorted(joins, key=lambda join: -join[2]),
+        course=charts.course(outcome.trace, outcome.scores.baseline_valid, findings.seconds),
+        arms=sorted(outcome.arms.items(), key=lambda arm: (-arm[1].tried, arm[0])),
+        skipped=skipped,
+        style=_asset("report.css"),
+        script=_asset("report.js"),
+    )
+
+
+def notebook_html(findings: Findings) -> str:
+    return _template("notebook.html").render(findings=findings, outcome=findings.outcome)
+
+
+def _target(findings: Findings) -> tuple[Floats, str]:
+    """The number whose mean is plotted against each feature, and its name."""
+    outcome, name = findings.outcome, findings.outcome.plan.schema.label.target
+    y = outcome.seen.y
+    if outcome.kind == "number":
+        return y, f"Mean {name}"
+    shown = 1 if outcome.kind == "binary" else int(np.bincount(y.astype(int)).argmax())
+    value = outcome.classes[shown]
+    return (y == shown).astype(
+        float
+    ), f"Share where {name} is {str(value).lower() if value is True else value}"
+
+
+def _entry(findings: Findings, position: int, name: str, target: Floats) -> Entry:
+    outcome, plan = findings.outcome, findings.outcome.plan
+    feature, seen = plan.features[name], outcome.seen
+    tree = definition(plan.schema, plan.templates, feature, findings.dialect)
+    return Entry(
+        name,
+        plan.describe(name),
+        list(dict.fromkeys(join_path(plan.schema, each.body) for each in aggregates(feature))),
+        render(tree.unnest() if isinstance(tree, exp.Subquery) else tree, findings.dialect, pretty=True),
+        outcome.importance.get(name, 0),
+        outcome.alone.get(name),
+        distribution(seen.x[:, position], target, seen.train, seen.held_out),
+        _is_sensitive(findings, feature),
+    )
+
+
+def _is_sensitive(findings: Findings, feature: Feature) -> bool:
+    """Whether the feature's values could be those of a sensitive column."""
+    schema = findings.outcome.plan.schema
+    read = {(schema.label.table, leaf.column) for leaf in leaves(feature) if isinstance(leaf, LabelColumn)}
+    for each in aggregates(feature):
+        if each.value:
+            table = each.body.table(schema, each.value.instance)
+            read.add((table.name, each.value.column))
+            sources = table.derivation.sources if table.derivation else ()
+            read |= {pair for pair in findings.resolved.sensitive if pair[0] in sources}
+    return not read.isdisjoint(findings.resolved.sensitive)
+
+
+def _highlighted(sql: str) -> Markup:
+    return Markup(pygments.highlight(sql, SqlLexer(ensurenl=False), HtmlFormatter(nowrap=True)).rstrip("\n"))
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("sqlfeat.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sqlfeat.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "figure": figure,
+        "short": charts.short,
+        "sql": _highlighted,
+        "count": "{:,}".format,
+        "percent": lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}",
+    }
+    environment.globals |= {
+        "version": sqlfeat.__version__,
+        "axis": charts.Axis.over,
+        "box_width": diagram.BOX_WIDTH,
+        "box_height": diagram.BOX_HEIGHT,
+    }
+    return environment.get_template(name)
