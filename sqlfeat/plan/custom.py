@@ -6,7 +6,7 @@ from sqlfeat.compiler import sql as build
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.model import Custom
-from sqlfeat.plan.validation import parse_read_only
+from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.schema.model import Schema
 
 

@@ -36,6 +36,9 @@ class Catalog:
     def __contains__(self, name: str) -> bool:
         return name in self._full_names
 
+    def is_readable(self, name: str) -> bool:
+        return self.full_name(name) in self._by_full_name
+
     def full_name(self, name: str) -> str:
         return self._full_names.get(name, name)
 

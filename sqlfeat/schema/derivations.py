@@ -44,4 +44,28 @@ class Rollup:
         return (self.source,)
 
 
-Derivation = Query | Rollup
+@dataclass(frozen=True)
+class Outcomes:
+    """A recipe's labels: for each entity and cutoff, an aggregate of its events in the horizon that follows.
+
+    The table's columns are the entity's key, the cutoff and the outcome. Cutoffs go on as the events do.
+    """
+
+    events: str
+    via: tuple[str, ...]  # the columns of the events that name the entity
+    entity: str
+    first: str | float  # the first cutoff: an ISO timestamp, or a number
+    every: float
+    horizon: float
+    aggregate: Literal["none", "any", "count", "sum", "mean", "min", "max"]
+    column: str | None = None
+    where: Query | None = None  # a condition on the events
+    active_within: float | None = None
+    kind: Literal["outcomes"] = "outcomes"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.events, self.entity
+
+
+Derivation = Query | Rollup | Outcomes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -38,6 +39,7 @@ class Options(BaseModel):
 
 
 class TableOptions(Options):
+    query: Name | None = None
     key: Names = ()
     time: Name | None = None
     loaded_at: Name | None = None
@@ -67,6 +69,7 @@ class Recipe(Options):
     where: Name | None = None
     active_within: Span | None = None
     via: Names = ()
+    start: datetime | date | StrictInt | StrictFloat | None = None
 
     @model_validator(mode="after")
     def _column_suits_aggregate(self) -> Self:

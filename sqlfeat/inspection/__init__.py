@@ -1,0 +1,6 @@
+"""Works out what the task leaves unsaid about a database, and checks what it says."""
+
+from sqlfeat.inspection.findings import Findings
+from sqlfeat.inspection.resolution import Resolved, resolve, survey
+
+__all__ = ["Findings", "Resolved", "resolve", "survey"]

@@ -1,0 +1,93 @@
+"""A schema while it is being worked out, with the evidence for each part."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from sqlfeat.engines import Database
+from sqlfeat.errors import InputError, suggestion
+from sqlfeat.inspection.probes import Probes
+from sqlfeat.schema import limits
+from sqlfeat.schema.model import Column, Link, Table, Type
+from sqlfeat.schema.task import Match
+
+ColumnName = tuple[str, str]
+
+
+class Draft:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.catalog = db.catalog()
+        self.tables: dict[str, Table] = {}
+        self.probes = Probes(db, lambda: self.tables.values())
+        self.label: str | None = None
+        self.links: dict[Link, str] = {}  # with the evidence for each
+        self.matches: dict[Link, Match] = {}
+        self.ignored: set[ColumnName] = set()
+        self.sensitive: set[ColumnName] = set()
+        # By table, so that they go when it turns out not to be linked to the labels.
+        self.evidence = defaultdict[str, list[str]](list)
+        self.doubts = defaultdict[str, list[str]](list)
+        self.warnings: list[str] = []
+
+    def add(self, table: Table) -> None:
+        if len(table.columns) > limits.COLUMNS_IN_TABLE:
+            raise InputError(
+                f"table {table.name}: its {len(table.columns):,} columns are over the limit of "
+                f"{limits.COLUMNS_IN_TABLE:,}. Use a view of fewer columns, or ignore the table."
+            )
+        self.tables[table.name] = table
+
+    def change(self, name: str, **changes: Any) -> None:
+        self.tables[name] = replace(self.tables[name], **changes)
+
+    def change_column(self, table: str, column: str, **changes: Any) -> None:
+        self.tables[table] = self.tables[table].with_columns([replace(self.tables[table][column], **changes)])
+
+    def keep(self, names: Iterable[str]) -> None:
+        kept = set(names)
+        self.tables = {name: table for name, table in self.tables.items() if name in kept}
+        self.links = {link: why for link, why in self.links.items() if {link.child, link.parent} <= kept}
+        self.matches = {link: how for link, how in self.matches.items() if {link.child, link.parent} <= kept}
+
+    def usable(self, table: Table) -> list[Column]:
+        return [
+            c for c in table.columns if c.type is not Type.OTHER and (table.name, c.name) not in self.ignored
+        ]
+
+    def linked_columns(self, table: str) -> set[str]:
+        """The table's columns that refer to another row."""
+        return {name for link in self.links if link.child == table for name in link.child_columns}
+
+    def is_declared_unique(self, table: Table, columns: Iterable[str]) -> bool:
+        if table.derivation:
+            return False
+        full_name = self.catalog.full_name(table.name)
+        keys = [self.catalog.table(table.name).key, *self.catalog.unique.get(full_name, ())]
+        return any(key and set(key) <= set(columns) for key in keys)
+
+    def repetition(self, table: Table, columns: tuple[str, ...]) -> str | None:
+        """Why the columns are no key, if they are not: `1 appears 2 times`."""
+        if self.is_declared_unique(table, columns) or not (found := self.probes.repeat(table, columns)):
+            return None
+        times, *value = found
+        is_secret = any((table.name, column) in self.sensitive for column in columns)
+        return f"{'a value' if is_secret else ', '.join(value)[:60]} appears {times:,} times"
+
+
+def column_of(table: Table, name: str, option: str) -> Column:
+    if name not in table.by_name:
+        raise InputError(f"{option}: {table.name} has no column {name}. {suggestion(name, table.by_name)}")
+    return table[name]
+
+
+def can_join(one: Column, other: Column) -> bool:
+    return (one.type is other.type and one.type is not Type.OTHER) or (
+        one.type.is_number and other.type.is_number
+    )
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

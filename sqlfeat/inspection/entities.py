@@ -1,0 +1,86 @@
+"""Entities that have no table: labels and events share a customer_id, and nothing lists the customers."""
+
+from dataclasses import replace
+
+from sqlfeat.compiler import sql
+from sqlfeat.features.names import Names
+from sqlfeat.inspection.draft import Draft, can_join
+from sqlfeat.inspection.keys import could_identify
+from sqlfeat.inspection.probes import Place
+from sqlfeat.inspection.stated import query_table, rate_words
+from sqlfeat.inspection.words import is_id_like, is_same, subject, words
+from sqlfeat.schema.model import Link, Table
+
+LEAST_MATCH = 0.1
+
+
+def link_shared_columns(draft: Draft, label: Table) -> None:
+    """Give a parent to each identifier of the label table that has none, and that other tables share."""
+    taken = draft.linked_columns(label.name) | {label.time}
+    taken |= {name for link in draft.links if link.parent == label.name for name in link.parent_columns}
+    free = [
+        column.name
+        for column in could_identify(draft, label)
+        if column.name not in taken and subject(column.name)
+    ]
+    for name in filter(is_id_like, free):
+        _share(draft, label, name)
+    if not any(label.name in (link.child, link.parent) for link in draft.links):
+        by_variety = sorted(free, key=lambda name: -draft.probes.profile(label, name).distinct)
+        any(
+            _share(draft, label, name)
+            for name in by_variety
+            if name == label.columns[0].name or not label[name].type.is_number
+        )
+
+
+def namesakes(draft: Draft, table: Table, name: str) -> list[Place]:
+    """The unlinked columns of other tables that are named like this one."""
+    return [
+        (other, column.name)
+        for other in draft.tables.values()
+        for column in could_identify(draft, other)
+        if other.name != table.name
+        and is_same(words(column.name), words(name))
+        and can_join(column, table[name])
+        and column.name not in draft.linked_columns(other.name)
+    ]
+
+
+def add_entity(draft: Draft, places: list[Place]) -> Table:
+    """A table of the values in these columns, to which each of them links."""
+    key = places[0][1]
+    taken = [*draft.tables, *(table.relation for table in draft.catalog.tables)]
+    name = Names(taken).claim("_".join(subject(key)) or "entity")
+    lists = [
+        sql.select(
+            [sql.alias(sql.column(column), key)],
+            draft.probes.source(table, "source" if table.derivation else table.relation),
+            where=[sql.not_null(sql.column(column))],
+            distinct=len(places) == 1,
+        )
+        for table, column in places
+    ]
+    query = (
+        lists[0]
+        if len(lists) == 1
+        else sql.select([sql.column(key)], sql.subquery(sql.union_all(lists), "all_values"), distinct=True)
+    )
+    entity = query_table(draft, name, sql.render(query, draft.db.dialect), f"tables.{name}.query")
+    draft.add(replace(entity, key=(key,)))
+    draft.evidence[name].append(f"no table has one row for each {key}, so this query lists them")
+    for table, column in places:
+        draft.links[Link(table.name, (column,), name, (key,))] = "the query lists its values"
+    return draft.tables[name]
+
+
+def _share(draft: Draft, label: Table, name: str) -> bool:
+    rates = [
+        (place, draft.probes.match_rate(label, [name], place[0], [place[1]]))
+        for place in namesakes(draft, label, name)
+    ]
+    if shared := [(place, rate) for place, rate in rates if rate and rate >= LEAST_MATCH]:
+        entity = add_entity(draft, [place for place, _ in shared])
+        best = max(rate for _, rate in shared)
+        draft.links[Link(label.name, (name,), entity.name, entity.key)] = f"named alike; {rate_words(best)}"
+    return bool(shared)

@@ -1,0 +1,90 @@
+"""What inspection found, with its evidence, and as a task file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from textwrap import wrap
+
+from sqlfeat.inspection.draft import Draft
+from sqlfeat.schema.derivations import Query
+from sqlfeat.schema.model import Link, Role, Table
+from sqlfeat.schema.task import LinkOptions, Match, TableOptions, Task
+from sqlfeat.schema.task_file import task_text
+
+
+@dataclass(frozen=True)
+class Findings:
+    tables: tuple[Table, ...]
+    links: Mapping[Link, str]  # with the evidence for each
+    matches: Mapping[Link, Match]
+    evidence: Mapping[str, tuple[str, ...]]  # by table
+    warnings: tuple[str, ...]
+
+    def table_options(self) -> dict[str, TableOptions]:
+        return {
+            table.name: TableOptions(
+                query=table.derivation.sql if isinstance(table.derivation, Query) else None,
+                key=table.key,
+                time=table.time,
+                loaded_at=table.loaded_at,
+                valid_until=table.valid_until,
+                known_at={column.name: column.known_at for column in table.columns if column.known_at},
+                universal=table.universal,
+            )
+            for table in self.tables
+        }
+
+    def link_options(self) -> dict[Link, LinkOptions]:
+        return {
+            link: LinkOptions.model_validate(
+                {
+                    "from": [f"{link.child}.{name}" for name in link.child_columns],
+                    "to": [f"{link.parent}.{name}" for name in link.parent_columns],
+                    "match": self.matches.get(link, "exact"),
+                }
+            )
+            for link in [*self.links, *self.matches]
+        }
+
+    def task_text(self, task: Task | None = None) -> str:
+        """With no task, a file of tables and links whose [task] section is left to fill in."""
+        links = self.link_options()
+        notes: dict[str | LinkOptions | None, list[str]] = {
+            None: [f"Warning: {each}" for each in self.warnings]
+        }
+        notes |= {links[link]: [evidence] for link, evidence in self.links.items()}
+        notes |= {table.name: [*self.evidence[table.name], *role_lines(table)] for table in self.tables}
+        if task is None:
+            task = Task.model_construct(tables=self.table_options(), links=tuple(links.values()))
+            notes[None] += [
+                'table = "the label table"',
+                'target = "its column to predict"',
+                'time = "its cutoff"',
+            ]
+        elif task.table not in (task.tables or ()):
+            notes[None] += notes[task.table]
+        wrapped = {
+            place: [part for line in lines for part in wrap(line, 108, subsequent_indent="  ")]
+            for place, lines in notes.items()
+        }
+        return task_text(task, wrapped)
+
+
+def findings_of(draft: Draft) -> Findings:
+    cautions = [
+        f"{name}: {caution}"
+        for name in draft.tables
+        if (caution := draft.catalog.cautions.get(draft.catalog.full_name(name)))
+    ]
+    doubts = [doubt for name in draft.tables for doubt in draft.doubts[name]]
+    return Findings(
+        tuple(draft.tables.values()),
+        dict(draft.links),
+        dict(draft.matches),
+        {name: tuple(draft.evidence[name]) for name in draft.tables},
+        tuple(dict.fromkeys([*draft.warnings, *cautions, *doubts])),
+    )
+
+
+def role_lines(table: Table) -> list[str]:
+    by_role = {role: [column.name for column in table.columns if column.role is role] for role in Role}
+    return [f"{role}: {', '.join(names)}" for role, names in by_role.items() if names]

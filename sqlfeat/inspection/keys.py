@@ -1,0 +1,85 @@
+"""Which columns tell a table's rows apart, where the database does not say."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from sqlfeat.inspection.draft import Draft
+from sqlfeat.inspection.words import entity, is_id_like, is_own_id, is_same, names_table, subject
+from sqlfeat.schema.model import Column, Table, Type
+
+KEY_LENGTH = 64
+# Fewer rows than this may all differ by chance.
+CONVINCING_ROWS = 100
+# A key that nothing refers to only breaks ties, which is not worth grouping a larger table for.
+ROWS_WORTH_CHECKING = 2_000_000
+
+
+def could_identify(draft: Draft, table: Table) -> list[Column]:
+    """The columns that may be a key or refer to one."""
+    return [
+        column
+        for column in draft.usable(table)
+        if column.type in (Type.INTEGER, Type.TEXT, Type.UUID)
+        or (column.type.is_number and is_id_like(column.name))
+    ]
+
+
+def likely_keys(draft: Draft, table: Table) -> list[str]:
+    """Single columns that are unique by declaration or in the sample, the likeliest first."""
+    columns = [column for column in could_identify(draft, table) if column.name != table.time]
+    is_dated = any(column.type.is_temporal for column in table.columns)
+
+    def is_likely(column: Column) -> bool:
+        if (column.name,) == table.key or draft.is_declared_unique(table, [column.name]):
+            return True
+        is_own = is_own_id(column.name, table.relation)
+        if not is_own and (
+            table.name == draft.label or not (is_id_like(column.name) or column is table.columns[0])
+        ):
+            return False
+        profile = draft.probes.profile(table, column.name)
+        is_convincing = is_own or not is_dated or profile.rows >= CONVINCING_ROWS
+        is_unique = profile.distinct == profile.filled >= 0.99 * profile.rows
+        return is_unique and is_convincing and profile.length <= KEY_LENGTH
+
+    names = [column.name for column in columns if is_likely(column)]
+    return sorted(names, key=lambda name: ((name,) != table.key, not is_own_id(name, table.relation)))
+
+
+def likely_composite_keys(draft: Draft, table: Table) -> Iterator[tuple[str, ...]]:
+    """A column that is named for the table, with what makes it unique: a team and a year."""
+    if len(table.key) > 1:
+        yield table.key
+    if table.key or table.name == draft.label:
+        return
+    names = [c.name for c in draft.usable(table) if is_id_like(c.name) or c.name == table.time]
+    last_word = entity(table.relation)[-1:]
+    for own in names:
+        if names_table(own, table.relation) or is_same(subject(own), last_word):
+            for size in (2, 3):
+                yield from (key for key in combinations(names[:8], size) if own in key)
+
+
+def infer_key(draft: Draft, table: Table) -> None:
+    """Links come first: what others refer to is the key, and a reference alone is none."""
+    if table.key:
+        draft.evidence[table.name].insert(0, f"key {', '.join(table.key)}: declared")
+        return
+    linked = draft.linked_columns(table.name)
+    referenced = [link.parent_columns for link in draft.links if link.parent == table.name]
+    candidates = [(max(referenced, key=referenced.count), "unique, and referred to")] if referenced else []
+    candidates += [
+        ((name,), "unique, and named as a key")
+        for name in likely_keys(draft, table)
+        if name not in linked and is_id_like(name) and is_own_id(name, table.relation)
+    ]
+    if not table.time and table.name != draft.label and 2 <= len(linked) <= 3:
+        candidates.append(
+            (tuple(name for name in table.by_name if name in linked), "its links are unique together")
+        )
+    for key, reason in candidates:
+        is_cheap = key in referenced or draft.probes.count(table)[0] <= ROWS_WORTH_CHECKING
+        if is_cheap and not draft.repetition(table, key):
+            draft.change(table.name, key=key)
+            draft.evidence[table.name].insert(0, f"key {', '.join(key)}: {reason}")
+            return

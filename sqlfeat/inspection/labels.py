@@ -1,0 +1,65 @@
+"""The label table: stored, or the rows of a query."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.errors import InputError
+from sqlfeat.inspection import stated
+from sqlfeat.inspection.draft import Draft, column_of
+from sqlfeat.schema.model import Role, Type
+from sqlfeat.schema.task import Task
+
+
+def add_labels(draft: Draft, task: Task) -> None:
+    if task.query:
+        table = stated.query_table(draft, task.table, task.query, "task.query")
+    else:
+        table = draft.catalog.table(task.table)
+    target = column_of(table, task.target, "target")
+    if not (target.type.is_number or target.type in (Type.BOOLEAN, Type.TEXT)):
+        raise InputError(
+            f"target: {table.name}.{target.name} is of type {target.type}. "
+            "Name a column of numbers, booleans or text, or compute one in a label query."
+        )
+    if task.split:
+        column_of(table, task.split, "split")
+    draft.add(replace(table, time=task.time))
+    check_not_empty(draft, task.table)
+    if task.time:
+        stated.check_time(table, task.time, None, "time")
+    draft.label = task.table
+    draft.ignored |= {(task.table, name) for name in (task.target, task.split) if name}
+
+
+def check_not_empty(draft: Draft, name: str) -> None:
+    if not draft.probes.rows_of(
+        sql.select([sql.literal(1)], draft.probes.source(draft.tables[name]), limit=1)
+    ):
+        caution = draft.catalog.cautions.get(draft.catalog.full_name(name), "")
+        raise InputError(
+            f"table {name}: it has no rows. {caution.capitalize() or 'Name a table of labelled rows.'}"
+        )
+
+
+def last_training_cutoff(draft: Draft, task: Task) -> datetime | float | None:
+    """Roles are judged on the rows before this. With no split column, it is the last cutoff of all."""
+    label = draft.tables[task.table]
+    assert task.time
+    time = values.instant(label[task.time], None, draft.db.dialect)
+    if task.split:
+        part = exp.Lower(this=sql.cast(sql.column(task.split), "text"))
+        time = sql.when([sql.equal(part, sql.literal("train"))], time)
+    if label[task.time].type.is_temporal:
+        time = sql.when([sql.less(time, values.moment(datetime.max))], time)
+    [last] = draft.probes.ask([exp.Max(this=time)], draft.probes.source(label))
+    return last if last is None or isinstance(last, datetime) else float(last)
+
+
+def reveal_past_labels(draft: Draft, task: Task, delay: float) -> None:
+    """Each label becomes a column like any other, once its delay has passed."""
+    is_text = draft.tables[task.table][task.target].type is Type.TEXT
+    role = Role.CATEGORY if is_text else Role.CODE if task.kind == "multiclass" else Role.NUMBER
+    draft.change_column(task.table, task.target, role=role, known_at=task.time, delay=delay)

@@ -1,0 +1,261 @@
+"""Links that nobody declared: proposed by names or by values, and accepted by how well they match."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from sqlfeat.inspection.draft import Draft, can_join
+from sqlfeat.inspection.keys import could_identify, likely_composite_keys, likely_keys
+from sqlfeat.inspection.probes import PROBE_VALUES, Place
+from sqlfeat.inspection.stated import rate_words
+from sqlfeat.inspection.words import (
+    entity,
+    is_id_like,
+    is_own_id,
+    is_same,
+    mentions,
+    names_table,
+    singular,
+    subject,
+    vocabulary,
+    words,
+)
+from sqlfeat.schema.model import Column, Link, Table, Type
+
+GOOD_MATCH = 0.9
+CANDIDATES_TRIED = 5  # for one column
+
+_SIDES = vocabulary(
+    "from to src source dst dest destination target origin home away parent child citing cited"
+)
+_HIERARCHY = vocabulary("parent manager boss supervisor reports reportsto referrer referred reply")
+_GENERIC = vocabulary("name title label value type description index")
+
+
+class Clue(IntEnum):
+    VALUES = 0
+    PART_OF_NAME = 1
+    SAME_NAME = 2
+    TABLE_NAME = 3
+
+
+_REASONS = {
+    Clue.VALUES: "its values are the key's",
+    Clue.PART_OF_NAME: "its name suggests the table",
+    Clue.SAME_NAME: "named like the key",
+    Clue.TABLE_NAME: "named for the table",
+}
+
+
+@dataclass(frozen=True)
+class Key:
+    table: Table
+    column: Column
+    is_first: bool  # the likeliest of its table
+
+
+def infer_links(draft: Draft) -> None:
+    keys = [
+        Key(table, table[name], position == 0)
+        for table in draft.tables.values()
+        for position, name in enumerate(likely_keys(draft, table))
+    ]
+    _link_composites(draft)
+    by_initials = defaultdict[str, list[Key]](list)
+    for key in keys:
+        for initials in _initials(key.column.name) | _initials(key.table.relation):
+            by_initials[initials].append(key)
+
+    unnamed = []
+    for table in draft.tables.values():
+        own = [key for key in keys if key.table is table]
+        linked = {link.child_columns for link in draft.links if link.child == table.name}
+        for column in could_identify(draft, table):
+            if (column.name,) in linked or column.name == table.time:
+                continue
+            near = [
+                *own,
+                *(key for initials in sorted(_initials(column.name)) for key in by_initials[initials]),
+            ]
+            clues = {id(key): (clue, key) for key in near if (clue := _clue(table, column, key))}
+            as_key = next((key for key in own if key.column is column), None)
+            found = [
+                (clue, key) for clue, key in clues.values() if not as_key or _outranks(draft, key, as_key)
+            ]
+            if not _link_best(draft, table, column, found) and not as_key:
+                unnamed.append((table, column.name))
+    _link_by_values(draft, unnamed, [key for key in keys if key.is_first])
+    _report_repeated_keys(draft, unnamed)
+
+
+def _initials(name: str) -> set[str]:
+    """Names that share none of these are not compared, which keeps a large schema's search linear."""
+    return {singular(word)[:3] for word in subject(name) or words(name)}
+
+
+def _clue(table: Table, column: Column, key: Key) -> Clue | None:
+    name, named = column.name, subject(column.name)
+    if not named or (key.table is table and key.column is column):
+        return None
+    is_same_name = is_same(words(name), words(key.column.name)) and name.lower() not in _GENERIC
+    is_own = is_own_id(key.column.name, key.table.relation)
+    # `laps` is a count, where `lap` or `lap_id` is a reference.
+    is_reference = is_id_like(name) or singular(words(name)[-1]) == words(name)[-1]
+    if names_table(name, key.table.relation) and is_reference and (key.is_first or is_same_name):
+        return Clue.TABLE_NAME if key.table is not table else None
+    if is_same_name:
+        return Clue.SAME_NAME
+    if not key.is_first or not (is_own or key.table.key == (key.column.name,)):
+        return None
+    if (
+        key.table is table
+        and mentions(name, _HIERARCHY)
+        and (len(named) == 1 or words(name)[-1] in ("to", "by"))
+    ):
+        return Clue.PART_OF_NAME
+    if not (is_id_like(name) or column.type is not Type.INTEGER or (mentions(name, _SIDES) and is_reference)):
+        return None
+    parts = [named[start:] for start in range(len(named))] + [tuple(w for w in named if w not in _SIDES)]
+    whole = entity(key.table.relation)
+    known = (whole, subject(key.column.name), whole[-1:] if len(named) == 1 else ())
+    return Clue.PART_OF_NAME if any(is_same(part, each) for part in parts for each in known) else None
+
+
+def _standing(draft: Draft, key: Key) -> tuple[bool, bool, int, str]:
+    is_own = is_own_id(key.column.name, key.table.relation)
+    return is_own, key.is_first, draft.probes.profile(key.table, key.column.name).rows, key.table.name
+
+
+def _outranks(draft: Draft, key: Key, other: Key) -> bool:
+    """Of two unique columns, which is the parent. A strict order, so that one-to-one links form no circle."""
+    if key.table is other.table:
+        return key.is_first
+    return not is_own_id(other.column.name, other.table.relation) and _standing(draft, key) > _standing(
+        draft, other
+    )
+
+
+def _link_best(draft: Draft, table: Table, column: Column, found: list[tuple[Clue, Key]]) -> bool:
+    def merit(candidate: tuple[Clue, Key]) -> tuple[object, ...]:
+        clue, key = candidate
+        return clue, _namespace(draft, key.table) == _namespace(draft, table), _standing(draft, key)
+
+    refusals = []
+    for clue, key in sorted(found, key=merit, reverse=True)[:CANDIDATES_TRIED]:
+        link = Link(table.name, (column.name,), key.table.name, (key.column.name,))
+        if not can_join(column, key.column):
+            refusal = f"the types are {column.type} and {key.column.type}"
+        elif not (refusal := _try(draft, link, clue, _least_match(clue, column))):
+            return True
+        if clue >= Clue.SAME_NAME:
+            refusals.append(f"{link} was not linked: {refusal}.")
+    draft.doubts[table.name] += refusals[:1]
+    for _, key in found if refusals and table.name != draft.label else ():
+        draft.doubts[key.table.name] += refusals[:1]
+    return False
+
+
+def _namespace(draft: Draft, table: Table) -> str:
+    return draft.catalog.full_name(table.name).removesuffix(table.relation)
+
+
+def _least_match(clue: Clue, column: Column) -> float:
+    """A parent may cover only some of the entities; but small integers overlap by chance."""
+    if clue is Clue.TABLE_NAME and is_id_like(column.name):
+        return 0.1
+    if clue >= Clue.SAME_NAME:
+        return 0.5 if column.type.is_number else 0.1
+    return GOOD_MATCH
+
+
+def _try(draft: Draft, link: Link, clue: Clue, least: float) -> str:
+    """Add the link, or say why not."""
+    child, parent = draft.tables[link.child], draft.tables[link.parent]
+    rate = draft.probes.match_rate(child, link.child_columns, parent, link.parent_columns)
+    if clue < Clue.TABLE_NAME if rate is None else rate < least:
+        return rate_words(rate)
+    if repetition := draft.repetition(parent, link.parent_columns):
+        return f"the parent's column is not unique ({repetition})"
+    draft.links[link] = f"{_REASONS[clue]}; {rate_words(rate)}"
+    if rate is not None and rate < 0.5:
+        draft.doubts[link.child].append(f"link {link}: only {rate_words(rate)}. Remove it if it is wrong.")
+    return ""
+
+
+def _link_composites(draft: Draft) -> None:
+    by_words = {name: {words(c.name): c for c in draft.usable(table)} for name, table in draft.tables.items()}
+    for parent in draft.tables.values():
+        if not parent.key and any(is_own_id(name, parent.relation) for name in likely_keys(draft, parent)):
+            continue
+        for key in likely_composite_keys(draft, parent):
+            links = [
+                Link(child, tuple(columns[words(name)].name for name in key), parent.name, key)
+                for child, columns in by_words.items()
+                if child != parent.name
+                and all(
+                    words(name) in columns and can_join(columns[words(name)], parent[name]) for name in key
+                )
+            ]
+            if links and not draft.repetition(parent, key):
+                for link in links:
+                    if not any(
+                        {link.child, link.parent} == {each.child, each.parent} for each in draft.links
+                    ):
+                        _try(draft, link, Clue.SAME_NAME, GOOD_MATCH)
+                break
+
+
+def _link_by_values(draft: Draft, columns: list[Place], keys: list[Key]) -> None:
+    """Only values that would not match by chance count: text, UUIDs, and large integers with gaps."""
+
+    def is_telling(table: Table, name: str, is_key: bool) -> bool:
+        kind, profile = table[name].type, draft.probes.profile(table, name)
+        if kind.is_number:
+            is_sparse = profile.distinct < 0.2 * (profile.high - profile.low)
+            return (
+                kind is Type.INTEGER
+                and profile.low >= 1000
+                and profile.distinct >= 10
+                and (is_sparse or not is_key)
+            )
+        is_long = kind is Type.UUID or profile.length >= (2 if profile.distinct >= 10 else 3)
+        return is_long and profile.distinct >= 2
+
+    keys = [key for key in keys if is_telling(key.table, key.column.name, True)]
+    kinds = {key.column.type for key in keys}
+    columns = [(t, name) for t, name in columns if t[name].type in kinds and is_telling(t, name, False)]
+    found = defaultdict[int, list[tuple[Clue, Key]]](list)
+    for child, parent, count in sorted(
+        draft.probes.shared_values(columns, [(k.table, k.column.name) for k in keys])
+    ):
+        sought = min(draft.probes.profile(*columns[child]).distinct, PROBE_VALUES)
+        if count >= max(2, 0.7 * sought):
+            found[child].append((Clue.VALUES, keys[parent]))
+    for child, candidates in found.items():
+        table, name = columns[child]
+        _link_best(draft, table, table[name], candidates)
+
+
+def _report_repeated_keys(draft: Draft, unlinked: list[Place]) -> None:
+    """Say why `orders.user_id` was not linked to a `users.id` that repeats."""
+    for parent, key in _repeated_keys(draft):
+        for table, name in unlinked:
+            if table is not parent and is_id_like(name) and names_table(name, parent.relation):
+                is_linked = name in draft.linked_columns(table.name)
+                if not is_linked and (repetition := draft.repetition(parent, (key,))):
+                    doubt = (
+                        f"{Link(table.name, (name,), parent.name, (key,))} was not linked: "
+                        f"{parent.name}.{key} is not unique ({repetition}), so sums would double."
+                    )
+                    draft.doubts[table.name].append(doubt)
+                    draft.doubts[parent.name].append(doubt)
+
+
+def _repeated_keys(draft: Draft) -> Iterator[Place]:
+    referenced = {link.parent for link in draft.links}
+    for table in draft.tables.values():
+        if table.name not in referenced and not table.key:
+            for column in could_identify(draft, table):
+                if is_own_id(column.name, table.relation) and column.name not in likely_keys(draft, table):
+                    yield table, column.name

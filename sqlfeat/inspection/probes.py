@@ -1,0 +1,184 @@
+"""The questions that inspection asks of the data. Each is one statement, and returns a few numbers."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.relations import read
+from sqlfeat.engines import Database
+from sqlfeat.schema.model import Column, Label, Schema, Table, Type
+
+T = TypeVar("T")
+Place = tuple[Table, str]
+
+SAMPLE_ROWS = 30_000
+PROBE_VALUES = 200  # of a column, to seek in every key
+_COLUMNS_AT_ONCE = 200
+_ROWS = exp.Count(this=exp.Star())
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A column in the first rows of its table. `low` and `high` are of integers, `length` of text."""
+
+    rows: int
+    filled: int
+    distinct: int
+    low: float
+    high: float
+    length: float
+
+    @property
+    def is_unique(self) -> bool:
+        return self.rows == self.distinct
+
+    @property
+    def is_whole_table(self) -> bool:
+        return self.rows < SAMPLE_ROWS
+
+
+class Probes:
+    def __init__(self, db: Database, tables: Callable[[], Iterable[Table]]) -> None:
+        self.db = db
+        self._tables = tables
+        self._profiles: dict[tuple[str, str], Profile] = {}
+        self._repeats: dict[tuple[str, tuple[str, ...]], tuple[Any, ...] | None] = {}
+
+    def source(self, table: Table, alias: str = "source") -> exp.Expr:
+        schema = Schema(tuple(self._tables()), (), Label(table.name, "")) if table.derivation else None
+        return read(schema, table, self.db.dialect, alias)
+
+    def rows_of(self, query: exp.Query, timeout: float | None = None) -> list[tuple[Any, ...]]:
+        columns = self.db.fetch(query, timeout=timeout).columns
+        return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+    def ask(
+        self, measures: Sequence[exp.Expr], source: exp.Expr, timeout: float | None = None
+    ) -> tuple[Any, ...]:
+        named = [sql.alias(measure, f"m{position}") for position, measure in enumerate(measures)]
+        return self.rows_of(sql.select(named, source), timeout)[0]
+
+    def sample(
+        self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = (), rows: int = SAMPLE_ROWS
+    ) -> exp.Expr:
+        """The first rows: unlike a random sample, they cost no scan, and a view has them too."""
+        columns = [sql.alias(values.stored(table[name]), name) for name in dict.fromkeys(names)]
+        return sql.subquery(sql.select(columns, self.source(table), where=where, limit=rows), "sample")
+
+    def measure(
+        self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = (), timeout: float | None = None
+    ) -> dict[str, Profile]:
+        profiles = {}
+        for part in _parts(names):
+            measures = [each for name in part for each in _measures(table[name])]
+            rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where), timeout)
+            for position, name in enumerate(part):
+                filled, distinct, one, other = (each or 0 for each in found[4 * position : 4 * position + 4])
+                sizes = (0, 0, one) if table[name].type is Type.TEXT else (one, other, 0)
+                profiles[name] = Profile(rows, filled, distinct, *sizes)
+        return profiles
+
+    def profiles(self, table: Table, names: Sequence[str], timeout: float | None = None) -> list[Profile]:
+        new = [name for name in names if (table.name, name) not in self._profiles]
+        self._profiles |= {(table.name, name): p for name, p in self.measure(table, new, (), timeout).items()}
+        return [self._profiles[table.name, name] for name in names]
+
+    def profile(self, table: Table, name: str) -> Profile:
+        return self.profiles(table, [name])[0]
+
+    def count(self, table: Table, names: Sequence[str] = ()) -> tuple[int, ...]:
+        """The table's rows, then those with a value in each of the columns."""
+        return self.ask([_ROWS, *(exp.Count(this=sql.column(name)) for name in names)], self.source(table))
+
+    def repeat(self, table: Table, names: tuple[str, ...]) -> tuple[Any, ...] | None:
+        """The number of times that some value of the columns appears, and that value, if any is repeated."""
+        if (table.name, names) not in self._repeats:
+            columns = [sql.column(name) for name in names]
+            shown = [sql.alias(sql.cast(column, "text"), f"v{at}") for at, column in enumerate(columns)]
+            query = sql.select(
+                [sql.alias(_ROWS, "times"), *shown],
+                self.source(table),
+                where=list(map(sql.not_null, columns)),
+                group=columns,
+                order=[sql.ascending(sql.column(name, "source")) for name in names],
+                limit=1,
+            )
+            query.set("having", exp.Having(this=sql.less(sql.literal(1), _ROWS)))
+            self._repeats[table.name, names] = next(iter(self.rows_of(query)), None)
+        return self._repeats[table.name, names]
+
+    def match_rate(
+        self, child: Table, columns: Sequence[str], parent: Table, referenced: Sequence[str]
+    ) -> float | None:
+        """The share of the child's sampled rows that find a parent, of those with a value to seek."""
+        own = [sql.column(name, "sample") for name in columns]
+        keys = [sql.column(f"k{at}", "sought") for at in range(len(own))]
+        named = [sql.alias(column, key.name) for column, key in zip(own, keys, strict=True)]
+        sample = self.sample(child, columns, [sql.not_null(sql.column(name)) for name in columns])
+        sought = sql.subquery(sql.select([*named, sql.alias(_ROWS, "n")], sample, group=own), "sought")
+        equal = [
+            sql.equal(values.stored(parent[n], "source"), k) for n, k in zip(referenced, keys, strict=True)
+        ]
+        exists = exp.Exists(this=sql.select([sql.literal(1)], self.source(parent), where=equal))
+        total = sql.cast(exp.Sum(this=sql.column("n")), "double")
+        sums = [sql.subquery(sql.select([total], sought, where=where)) for where in ([], [exists])]
+        [(rows, matched)] = self.rows_of(sql.select(map(sql.alias, sums, ("sought", "matched"))))
+        return (matched or 0) / rows if rows else None
+
+    def shared_values(
+        self, columns: Sequence[Place], keys: Sequence[Place]
+    ) -> Iterator[tuple[int, int, int]]:
+        """For each column and key, by position, how many of PROBE_VALUES of the column are in the key."""
+
+        def listed(position: int, place: Place, is_key: bool) -> exp.Query:
+            table, name = place
+            value = sql.cast(sql.column(name), "text")
+            source = self.source(table)
+            if not is_key:
+                sample = self.sample(table, [name], [sql.not_null(sql.column(name))])
+                few = sql.select([sql.column(name)], sample, distinct=True, limit=PROBE_VALUES)
+                few.set("order", exp.Order(expressions=[sql.ascending(sql.column(name))]))
+                source = sql.subquery(few, "few")
+            return sql.select([sql.alias(sql.literal(position), "place"), sql.alias(value, "item")], source)
+
+        pair = [sql.column("place", "sought"), sql.column("place", "known")]
+        same = sql.equal(sql.column("item", "sought"), sql.column("item", "known"))
+        for some_keys in _parts(list(enumerate(keys))):
+            known = sql.subquery(sql.union_all(listed(*key, True) for key in some_keys), "known")
+            for some in _parts(list(enumerate(columns))):
+                sought = sql.subquery(sql.union_all(listed(*column, False) for column in some), "sought")
+                named = map(sql.alias, [*pair, _ROWS], ("child", "parent", "n"))
+                yield from self.rows_of(sql.select(named, sought, [sql.join(known, [same])], group=pair))
+
+    def share_of_top(self, table: Table, name: str, top: int, where: Sequence[exp.Expr] = ()) -> float:
+        """The sampled rows that hold one of the column's most frequent values, as a share of those filled."""
+        column = sql.column(name)
+        share = sql.divided(sql.cast(_ROWS, "double"), sql.window(exp.Sum(this=_ROWS), []))
+        sample = self.sample(table, [name], [*where, sql.not_null(column)])
+        shares = sql.select(
+            [sql.alias(share, "share")], sample, group=[column], order=[sql.descending(_ROWS)], limit=top
+        )
+        return float(self.ask([exp.Sum(this=sql.column("share"))], sql.subquery(shares, "shares"))[0] or 0)
+
+    def shares(self, table: Table, names: Sequence[str], tests: Sequence[exp.Expr]) -> list[float]:
+        """The share of the sampled rows that pass each test of the named columns."""
+        counts = [exp.Count(this=sql.when([test], sql.literal(1))) for test in tests]
+        rows, *passed = self.ask([_ROWS, *counts], self.sample(table, names))
+        return [count / max(rows, 1) for count in passed]
+
+
+def _measures(column: Column) -> list[exp.Expr]:
+    value = sql.column(column.name)
+    sizes: list[exp.Expr] = [sql.literal(0), sql.literal(0)]
+    if column.type is Type.TEXT:
+        sizes[0] = sql.cast(exp.Avg(this=sql.call("LENGTH", value)), "double")
+    elif column.type.is_number:
+        sizes = [sql.cast(extreme(this=value), "double") for extreme in (exp.Min, exp.Max)]
+    return [exp.Count(this=value), exp.Count(this=exp.Distinct(expressions=[value])), *sizes]
+
+
+def _parts(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(items), _COLUMNS_AT_ONCE))

@@ -1,0 +1,262 @@
+"""From a task, however little it says, to a checked schema."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.engines import Database
+from sqlfeat.errors import InputError
+from sqlfeat.inspection import guards, labels, recipes, scope, stated
+from sqlfeat.inspection.draft import ColumnName, Draft, listed
+from sqlfeat.inspection.entities import link_shared_columns
+from sqlfeat.inspection.findings import Findings, findings_of
+from sqlfeat.inspection.keys import infer_key
+from sqlfeat.inspection.links import infer_links
+from sqlfeat.inspection.roles import assign_roles
+from sqlfeat.inspection.times import infer_times
+from sqlfeat.schema.model import Column, Label, Link, Role, Schema, Table
+from sqlfeat.schema.spans import parse_span
+from sqlfeat.schema.task import Match, TableOptions, Task
+
+
+@dataclass(frozen=True)
+class Resolved:
+    task: Task  # with all that was inferred
+    schema: Schema
+    findings: Findings
+    sensitive: frozenset[ColumnName]
+    label_delay: float | None
+    windows: tuple[float, ...]
+    matches: Mapping[Link, Match]  # the links that are not exact, which the schema does not hold
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.findings.warnings
+
+    def task_text(self) -> str:
+        """The task file, with the evidence as comments."""
+        return self.findings.task_text(self.task)
+
+
+def resolve(db: Database, task: Task) -> Resolved:
+    draft = Draft(db)
+    _gather_tables(draft, task)
+    cutoff = recipes.clock(draft, task) if task.recipe else _cutoff(draft.tables[task.table])
+    _gather_links(draft, task, cutoff)
+    if task.recipe:
+        task = recipes.add_labels(draft, task)
+        cutoff = _cutoff(draft.tables[task.table])
+    elif task.links is None:
+        link_shared_columns(draft, draft.tables[task.table])
+    scope.keep_linked_tables(draft, task.table, task.tables or ())
+
+    for table in list(draft.tables.values()):
+        stated.check_times(table, cutoff)
+        if task.tables is None:
+            infer_key(draft, table)
+        else:
+            stated.check_key(draft, table)
+    task = _ignore_copies_of_target(draft, task)
+    task = _completed(draft, task)
+    _assign_roles(draft, task, cutoff)
+
+    label_delay, windows = _spans(task, cutoff)
+    if label_delay is not None:
+        labels.reveal_past_labels(draft, task, label_delay)
+    findings = findings_of(draft)
+    if cutoff is None:
+        _forget_times(draft)
+    is_source = label_delay is not None or task.table in (task.tables or ())
+    label = Label(task.table, task.target, task.split, is_source)
+    schema = Schema(tuple(draft.tables.values()), tuple(draft.links), label)
+    return Resolved(task, schema, findings, _spread_over_links(draft), label_delay, windows, draft.matches)
+
+
+def survey(db: Database) -> Findings:
+    """The keys, times, links and roles of a whole database, with no task in mind."""
+    draft = Draft(db)
+    scope.add_all_tables(draft, ())
+    scope.drop_unfit_tables(draft, (), None)
+    for table in list(draft.tables.values()):
+        if sign := guards.sign_of_labels(draft, table, None):
+            draft.evidence[table.name].append(f"looks like labels: {sign}")
+        infer_times(draft, table, None)
+    _add_declared_links(draft)
+    infer_links(draft)
+    for name in draft.tables:
+        infer_key(draft, draft.tables[name])
+        assign_roles(draft, draft.tables[name], {}, ())
+    return findings_of(draft)
+
+
+def _cutoff(label: Table) -> Column | None:
+    return label[label.time] if label.time else None
+
+
+def _gather_tables(draft: Draft, task: Task) -> None:
+    if not task.recipe:
+        labels.add_labels(draft, task)
+    if task.tables is None:
+        scope.add_all_tables(draft, task.ignore)
+    ignored_tables = set(map(draft.catalog.full_name, task.ignore))
+    for name, options in (task.tables or {}).items():
+        if name == task.table or draft.catalog.full_name(name) in ignored_tables:
+            continue
+        if (same := stated.find_table(draft, name)) and same.name in draft.tables:
+            raise InputError(f"tables.{name}: this is the table {same.name} again. Spell it one way.")
+        if options.query:
+            draft.add(stated.query_table(draft, name, options.query, f"tables.{name}.query"))
+        else:
+            draft.add(draft.catalog.table(name))
+
+    draft.ignored.update(stated.columns_named(draft, task.ignore, "task.ignore"))
+    draft.sensitive.update(stated.columns_named(draft, task.sensitive, "task.sensitive"))
+    if task.time and (task.table, task.time) in draft.ignored:
+        raise InputError(f"task.ignore: it covers the cutoff, {task.table}.{task.time}. Remove that name.")
+    for name, table in list(draft.tables.items()):
+        if any((name, column) in draft.ignored for column in table.key):
+            draft.change(name, key=())
+        if task.tables and name in task.tables:
+            stated.apply_options(draft, name, task.tables[name])
+
+
+def _gather_links(draft: Draft, task: Task, cutoff: Column | None) -> None:
+    for link in task.links or ():
+        stated.add_link(draft, link)
+    if task.tables is None:
+        needed = {
+            task.table,
+            *(end for link in [*draft.links, *draft.matches] for end in (link.child, link.parent)),
+        }
+        if task.recipe:
+            needed |= {task.recipe.events, task.recipe.entity}
+        scope.drop_unfit_tables(draft, needed, task.target)
+        for table in list(draft.tables.values()):
+            if cutoff and not table.time:
+                infer_times(draft, table, cutoff)
+    _add_declared_links(draft)
+    if task.links is None:
+        infer_links(draft)
+
+
+def _add_declared_links(draft: Draft) -> None:
+    given = {(link.child, frozenset(link.child_columns)) for link in [*draft.links, *draft.matches]}
+    for link in draft.catalog.links_among(draft.tables):
+        columns = [(link.child, name) for name in link.child_columns]
+        columns += [(link.parent, name) for name in link.parent_columns]
+        is_usable = all(
+            draft.tables[table][name] in draft.usable(draft.tables[table]) for table, name in columns
+        )
+        if is_usable and (link.child, frozenset(link.child_columns)) not in given:
+            draft.links[link] = "declared in the database"
+
+
+def _ignore_copies_of_target(draft: Draft, task: Task) -> Task:
+    label = draft.tables[task.table]
+    copies = guards.sources_of_target(draft, label, task.target)
+    if task.tables is None:
+        copies += [
+            (table.name, task.target)
+            for table in draft.tables.values()
+            if not table.time
+            and task.target not in (*table.key, *draft.linked_columns(table.name))
+            and task.target in (column.name for column in draft.usable(table))
+        ]
+    draft.ignored.update(copies)
+    names = tuple(dict.fromkeys(f"{table}.{column}" for table, column in copies))
+    if names:
+        draft.warnings.append(f"Ignored {listed(names)}, which may hold the target itself.")
+    if not task.split and (split := guards.split_column(draft, label)):
+        draft.ignored.add((label.name, split))
+        draft.warnings.append(
+            f"{label.name}.{split} holds train, valid or test. To split by it, name it as the split."
+        )
+    return task.model_copy(update={"ignore": task.ignore + names})
+
+
+def _completed(draft: Draft, task: Task) -> Task:
+    """The task that gives this schema with nothing left to infer."""
+    found = findings_of(draft)
+    given = task.tables or {}
+    tables = {
+        name: options.model_copy(update={"roles": given.get(name, TableOptions()).roles})
+        for name, options in found.table_options().items()
+    }
+    # A listed label table is a source too. Rows with an identity of their own are records, not just labels.
+    is_record = task.tables is None and bool(draft.tables[task.table].key)
+    is_record |= any(link.parent == task.table for link in draft.links)
+    if task.table in given or (is_record and not task.recipe):
+        tables[task.table] = tables[task.table].model_copy(update={"time": None, "query": None})
+    else:
+        del tables[task.table]
+    links = tuple(
+        options
+        for link, options in found.link_options().items()
+        if not (task.recipe and link.child == task.table)
+    )
+    return task.model_copy(update={"tables": tables, "links": links})
+
+
+def _assign_roles(draft: Draft, task: Task, cutoff: Column | None) -> None:
+    last = labels.last_training_cutoff(draft, task) if cutoff else None
+    for name, table in list(draft.tables.items()):
+        roles = {
+            **(task.tables or {}).get(name, TableOptions()).roles,
+            **(task.roles if name == task.table else {}),
+        }
+        seen: list[exp.Expr] = []
+        if table.time and last is not None:
+            time, bound = values.instant(table[table.time], None, draft.db.dialect), values.moment(last)
+            seen = [sql.at_least(bound, time) if name == task.table else sql.less(time, bound)]
+        assign_roles(draft, table, roles, seen)
+        if cutoff:
+            guards.hide_later_times(draft, draft.tables[name], cutoff, set(roles))
+            guards.warn_of_missing_times(draft, table)
+    if cutoff:
+        guards.warn_of_untimed_tables(draft)
+    elif dated := [
+        t.name for t in draft.tables.values() if t.time or any(c.role is Role.TIME for c in t.columns)
+    ]:
+        draft.warnings.append(
+            f"The task has no time, so features read all rows of {listed(dated)}, however late. "
+            "If the target is about the future, name the label table's cutoff column as the time."
+        )
+
+
+def _spans(task: Task, cutoff: Column | None) -> tuple[float | None, tuple[float, ...]]:
+    if cutoff is None:
+        for option in ("label_delay", "windows"):
+            if getattr(task, option) not in (None, ()):
+                raise InputError(
+                    f"task.{option}: the task has no time. Name the cutoff column, or remove this."
+                )
+        return None, ()
+    temporal = cutoff.type.is_temporal
+    windows = tuple(sorted({parse_span(window, temporal, "task.windows") for window in task.windows}))
+    if 0 in windows:
+        raise InputError("task.windows: a window of no length holds nothing. Remove it.")
+    delays = {"task.label_delay": task.label_delay, "recipe.horizon": task.recipe and task.recipe.horizon}
+    given = [parse_span(span, temporal, option) for option, span in delays.items() if span is not None]
+    return max(given, default=None), windows
+
+
+def _forget_times(draft: Draft) -> None:
+    """With no cutoff, nothing is early or late."""
+    for table in list(draft.tables.values()):
+        always = table.with_columns(replace(column, known_at=None) for column in table.columns)
+        draft.add(replace(always, time=None, loaded_at=None, valid_until=None, universal=False))
+
+
+def _spread_over_links(draft: Draft) -> frozenset[ColumnName]:
+    """A sensitive key's values are just as sensitive in the columns that refer to it."""
+    pairs = [
+        {(link.child, own), (link.parent, other)}
+        for link in [*draft.links, *draft.matches]
+        for own, other in zip(link.child_columns, link.parent_columns, strict=True)
+    ]
+    sensitive = set(draft.sensitive)
+    while more := {column for pair in pairs if pair & sensitive for column in pair} - sensitive:
+        sensitive |= more
+    return frozenset(sensitive)

@@ -1,0 +1,96 @@
+"""Which tables a task reads."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlfeat.errors import InputError, QueryError
+from sqlfeat.inspection.draft import Draft, listed
+from sqlfeat.inspection.guards import sign_of_labels
+from sqlfeat.inspection.keys import could_identify
+from sqlfeat.inspection.words import is_id_like
+from sqlfeat.schema import limits
+from sqlfeat.schema.model import Type
+
+SECONDS_FOR_SAMPLE = 20
+
+
+def add_all_tables(draft: Draft, ignore: Collection[str]) -> None:
+    """Every table that the role can read, under its shortest name."""
+    catalog = draft.catalog
+    skipped = set(map(catalog.full_name, [*ignore, *draft.tables]))
+    if len(catalog.tables) - len(skipped) > limits.TABLES_TO_INFER:
+        raise InputError(
+            f"the database has {len(catalog.tables):,} tables, and links are sought among at most "
+            f"{limits.TABLES_TO_INFER:,}. List those to use under [tables] in a task file."
+        )
+    for name in sorted(catalog.damaged.keys() - skipped):
+        raise InputError(f"table {catalog.short_name(name)}: {catalog.damaged[name]}")
+    for table in catalog.tables:
+        if table.name not in skipped:
+            draft.add(catalog.table(catalog.short_name(table.name)))
+    by_reason = defaultdict[str, list[str]](list)
+    for name in sorted(catalog.forbidden.keys() - skipped):
+        by_reason[catalog.forbidden[name]].append(catalog.short_name(name))
+    draft.warnings += [f"Skipped {listed(names)}: {reason}" for reason, names in by_reason.items()]
+
+
+def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None) -> None:
+    """Leave out what cannot be sampled, such as a broken or slow view, and the labels of other tasks."""
+    unfit = set()
+    for table in draft.tables.values():
+        if table.name in needed:
+            continue
+        try:
+            likely = [
+                c.name for c in could_identify(draft, table) if c.type is Type.TEXT or is_id_like(c.name)
+            ]
+            draft.probes.profiles(
+                table, likely or [c.name for c in draft.usable(table)[:1]], SECONDS_FOR_SAMPLE
+            )
+            if draft.label and (sign := sign_of_labels(draft, table, target)):
+                unfit.add(table.name)
+                draft.warnings.append(
+                    f"Left out {table.name}, which looks like the labels of another task: {sign}. "
+                    "To use it, list it under [tables]."
+                )
+        except QueryError as error:
+            unfit.add(table.name)
+            draft.warnings.append(f"Skipped {table.name}, which could not be read: {error}.")
+    draft.keep(draft.tables.keys() - unfit)
+
+
+def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> None:
+    neighbours = defaultdict[str, set[str]](set)
+    for link in [*draft.links, *draft.matches]:
+        neighbours[link.child].add(link.parent)
+        neighbours[link.parent].add(link.child)
+    rings = [{label, *(name for name, table in draft.tables.items() if table.universal)}]
+    reached = set(rings[0])
+    while ring := {other for name in rings[-1] for other in neighbours[name]} - reached:
+        rings.append(ring)
+        reached |= ring
+    kept = set[str]().union(*rings[: limits.DEPTH + 1])
+    # However far it is, a parent decides when its untimed rows are visible.
+    while (
+        more := {k.parent for k in draft.links if k.child in kept and not draft.tables[k.child].time} - kept
+    ):
+        kept |= more
+
+    for name in sorted((reached - kept).intersection(stated)):
+        raise InputError(
+            f"tables.{name}: it is more than {limits.DEPTH} links from {label}, which is the limit. "
+            "Remove it, or join it to a nearer table in a view."
+        )
+    if len(kept) > limits.TABLES_IN_TASK:
+        raise InputError(
+            f"{len(kept):,} tables are linked to {label}, and the limit is {limits.TABLES_IN_TASK}. "
+            "List those to use under [tables] in a task file."
+        )
+    if far := sorted(reached - kept):
+        draft.warnings.append(f"Left out {listed(far)}: more than {limits.DEPTH} links from {label}.")
+    if unlinked := [name for name in draft.tables if name not in reached]:
+        draft.warnings.append(
+            f"Left out {listed(unlinked)}: no link leads there from {label}. Add [[links]] to a task file, or "
+            "set universal = true for a table that holds for every row."
+        )
+    draft.keep(kept)

@@ -1,0 +1,191 @@
+"""What the task states about tables and links, checked against the database."""
+
+from collections.abc import Iterable, Iterator
+
+from sqlglot import exp
+
+from sqlfeat.compiler.written import parse_read_only
+from sqlfeat.errors import InputError, QueryError, suggestion
+from sqlfeat.inspection.draft import ColumnName, Draft, can_join, column_of
+from sqlfeat.schema.derivations import Query
+from sqlfeat.schema.model import Column, Link, Table, Type
+from sqlfeat.schema.task import LinkOptions, TableOptions
+
+
+def query_table(draft: Draft, name: str, text: str, option: str) -> Table:
+    if name in draft.catalog:
+        raise InputError(f"{option}: the database already has a table {name}. Give the query another name.")
+    try:
+        query = parse_read_only(text, draft.db.dialect)
+        if not isinstance(query, exp.Query):
+            raise ValueError("it is not a SELECT.")
+        columns = draft.db.describe(query)
+    except (ValueError, QueryError) as error:
+        raise InputError(f"{option}: {str(error).rstrip('.')}. Correct the query.") from None
+    names = [column.name.lower() for column in columns]
+    for column in columns:
+        if names.count(column.name.lower()) > 1:
+            raise InputError(f"{option}: it returns two columns named {column.name}. Rename one with AS.")
+    return Table(name, columns, derivation=Query(text, draft.db.dialect))
+
+
+def apply_options(draft: Draft, name: str, options: TableOptions) -> None:
+    table, section = draft.tables[name], f"tables.{name}"
+    named = {
+        "key": options.key,
+        "time": [options.time],
+        "loaded_at": [options.loaded_at],
+        "valid_until": [options.valid_until],
+        "known_at": options.known_at.values(),
+    }
+    for option, columns in named.items():
+        for column in filter(None, columns):
+            _check_usable(draft, table, column, f"{section}.{option}")
+    if name == draft.label and options.time not in (None, table.time):
+        raise InputError(
+            f'{section}.time: the label table\'s time is its cutoff. Set time = "{options.time}" under [task].'
+        )
+    if options.universal and not options.time:
+        raise InputError(
+            f"{section}.universal: every label row would see the same rows. Give the table a time."
+        )
+    draft.change(
+        name,
+        key=options.key or table.key,
+        time=options.time or table.time,
+        loaded_at=options.loaded_at,
+        valid_until=options.valid_until,
+        universal=options.universal,
+    )
+    for column, known_at in options.known_at.items():
+        column_of(table, column, f"{section}.known_at")
+        draft.change_column(name, column, known_at=known_at)
+
+
+def check_key(draft: Draft, table: Table) -> None:
+    if table.key and (repetition := draft.repetition(table, table.key)):
+        raise InputError(
+            f"tables.{table.name}.key: {', '.join(table.key)} is not unique ({repetition}). "
+            "Name the columns that tell the rows apart, or remove the key."
+        )
+
+
+def check_time(table: Table, name: str, cutoff: Column | None, option: str) -> None:
+    kind = column_of(table, name, option).type
+    if not (kind.is_temporal or kind.is_number):
+        raise InputError(
+            f"{option}: {table.name}.{name} is of type {kind}, and a time is a date, a timestamp or a number. "
+            "Convert it in a view or a query; in a CSV file, write each time as 2024-01-31 09:30."
+        )
+    if cutoff and kind.is_temporal != cutoff.type.is_temporal:
+        raise InputError(
+            f"{option}: {table.name}.{name} is of type {kind}, and cannot be compared with the cutoff "
+            f"{cutoff.name}, of type {cutoff.type}. Name another column, or convert one of them."
+        )
+
+
+def check_times(table: Table, cutoff: Column | None) -> None:
+    times = [("time", table.time), ("loaded_at", table.loaded_at), ("valid_until", table.valid_until)]
+    for option, name in [*times, *(("known_at", column.known_at) for column in table.columns)]:
+        if name:
+            check_time(table, name, cutoff, f"tables.{table.name}.{option}")
+
+
+def add_link(draft: Draft, options: LinkOptions) -> None:
+    (child, columns), (parent, referenced) = _end(draft, options.child), _end(draft, options.parent)
+    link = Link(child.name, columns, parent.name, referenced)
+    if len(columns) != len(referenced):
+        raise InputError(
+            f"link {link}: its ends have {len(columns)} and {len(referenced)} columns. Pair them up."
+        )
+    if (child, columns) == (parent, referenced):
+        raise InputError(f"link {link}: both ends are the same. Remove the link.")
+    for own, other in zip(columns, referenced, strict=True):
+        one, two = (_check_usable(draft, *end, f"link {link}") for end in ((child, own), (parent, other)))
+        are_times = options.match == "earlier" and one.type.is_temporal and two.type.is_temporal
+        if not (can_join(one, two) or are_times):
+            raise InputError(
+                f"link {link}: {child.name}.{own} is of type {one.type} and {parent.name}.{other} of type "
+                f"{two.type}. Convert one of them in a view or a query."
+            )
+    if options.match != "exact":
+        draft.matches[link] = options.match
+        return
+    if repetition := draft.repetition(parent, referenced):
+        raise InputError(
+            f"link {link}: {str(link).partition(' -> ')[2]} is not unique ({repetition}), so sums would double. "
+            "Link to a unique column, or remove the link from the task."
+        )
+    rate = draft.probes.match_rate(child, columns, parent, referenced)
+    draft.links[link] = f"given in the task; {rate_words(rate)}"
+    if rate == 0:
+        draft.doubts[child.name].append(f"link {link}: no sampled row finds a parent. Check its columns.")
+
+
+def rate_words(rate: float | None) -> str:
+    return "no row has a value" if rate is None else f"{int(rate * 1000) / 10:g}% of sampled rows match"
+
+
+def columns_named(draft: Draft, names: Iterable[str], option: str) -> Iterator[ColumnName]:
+    """Each name is a column of the label table, a table, or `table.column`."""
+    label = draft.tables.get(draft.label or "")
+    for name in names:
+        if label and name in label.by_name:
+            yield label.name, name
+        if table := find_table(draft, name):
+            yield from ((table.name, column.name) for column in table.columns)
+        elif name not in draft.catalog and not (label and name in label.by_name):
+            if "." not in name:
+                known = [*draft.tables, *(label.by_name if label else ())]
+                raise InputError(
+                    f"{option} {name}: there is no such table or column. {suggestion(name, known)}"
+                )
+            table, column = _split(draft, name, option)
+            yield table.name, column
+
+
+def find_table(draft: Draft, name: str) -> Table | None:
+    """A table of the draft, with or without its namespace, or else a readable one of the database."""
+    full_name = draft.catalog.full_name(name)
+    for spelling in (name, full_name, draft.catalog.short_name(full_name)):
+        if spelling in draft.tables:
+            return draft.tables[spelling]
+    return draft.catalog.table(name) if draft.catalog.is_readable(name) else None
+
+
+def _split(draft: Draft, name: str, option: str) -> tuple[Table, str]:
+    """`table.column`, where either name may hold a dot itself."""
+    splits = [(name[:at], name[at + 1 :]) for at, letter in enumerate(name) if letter == "."]
+    if not splits:
+        raise InputError(f"{option} {name}: this names no column. Write it as table.column.")
+    found = [(table, column) for start, column in splits if (table := find_table(draft, start))]
+    if not found:
+        found = [(draft.catalog.table(splits[-1][0], f"{option} {name}: table"), "")]
+    table, column = max(found, key=lambda split: split[1] in split[0].by_name)
+    return table, column_of(table, column, f"{option} {name}").name
+
+
+def _end(draft: Draft, names: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
+    tables, columns = zip(*(_split(draft, name, "link") for name in names), strict=True)
+    if len({table.name for table in tables}) > 1:
+        raise InputError(f"link {', '.join(names)}: these are of several tables. Each end is of one table.")
+    if tables[0].name not in draft.tables:
+        raise InputError(
+            f"link {names[0]}: the task does not use the table {tables[0].name}. "
+            "List it under [tables] and not in ignore, or remove the link."
+        )
+    return tables[0], columns
+
+
+def _check_usable(draft: Draft, table: Table, name: str, option: str) -> Column:
+    column = column_of(table, name, option)
+    if (table.name, name) in draft.ignored:
+        raise InputError(
+            f"{option}: {table.name}.{name} is the target, the split or ignored, so nothing may read it. "
+            "Name another column."
+        )
+    if column.type is Type.OTHER:
+        raise InputError(
+            f"{option}: {table.name}.{name} is of a type that cannot be used. Convert it in a view."
+        )
+    return column

@@ -1,0 +1,94 @@
+"""Which column says when a row became known."""
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.inspection.draft import Draft, listed
+from sqlfeat.inspection.words import entity, mentions, vocabulary, words
+from sqlfeat.schema.model import Column, Table
+
+_UNITS = vocabulary("year yr season quarter month week day date time timestamp ts epoch step period tick")
+_ATTRIBUTE = vocabulary(
+    "birth born dob birthday birthdate death died due deadline planned scheduled expected next"
+)
+_OVERWRITTEN = vocabulary("updated update modified changed edited last latest lastupdate lastmodified")
+_LOADED = vocabulary("loaded load ingested ingestion imported inserted synced etl")
+_ENDING = vocabulary("to until till end ends ended expires expired expiry expiration thru through")
+_VALIDITY = vocabulary("valid effective validity")
+_CREATED = vocabulary("created creation create event occurred happened recorded logged")
+
+
+def is_overwritten(column: Column) -> bool:
+    """A time that moves with each change: hiding it until it has passed would show that one is coming."""
+    return column.type.is_temporal and mentions(column.name, _OVERWRITTEN)
+
+
+def infer_times(draft: Draft, table: Table, cutoff: Column | None) -> None:
+    """With no cutoff to compare them with, dates and timestamps are sought."""
+    times = [column for column in draft.usable(table) if _is_time(draft, table, column, cutoff)]
+    times = [column for column in times if not (mentions(column.name, _ATTRIBUTE) or is_overwritten(column))]
+    loads = [column for column in times if mentions(column.name, _LOADED)]
+    ends = [column for column in times if mentions(column.name, _ENDING)]
+    events = [column for column in times if column not in loads + ends] or loads
+    if not events:
+        return
+    time, reason = _event_time(draft, table, events, cutoff)
+    if time is None:
+        draft.doubts[table.name].append(f"{table.name}: {reason}")
+        return
+    loaded_at = next((column.name for column in loads if column.name != time), None)
+    valid_until = next((column.name for column in ends if mentions(column.name, _VALIDITY)), None)
+    draft.change(table.name, time=time, loaded_at=loaded_at, valid_until=valid_until)
+    draft.evidence[table.name].append(f"time {time}: {reason}")
+    for option, name in (("loaded_at", loaded_at), ("valid_until", valid_until)):
+        if name:
+            draft.evidence[table.name].append(f"{option} {name}: by its name")
+
+
+def _is_time(draft: Draft, table: Table, column: Column, cutoff: Column | None) -> bool:
+    if cutoff is None or cutoff.type.is_temporal:
+        return column.type.is_temporal
+    if not column.type.is_number:
+        return False
+    if words(column.name) == words(cutoff.name):
+        return True
+    units = _UNITS.intersection(words(cutoff.name)) or _UNITS
+    if not mentions(column.name, units) or draft.label is None:
+        return False
+    # A number may be in any unit, so it must at least reach into the cutoffs' range.
+    own, cutoffs = (
+        draft.probes.profile(table, column.name),
+        draft.probes.profile(draft.tables[draft.label], cutoff.name),
+    )
+    return own.low <= cutoffs.high and (own.high >= cutoffs.low or not own.is_whole_table)
+
+
+def _event_time(
+    draft: Draft, table: Table, events: list[Column], cutoff: Column | None
+) -> tuple[str | None, str]:
+    names = [column.name for column in events]
+    times = [values.instant(column, None, draft.db.dialect) for column in events]
+    first = sql.least(*times)
+    tests: list[exp.Expr] = [*map(sql.not_null, times), *(sql.equal(time, first) for time in times)]
+    shares = draft.probes.shares(table, names, [exp.true(), *tests])
+    filled, earliest = (
+        dict(zip(names, shares[1:], strict=False)),
+        dict(zip(names, shares[-len(names) :], strict=True)),
+    )
+    # A time that is often missing marks something that may happen to a row, not the row's beginning.
+    if not (usual := [name for name in names if filled[name] >= 0.5 * shares[0]]):
+        return None, f"{listed(names)} is mostly empty, so it was not taken as the table's time."
+    if len(names) == 1:
+        return names[0], "the only column that can be its time"
+
+    def merit(name: str) -> tuple[float, ...]:
+        is_named = mentions(name, _CREATED) or words(name)[0].startswith(entity(table.relation)[-1])
+        is_cutoff = cutoff is not None and words(name) == words(cutoff.name)
+        return round(filled[name], 1), is_cutoff, is_named, earliest[name]
+
+    best = max(usual, key=merit)
+    others = listed(name for name in names if name != best)
+    return (
+        best,
+        f"filled in {filled[best]:.0%} of sampled rows, and no later than {others} in {earliest[best]:.0%}",
+    )
