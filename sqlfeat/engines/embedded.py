@@ -48,7 +48,7 @@ def open_path(path: Path, writable: bool) -> DuckDB:
 
 def open_frames(frames: Mapping[str, Any], writable: bool) -> DuckDB:
     _refuse_writing("the database is a dict of frames", writable)
-    tables = {name: _as_arrow(name, frame) for name, frame in frames.items()}
+    tables = {name: as_arrow(name, frame) for name, frame in frames.items()}
     _refuse_clashes("frames", [str(name) for name in tables])
     db = DuckDB(*_connect(":memory:"))
     for name, table in tables.items():
@@ -138,7 +138,7 @@ def _sources(folder: Path) -> dict[str, list[Path]]:
     return {found[0][0]: [entry for _, entry in found] for found in by_lower_case.values()}
 
 
-def _as_arrow(name: str, frame: Any) -> pa.Table:
+def as_arrow(name: str, frame: Any) -> pa.Table:
     if hasattr(frame, "collect") and hasattr(frame, "collect_schema"):
         frame = frame.collect()
     try:
