@@ -11,14 +11,27 @@ if TYPE_CHECKING:
     from sqlfeat.result.model import Result
     from sqlfeat.result.predictor import predict
     from sqlfeat.result.running import score, search
+    from sqlfeat.result.transformer import FeatureTransformer
     from sqlfeat.schema.task import Task
 
-__all__ = ["InputError", "Plan", "Result", "SqlfeatError", "Task", "connect", "predict", "score", "search"]
+__all__ = [
+    "FeatureTransformer",
+    "InputError",
+    "Plan",
+    "Result",
+    "SqlfeatError",
+    "Task",
+    "connect",
+    "predict",
+    "score",
+    "search",
+]
 __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `import sqlfeat` and `sqlfeat --help` are quick.
 _HOMES = {
     "connect": "sqlfeat.engines",
+    "FeatureTransformer": "sqlfeat.result.transformer",
     "Plan": "sqlfeat.plan",
     "predict": "sqlfeat.result.predictor",
     "Result": "sqlfeat.result.model",

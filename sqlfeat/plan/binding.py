@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -96,9 +96,13 @@ def bind(job: Job, db: Database) -> Binding:
     binding = Binding(replace(job, plan=replace(job.plan, schema=schema), labels=labels), db, catalog, labels)
     if labels.derivation:  # counting its rows would run its query twice
         return binding
-    count = sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], binding.rows_of(labels, labels.relation))
-    labels = replace(labels, rows=max(db.fetch(count)[0][0].as_py(), 1))
+    labels = replace(labels, rows=max(count_rows(db, binding.rows_of(labels, labels.relation)), 1))
     return replace(binding, job=replace(binding.job, labels=labels), labels=labels)
+
+
+def count_rows(db: Database, source: exp.Expr, where: Sequence[exp.Expr] = ()) -> int:
+    query = sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source, where=where)
+    return int(db.fetch(query)[0][0].as_py())
 
 
 def _described(job: Job, db: Database, table: Table) -> tuple[Column, ...]:

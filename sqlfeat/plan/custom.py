@@ -4,9 +4,9 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql as build
 from sqlfeat.compiler.sql import Dialect
+from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.model import Custom
-from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.schema.model import Schema
 
 

@@ -1,5 +1,6 @@
 """Features into a table or a view, in one transaction. The rows never leave the database."""
 
+import warnings
 from typing import Literal, get_args
 from uuid import uuid4
 
@@ -7,7 +8,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.errors import InputError, suggestion
-from sqlfeat.plan.binding import Binding
+from sqlfeat.plan.binding import Binding, count_rows
 from sqlfeat.plan.validation import MAX_NAME_BYTES
 
 IfExists = Literal["fail", "replace", "append"]
@@ -31,14 +32,16 @@ def write_into(binding: Binding, name: str, view: bool, if_exists: IfExists) -> 
     elif if_exists == "replace":
         statements = _replacing(binding, target, kind)
     elif if_exists == "append":
-        statements, rows_before = _appending(binding, target, existing), _count(binding, target)
+        statements, rows_before = _appending(binding, target, existing), count_rows(binding.db, target)
     else:
         raise InputError(
             f"into {name}: it already exists. Choose another name, or add --replace or --append."
         )
     with binding.db.expecting(binding.label_rows):
         binding.db.write(statements)
-    return None if view else _count(binding, target) - rows_before
+    if existing and if_exists == "append":
+        _warn_of_late_rows(binding, target, name)
+    return None if view else count_rows(binding.db, target) - rows_before
 
 
 def _target(name: str) -> exp.Table:
@@ -67,7 +70,7 @@ def _create(target: exp.Table, kind: str, query: exp.Select) -> exp.Expr:
 
 
 def _replacing(binding: Binding, target: exp.Table, kind: str) -> list[exp.Expr]:
-    drop = exp.Drop(this=target, kind=kind)
+    drop = exp.Drop(tables=[target], kind=kind)
     if binding.db.dialect != "postgres" or kind == "VIEW":
         # Dropping comes first, so that the statement fails if a source is a view of the old table.
         return [drop, _create(target, kind, binding.query)]
@@ -115,8 +118,14 @@ def _appending(binding: Binding, target: exp.Table, existing: str) -> list[exp.E
     return [lock, insert]
 
 
-def _count(binding: Binding, target: exp.Table) -> int:
-    count: int = binding.db.fetch(sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], target))[0][
-        0
-    ].as_py()
-    return count
+def _warn_of_late_rows(binding: Binding, target: exp.Table, name: str) -> None:
+    """A cutoff is appended once, so label rows that came to it later have no features."""
+    assert binding.labels.time
+    cutoff, labels = sql.column(binding.labels.time), sql.subquery(binding.query.ctes[0].this, "asked")
+    written = count_rows(binding.db, target, [sql.among([cutoff], sql.select([cutoff], labels))])
+    if (late := count_rows(binding.db, labels, [sql.not_null(cutoff)]) - written) > 0:
+        warnings.warn(
+            f"{binding.labels.name} has {late:,} more row{'s' * (late > 1)} than {name} at cutoffs that were "
+            f"appended before. To add them, delete those cutoffs from {name} and append again.",
+            stacklevel=4,
+        )

@@ -56,7 +56,7 @@ class Job:
     @property
     def needed_columns(self) -> list[str]:
         """The columns that a table must have to get features."""
-        names = needed_label_columns(self.plan.schema, self.plan.features)
+        names = needed_label_columns(self.plan.schema, self.plan.features.values())
         return [name for name in names if self.as_of is None or name != self.plan.schema.label_table.time]
 
     @property
@@ -78,17 +78,14 @@ class Job:
 
     def query(self, dialect: Dialect, plain: bool = False) -> exp.Select:
         plan, as_of = self.plan, self.cutoff(dialect)
-        return self.moved(
-            feature_query(
-                plan.schema,
-                plan.templates,
-                plan.features,
-                dialect,
-                labels=self.labels,
-                as_of=as_of,
-                plain=plain,
-            )
+        query = feature_query(
+            plan.schema, plan.templates, plan.features, dialect, labels=self.labels, as_of=as_of, plain=plain
         )
+        own = query.ctes[0].this.expressions
+        if as_of and dialect == "duckdb" and isinstance(own[0], exp.Star):
+            # The table may have a cutoff after all. Other engines call that ambiguous; DuckDB takes the first.
+            own[0] = _all_columns_but(own[1].alias)
+        return self.moved(query)
 
     def place(self, namespace: str | None, relation: str) -> str | None:
         """The namespace in which a table is to be found."""
@@ -117,6 +114,12 @@ def stored_tables(query: exp.Expr) -> Iterator[exp.Table]:
             named = isinstance(table.this, exp.Identifier) and table.name != sql.ROWS
             if named and (table.db or table.name not in scope.cte_sources):
                 yield table
+
+
+def _all_columns_but(name: str) -> exp.Expr:
+    """Unlike EXCLUDE, this holds whether or not there is such a column."""
+    differs = exp.NEQ(this=exp.Lower(this=sql.column("name")), expression=sql.literal(name.lower()))
+    return sql.call("COLUMNS", exp.Lambda(this=differs, expressions=[sql.name("name")], colon=True))
 
 
 def check_dialect(dialect: str) -> None:

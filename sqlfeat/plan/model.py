@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -203,6 +204,14 @@ class Plan:
     def _with(self, features: Mapping[str, Feature]) -> Plan:
         plan = Plan.build(self.schema, self.templates, features)
         return replace(plan, unread_tables=tuple(sorted({*self.unread_tables, *plan.unread_tables})))
+
+    def _repr_html_(self) -> str:
+        cell = '<td style="text-align: left">'
+        rows = (
+            f"<tr>{cell}<code>{escape(name)}</code>{cell}{escape(self.describe(name))}"
+            for name in self.features
+        )
+        return f"<table>{''.join(rows)}</table>" if self.features else "<p>The plan has no features.</p>"
 
     def __repr__(self) -> str:
         label = self.schema.label

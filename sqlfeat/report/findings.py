@@ -37,6 +37,11 @@ class Findings:
         return f"{label.table}.{label.target}"
 
     @property
+    def metric(self) -> str:
+        name = self.outcome.scores.metric
+        return {"auc": "AUC", "macro_auc": "macro AUC", "mae": "MAE"}.get(name, name)
+
+    @property
     def score(self) -> float:
         """The score to set beside the baseline."""
         scores = self.outcome.scores
@@ -59,7 +64,7 @@ class Findings:
         if not count:
             return "Nothing was found: no feature did better than the label table's own columns."
         features = f"{count} feature{'s take' if count > 1 else ' takes'}"
-        change = f"{features} {scores.metric} from {figure(scores.baseline)} to {figure(self.score)}"
+        change = f"{features} {self.metric} from {figure(scores.baseline)} to {figure(self.score)}"
         return f"{change}." if self.is_convincing else f"Nothing was found that clearly helps: {change}."
 
     @property

@@ -10,8 +10,8 @@ def summary(findings: Findings) -> list[str]:
     interval = f"  (95% interval {' to '.join(map(figure, scores.interval))})" if scores.interval else ""
     lines = [
         findings.verdict,
-        f"  {scores.metric} without features  {figure(scores.baseline)}",
-        f"  {scores.metric} with features     {figure(findings.score)}{interval}",
+        f"  {findings.metric} without features  {figure(scores.baseline)}",
+        f"  {findings.metric} with features     {figure(findings.score)}{interval}",
         f"  {findings.basis}",
         f"  {outcome.candidates_evaluated:,} candidates were tried in {findings.seconds:.0f} s.",
         *([f"  {findings.stop}"] if findings.stop else []),

@@ -1,0 +1,82 @@
+"""A database with one more table, whose rows are in Python. They travel with each query that reads them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import LABEL_ALIAS
+from sqlfeat.engines import Database, connect
+from sqlfeat.errors import QueryError
+from sqlfeat.plan.job import stored_tables
+from sqlfeat.schema.catalog import Catalog
+from sqlfeat.schema.model import Column
+
+
+class Overlay(Database):
+    """`rows` stand in for the label table `name`. Features that read a table of that name read the real one."""
+
+    def __init__(self, db: Database, name: str, rows: pa.Table) -> None:
+        self.db, self.name, self.rows = db, name, rows
+        self.dialect, self.seconds = db.dialect, db.seconds
+
+    def catalog(self) -> Catalog:
+        with connect({"frame": self.rows}) as frames:
+            frame = frames.catalog().table("frame")
+        catalog = self.db.catalog()
+        if self.name not in catalog:
+            namespace = self.name.rpartition(".")[0] or None
+            return replace(
+                catalog, tables=(*catalog.tables, replace(frame, name=self.name, namespace=namespace))
+            )
+        real, present = catalog.table(catalog.full_name(self.name)), set(frame.by_name)
+        table = replace(real, columns=frame.columns, key=real.key if present.issuperset(real.key) else ())
+        return replace(
+            catalog,
+            tables=tuple(table if each.name == real.name else each for each in catalog.tables),
+            links=tuple(
+                link
+                for link in catalog.links
+                if (link.child != real.name or present.issuperset(link.child_columns))
+                and (link.parent != real.name or present.issuperset(link.parent_columns))
+            ),
+            unique={name: keys for name, keys in catalog.unique.items() if name != real.name},
+        )
+
+    def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
+        if rows is not None:  # a sample of the label rows, which takes their place
+            return self.db.fetch(query, rows, timeout)
+        query = query.copy()
+        labels = next((step.this for step in query.ctes[:1] if step.alias.startswith(LABEL_ALIAS)), query)
+        mentions = [
+            node for node in stored_tables(labels) if ".".join(p.name for p in node.parts) == self.name
+        ]
+        for node in mentions:
+            node.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
+            node.set("this", sql.name(sql.ROWS))
+            node.set("db", None)
+        return self.db.fetch(query, self.rows if mentions else None, timeout)
+
+    def fetch_many(
+        self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
+    ) -> Iterator[pa.Table | QueryError]:
+        return (super() if rows is None else self.db).fetch_many(queries, rows, timeout)
+
+    def describe(self, query: exp.Query) -> tuple[Column, ...]:
+        return self.db.describe(query)
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self.db.snapshot()
+
+    def stream(self, query: exp.Query) -> AbstractContextManager[pa.RecordBatchReader]:
+        reader: AbstractContextManager[pa.RecordBatchReader] = self.fetch(query).to_reader()
+        return reader
+
+    def write(self, statements: Sequence[exp.Expr]) -> None:
+        self.db.write(statements)
+
+    def close(self) -> None:
+        """The database belongs to whoever opened it."""
