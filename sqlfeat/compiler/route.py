@@ -5,7 +5,7 @@ from math import prod, sqrt
 
 from sqlfeat.features.model import LABEL, Body
 from sqlfeat.features.structure import bound_columns, determined, reading_order
-from sqlfeat.schema.model import KeySize, Schema, Table
+from sqlfeat.schema.model import Schema, Table
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
         if tested := bound_columns(body, instance, joined) - bound_columns(body, instance, far[:position]):
             far_rows *= _fanout(schema, table, tested) / max(table.rows, 1)
             narrowed = True
-    size = _measured(root, key)
+    size = root.size_of(key)
     return Route(
         near=tuple(joined[1:]),
         far=tuple(far),
@@ -69,16 +69,12 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
     )
 
 
-def _measured(table: Table, columns: set[str]) -> KeySize | None:
-    return next((size for size in table.key_sizes if set(size.columns) == columns), None)
-
-
 def _fanout(schema: Schema, table: Table, columns: set[str]) -> float:
     """How many of the table's rows match, given values for some columns."""
     rows = max(table.rows, 1)
     if any(set(key) <= columns for key in schema.unique_keys(table.name)):
         return 1.0
-    if size := _measured(table, columns):
+    if size := table.size_of(columns):
         return size.fanout
     if len(columns) <= 1:
         return rows / max(table[min(columns)].distinct, 1) if columns else rows

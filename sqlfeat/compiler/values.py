@@ -17,6 +17,7 @@ _PLAIN_TYPES = {
     Type.DECIMAL: "double",
     Type.FLOAT: "double",
     Type.TEXT: "text",
+    Type.UUID: "uuid",
     Type.TIMESTAMP: NAIVE,
 }
 
@@ -35,7 +36,7 @@ def number(column: Column, alias: str | None, dialect: Dialect) -> exp.Expr:
     if column.type.is_temporal:
         return days(instant(column, alias, dialect), dialect)
     if column.type is Type.INTERVAL:
-        length = sql.cast(sql.cast(value, "decimal(38, 6)"), "double")
+        length = _interval_seconds(sql.plus(value, _NO_TIME))
         return sql.divided(length, sql.literal(DAY)) if dialect == "spark" else days(value, dialect)
     if column.type is Type.BOOLEAN:
         value = sql.cast(value, "int")
@@ -123,18 +124,24 @@ def moment(time: datetime | float) -> exp.Expr:
 
 
 _EPOCH = moment(datetime(1970, 1, 1))
+_NO_TIME = exp.Interval(this=sql.literal("0"), unit=exp.Var(this="SECOND"))
 _MICROSECOND = exp.Interval(this=sql.literal("0.000001"), unit=exp.Var(this="SECOND"))
 
 
 def seconds(time: exp.Expr, dialect: Dialect) -> exp.Expr:
     """Seconds since 1970, as a DOUBLE."""
     if dialect == "spark":
-        microseconds = sql.call("TIMESTAMPDIFF", exp.Var(this="MICROSECOND"), _EPOCH, time)
-        return sql.divided(sql.cast(microseconds, "double"), sql.literal(1_000_000))
+        # TIMESTAMPDIFF goes by way of the session's zone, where some times of day do not exist.
+        return _interval_seconds(sql.minus(time, _EPOCH))
     # On Postgres, EXTRACT gives a NUMERIC, which is several times slower.
     return (
         sql.call("EPOCH", time) if dialect == "duckdb" else sql.call("DATE_PART", sql.literal("epoch"), time)
     )
+
+
+def _interval_seconds(interval: exp.Expr) -> exp.Expr:
+    """Spark casts an interval to a number of its last unit, which must therefore be the second."""
+    return sql.cast(sql.cast(interval, "decimal(38, 6)"), "double")
 
 
 def days(time: exp.Expr, dialect: Dialect) -> exp.Expr:
@@ -164,3 +171,11 @@ def end_of_day(time: exp.Expr) -> exp.Expr:
 def calendar_part(time: exp.Expr, part: str, dialect: Dialect) -> exp.Expr:
     weekday = "DAYOFWEEK_ISO" if dialect == "spark" else "ISODOW"
     return sql.call("DATE_PART", sql.literal((weekday if part == "weekday" else part).lower()), time)
+
+
+def one_in(step: int, columns: Sequence[exp.Expr], dialect: Dialect) -> exp.Expr:
+    """A test that about one row in `step` passes: the same rows each time."""
+    hashed = sql.call("HASH" if dialect == "duckdb" else "XXHASH64", *columns)
+    if dialect == "postgres":
+        hashed = sql.call("HASHTEXT", sql.call("CONCAT", *columns))
+    return sql.equal(exp.Mod(this=hashed, expression=sql.literal(step)), sql.literal(0))

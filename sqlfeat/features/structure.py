@@ -1,6 +1,7 @@
 """Questions about the shape of a body's join graph."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.schema.model import Schema
@@ -35,6 +36,43 @@ def determined(schema: Schema, body: Body, start: Iterable[int], without: Collec
 def is_lookup(schema: Schema, body: Body) -> bool:
     """Whether the body has at most one row for each label row."""
     return len(determined(schema, body, [LABEL])) > len(body.tables)
+
+
+class Anatomy(NamedTuple):
+    """A body's instances, by the part that they play."""
+
+    looked_up: list[int]  # one row for each label row
+    many: list[int]  # each multiplies the rows; nearest first
+    tip: list[int]  # the far end: the last of `many`, with its look-ups
+    dead_ends: list[int]  # look-ups that nothing else is joined to
+
+
+def anatomy(schema: Schema, body: Body) -> Anatomy:
+    order = reading_order(body)
+    fixed = looked_up = determined(schema, body, [LABEL])
+    many, tip = [], looked_up[1:]
+    while rest := [each for each in order if each not in fixed]:
+        # Orders come before their products, even if the product is nearer to the label row.
+        reach = {each: determined(schema, body, [each], without=fixed) for each in rest}
+        root = next((each for each in rest if rest[0] in reach[each][1:]), rest[0])
+        many.append(root)
+        tip = determined(schema, body, [*fixed, root])[len(fixed) :]
+        fixed = fixed + tip
+    dead_ends = [
+        each
+        for each in order
+        if each not in many
+        and bound_columns(body, each, {LABEL, *order} - {each})
+        in map(set, schema.unique_keys(body.tables[each]))
+        and len(_partners(body, each)) == 1
+    ]
+    return Anatomy(looked_up[1:], many, tip, dead_ends)
+
+
+def _partners(body: Body, instance: int) -> set[int]:
+    """For each of the instance's joins, the first other instance in it."""
+    joins = [equal for equal in body.equalities if any(ref.instance == instance for ref in equal)]
+    return {min(others) for equal in joins if (others := {ref.instance for ref in equal} - {instance})}
 
 
 def reading_order(body: Body) -> list[int]:

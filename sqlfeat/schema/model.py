@@ -71,6 +71,11 @@ class KeySize:
     instants: float  # distinct (value, time) pairs for each row
     lifespan: float  # from a value's first row to its last
 
+    @property
+    def times(self) -> float:
+        """The distinct times among the rows that share a row's value."""
+        return self.fanout * self.instants
+
 
 @dataclass(frozen=True)
 class Table:
@@ -85,6 +90,7 @@ class Table:
     universal: bool = False
     rows: int = 0
     lifespan: float = 0
+    grain: float = 0  # the least step between its times: 1 for whole numbers, a day for midnights
     key_sizes: tuple[KeySize, ...] = ()
     derivation: Derivation | None = None
 
@@ -99,6 +105,10 @@ class Table:
 
     def __getitem__(self, column: str) -> Column:
         return self.by_name[column]
+
+    def size_of(self, columns: Iterable[str]) -> KeySize | None:
+        wanted = set(columns)
+        return next((size for size in self.key_sizes if set(size.columns) == wanted), None)
 
     def with_columns(self, changed: Iterable[Column]) -> Table:
         return replace(self, columns=tuple((self.by_name | {c.name: c for c in changed}).values()))
@@ -164,18 +174,17 @@ class Schema:
 
     def unique_keys(self, table: str) -> list[tuple[str, ...]]:
         """Each set of columns that is known to name at most one row."""
-        referenced = [link.parent_columns for link in self.links if link.parent == table]
-        return [key for key in dict.fromkeys([self[table].key, *referenced]) if key]
+        return self._unique_keys[table]
+
+    @cached_property
+    def _unique_keys(self) -> dict[str, list[tuple[str, ...]]]:
+        keys = {table.name: [table.key] if table.key else [] for table in self.tables}
+        for link in self.links:
+            if link.parent_columns not in keys[link.parent]:
+                keys[link.parent].append(link.parent_columns)
+        return keys
 
     def with_tables(self, changed: Iterable[Table], links: Iterable[Link] = ()) -> Schema:
         """This schema with some tables replaced or added, and some links added."""
         tables = self.by_name | {table.name: table for table in changed}
         return replace(self, tables=tuple(tables.values()), links=(*self.links, *links))
-
-
-@dataclass(frozen=True)
-class Catalog:
-    """What a database declares. A table that needs no namespace to be found is listed with and without."""
-
-    tables: tuple[Table, ...]
-    links: tuple[Link, ...]

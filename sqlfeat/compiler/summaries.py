@@ -1,0 +1,178 @@
+"""Queries for the sizes and constants of one table. Constants come from rows that training could see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+
+from sqlglot import exp
+
+from sqlfeat.compiler import relations, sql, values
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.joins import join_instances
+from sqlfeat.compiler.visibility import Interval, Stamp, visibility
+from sqlfeat.features.model import Body
+from sqlfeat.schema.model import Column, Role, Table, Type
+from sqlfeat.schema.spans import DAY
+
+QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
+FREQUENT_VALUES = 24
+SAMPLE_ROWS = 50_000
+_ROWS = exp.Count(this=exp.Star())
+_SAMPLE = "sqlfeat_sample"
+
+
+@dataclass(frozen=True)
+class TableQueries:
+    context: Context
+    table: Table
+    cutoff: exp.Expr | None
+    # Whether to read the rows that come with the query, in place of the table.
+    is_given: bool = False
+
+    def extent(self, numbers: Sequence[Column]) -> exp.Select:
+        """The rows in all, then each number's greatest size."""
+        sizes = [exp.Max(this=exp.Abs(this=self._number(each))) for each in numbers]
+        table = relations.read(self.context.schema, self.table, self.context.dialect, self._interval.alias)
+        return sql.select(_numbered([_ROWS, *sizes]), table)
+
+    def quantiles(self, numbers: Sequence[Column]) -> exp.Select:
+        """The sample's size, its first and last time, how many times are off the grain, then quantiles."""
+        times: list[exp.Expr] = [sql.literal(0)] * 3
+        if (time := self._time) is not None:
+            grain = DAY if self.context.schema.is_temporal else 1
+            whole = sql.times(exp.Floor(this=sql.divided(time, sql.literal(grain))), sql.literal(grain))
+            off_grain = exp.Count(this=sql.when([sql.less(whole, time)], sql.literal(1)))
+            times = [exp.Min(this=time), exp.Max(this=time), off_grain]
+        points = [
+            exp.WithinGroup(
+                this=exp.PercentileDisc(this=sql.literal(share)),
+                expression=exp.Order(expressions=[sql.ascending(self._known(each, self._number(each)))]),
+            )
+            for each in numbers
+            for share in QUANTILES
+        ]
+        return self._visible(_numbered([_ROWS, *times, *points]), sampled=True)
+
+    def frequencies(self, columns: Sequence[Column]) -> exp.Select:
+        """For each frequent value: its column's place, the value, its rows, and sums over all values."""
+        alias, dialect = self._interval.alias, self.context.dialect
+        sample = self._visible(
+            _numbered([self._known(c, values.stored(c, alias)) for c in columns]), sampled=True
+        )
+        rows, value = sql.column("n"), sql.column("value")
+        branches = []
+        for place in range(len(columns)):
+            item = sql.column(f"c{place}")
+            counted = sql.select(
+                [sql.alias(sql.cast(item, "text"), "value"), sql.alias(sql.cast(_ROWS, "double"), "n")],
+                sql.table(_SAMPLE),
+                where=[sql.not_null(item)],
+                group=[item],
+            )
+            once = exp.Count(this=sql.when([sql.equal(rows, sql.literal(1))], sql.literal(1)))
+            totals = [_ROWS, once, exp.Sum(this=rows), exp.Sum(this=sql.times(rows, rows))]
+            in_bytes = values.in_byte_order(Column("value", Type.TEXT), None, dialect)
+            top = sql.select(
+                _numbered([sql.literal(place), value, rows, *(sql.window(each, []) for each in totals)]),
+                sql.subquery(counted, "counted"),
+                order=[sql.descending(rows), sql.ascending(in_bytes)],
+                limit=FREQUENT_VALUES,
+            )
+            branches.append(sql.select([exp.Star()], sql.subquery(top, "frequent")))
+        query = sql.select([exp.Star()], sql.subquery(sql.union_all(branches), "summaries"))
+        step = exp.CTE(this=sample, alias=exp.TableAlias(this=sql.name(_SAMPLE)))
+        query.set("with_", exp.With(expressions=[step]))
+        return query
+
+    def key_size(self, columns: Sequence[str]) -> exp.Select:
+        """Sums over the values of some columns: of 1, rows, rows squared, times, and rows by lifespan."""
+        key = [values.stored(self.table[name], self._interval.alias) for name in columns]
+        time = self._time or sql.literal(0)
+        group = (
+            [*key, sql.column(self.table.time, self._interval.alias)]
+            if self._time and self.table.time
+            else key
+        )
+        keys: list[exp.Expr] = [sql.column(f"c{place}") for place in range(len(key))]
+        instants = self._visible(
+            [*_numbered(key), sql.alias(time, "t"), sql.alias(_ROWS, "n")],
+            where=[sql.not_null(each) for each in key],
+            group=group,
+        )
+        rows, at = sql.column("n"), sql.column("t")
+        each_key = {
+            "n": sql.cast(exp.Sum(this=rows), "double"),
+            "times": _ROWS,
+            "life": sql.minus(exp.Max(this=at), exp.Min(this=at)),
+        }
+        per_key = sql.select(
+            [sql.alias(value, name) for name, value in each_key.items()],
+            sql.subquery(instants, "instants"),
+            group=keys,
+        )
+        summed = [rows, sql.times(rows, rows), sql.column("times"), sql.times(rows, sql.column("life"))]
+        totals = [_ROWS, *(sql.cast(exp.Sum(this=each), "double") for each in summed)]
+        return sql.select(_numbered(totals), sql.subquery(per_key, "each_key"))
+
+    @property
+    def step(self) -> int:
+        """One row in this many is in the sample."""
+        return 1 if self.is_given else max(ceil(self.table.rows / SAMPLE_ROWS), 1)
+
+    @cached_property
+    def _body(self) -> Body:
+        return Body((self.table.name,), ())
+
+    @cached_property
+    def _interval(self) -> Interval:
+        return visibility(self.context.schema, self._body, ())[0]
+
+    @cached_property
+    def _time(self) -> exp.Expr | None:
+        if not (self.table.time and self.context.schema.cutoff):
+            return None
+        dialect = self.context.dialect
+        time = values.instant(self.table[self.table.time], self._interval.alias, dialect)
+        return values.seconds(time, dialect) if self.context.schema.is_temporal else sql.cast(time, "double")
+
+    def _number(self, column: Column) -> exp.Expr:
+        return values.number(column, self._interval.alias, self.context.dialect)
+
+    def _known(self, column: Column, value: exp.Expr) -> exp.Expr:
+        if not (column.known_at and self.cutoff):
+            return value
+        stamp = Stamp(self._interval.alias, self.table[column.known_at], column.delay)
+        return sql.when([stamp.before(self.context, self.cutoff)], value)
+
+    def _visible(
+        self,
+        projections: list[exp.Expr],
+        where: Sequence[exp.Expr] = (),
+        group: Sequence[exp.Expr] = (),
+        sampled: bool = False,
+    ) -> exp.Select:
+        context, interval = self.context, self._interval
+        if self.is_given:
+            return sql.select(projections, sql.table(sql.ROWS, interval.alias), where=where, group=group)
+
+        def read(table: Table, alias: str) -> exp.Expr:
+            return relations.read(context.schema, table, context.dialect, alias)
+
+        joined = join_instances(self._body, [interval], [0], read, {})
+        # A row that has expired was still there to be seen earlier.
+        tests = [*where, *(replace(interval, end=None).holds(context, self.cutoff) if self.cutoff else ())]
+        if sampled and self.step > 1:
+            columns = [sql.column(name, interval.alias) for name in self._identity()]
+            tests.append(values.one_in(self.step, columns, context.dialect))
+        return sql.select(projections, joined.source, joined.joins, where=tests, group=group)
+
+    def _identity(self) -> Sequence[str]:
+        """Columns that mostly tell rows apart."""
+        used = [each for each in self.table.columns if each.role is not Role.UNUSED and not each.known_at]
+        ranked = sorted(used, key=lambda each: (each.role is not Role.TIME, each.role is not Role.IDENTIFIER))
+        return self.table.key or [each.name for each in ranked[:5]]
+
+
+def _numbered(columns: Sequence[exp.Expr]) -> list[exp.Expr]:
+    return [sql.alias(each, f"c{place}") for place, each in enumerate(columns)]

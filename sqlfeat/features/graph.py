@@ -1,0 +1,242 @@
+"""The refinement graph: every feature that can be asked of a schema, made as it is asked for."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from sqlfeat.features import windows as ladders
+from sqlfeat.features.canonical import canonical
+from sqlfeat.features.joining import ROOT, Joining
+from sqlfeat.features.model import (
+    LABEL,
+    Aggregate,
+    Body,
+    Calendar,
+    Condition,
+    Feature,
+    LabelColumn,
+    Ref,
+    Span,
+    Window,
+)
+from sqlfeat.features.rollups import with_rollups
+from sqlfeat.features.structure import anatomy, bound_columns, reading_order
+from sqlfeat.features.templates import Reading, Template, Templates
+from sqlfeat.schema.model import Column, Constant, Role, Schema, Type
+from sqlfeat.schema.spans import DAY
+
+_SPANS, _RECENTS, _CONDITIONS_PER_COLUMN = 4, 2, 8
+_GROUPING = (Role.CATEGORY, Role.CODE, Role.IDENTIFIER)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The constants that features may compare a column with."""
+
+    frequent: tuple[Constant, ...] = ()  # most frequent first
+    thresholds: tuple[float, ...] = ()
+
+
+Summaries = Mapping[tuple[str, str], Summary]  # by table and column
+
+
+class Graph:
+    def __init__(
+        self, schema: Schema, summaries: Summaries, templates: Templates, windows: Sequence[float] = ()
+    ) -> None:
+        self.schema, self.templates = with_rollups(schema), templates
+        self._summaries, self._given_spans = summaries, [Span(length) for length in sorted(windows)]
+        self.children = cache(Joining(self.schema).children)
+        self.anatomy = cache(lambda body: anatomy(self.schema, body))
+
+    def levels(self) -> Iterator[list[Body]]:
+        """The bodies that are one step from the label row, then two, and so on."""
+        seen, level = {ROOT}, [ROOT]
+        while level := list(dict.fromkeys(c for body in level for c in self.children(body) if c not in seen)):
+            seen.update(level)
+            yield level
+
+    def bodies(self) -> Iterator[Body]:
+        return (body for level in self.levels() for body in level)
+
+    def breadth_first(self) -> Iterator[Aggregate]:
+        """Every aggregate, where a window or a condition counts as a step, like a join."""
+        before: list[Body] = []
+        for level in self.levels():
+            yield from (each for body in before for each in self.narrowed(body))
+            yield from (each for body in level for each in self.aggregates(body))
+            before = level
+        yield from (each for body in before for each in self.narrowed(body))
+
+    def features_of(self, body: Body) -> list[Aggregate]:
+        return self.aggregates(body) + self.narrowed(body)
+
+    def aggregates(self, body: Body) -> list[Aggregate]:
+        """The aggregates over all of the body's rows."""
+        made = (self.aggregate(each, body, value) for each, value in self.measures(body))
+        return _distinct(each for each in made if self.is_needed(each))
+
+    def narrowed(self, body: Body) -> list[Aggregate]:
+        """The aggregates with one window, and the counts with one condition."""
+        windowed = [
+            self.aggregate(function, body, value, window, clock)
+            for clock in self.clocks(body)
+            for window in self.windows(body, clock)
+            for function, value in self.measures(body)
+        ]
+        tested = [
+            self.aggregate("count", replace(body, conditions=(each,))) for each in self.conditions(body)
+        ]
+        return _distinct(each for each in windowed + tested if self.is_needed(each))
+
+    def own_features(self) -> list[Feature]:
+        """The label table's own columns, as a model can take them."""
+        table = self.schema.label_table
+        numbers = [LabelColumn(each.name) for each in self._own_columns() if each.role is Role.NUMBER]
+        categories = [each for each in self._own_columns() if each.role in (Role.CATEGORY, Role.CODE)]
+        linked = {name for link in self.schema.links_from(table.name) for name in link.child_columns}
+        return [*numbers, *self._coded([each for each in categories if each.name not in linked])]
+
+    def row_features(self) -> list[Feature]:
+        """What else the label row tells by itself: its frequent keys, and the calendar."""
+        table, own = self.schema.label_table, self.own_features()
+        keys = self._coded([each for each in self._own_columns() if each.role in _GROUPING])
+        calendar = [Calendar("weekday"), Calendar("day"), Calendar("month")]
+        calendar += [Calendar("hour")] if table.grain < DAY else []
+        return [*(each for each in keys if each not in own), *calendar * self.schema.is_temporal]
+
+    def aggregate(
+        self,
+        function: str,
+        body: Body,
+        value: Ref | None = None,
+        window: Window | None = None,
+        clock: int | None = None,
+    ) -> Aggregate | None:
+        """The aggregate in its canonical form, unless its parts do not go together."""
+        template, joins = self.templates[function], body.joins
+        clocks = self.clocks(joins)
+        if template.rows == "span" and not isinstance(window, Span):
+            return None
+        if window and (template.rows in ("one", "latest") or "time" in template.takes):
+            return None
+        if window or template.needs_clock:
+            if not clocks:
+                return None
+            clock = clocks[0] if clock is None else clock
+        else:
+            clock = None
+        codes: tuple[Constant, ...] = ()
+        if value and "code" in template.takes and body.column(self.schema, value).role is not Role.NUMBER:
+            codes = self._summary(body, value).frequent
+        return canonical(Aggregate(function, body, value, window, clock, codes))
+
+    def is_needed(self, aggregate: Aggregate | None) -> bool:
+        """Whether it uses all of its body. If not, a smaller body gives the same column."""
+        if aggregate is None:
+            return False
+        parts = self.anatomy(aggregate.body.joins)
+        used = {each.column.instance for each in aggregate.body.conditions}
+        used |= {aggregate.value.instance} if aggregate.value else set()
+        return set(parts.dead_ends) <= used or not parts.many
+
+    def measures(self, body: Body) -> list[tuple[str, Ref | None]]:
+        """Each template that suits the body, with each column that it can take."""
+        is_single = not self.anatomy(body).many
+        found: list[tuple[str, Ref | None]] = []
+        for template in self.templates.values():
+            if self._suits(template, is_single):
+                values = [ref for reading in template.takes for ref in self.values(body, reading)]
+                found += [(template.name, value) for value in (values if template.takes else [None])]
+        return found
+
+    def values(self, body: Body, reading: Reading) -> list[Ref]:
+        """The columns at the body's far end that can be read in this way."""
+        parts = self.anatomy(body)
+        if reading == "item" and not parts.dead_ends:
+            classes = [[ref for ref in equal if ref.instance != LABEL] for equal in body.equalities]
+            inner = [refs[0] for refs in classes if not self._is_fixed(body, refs[0])]
+        else:
+            inner = []
+        return inner + [ref for ref in self._far_columns(body) if self._can_read(body, ref, reading)]
+
+    def conditions(self, body: Body) -> list[Condition]:
+        found = []
+        for ref in self._far_columns(body) if self.anatomy(body).many else ():
+            summary = self._summary(body, ref)
+            found += [Condition(ref, "=", value) for value in summary.frequent[:_CONDITIONS_PER_COLUMN]]
+            found += [
+                Condition(ref, ">", value) for value in summary.thresholds[len(summary.thresholds) // 2 :]
+            ]
+            found += [
+                Condition(ref, "<=", value) for value in summary.thresholds[: len(summary.thresholds) // 2]
+            ]
+        return found
+
+    def clocks(self, body: Body) -> list[int]:
+        """The instances whose time a window can follow: the nearest and the farthest that have one."""
+        parts = self.anatomy(body)
+        candidates = parts.many + [each for each in parts.tip if each not in parts.looked_up]
+        timed = [each for each in dict.fromkeys(candidates) if body.table(self.schema, each).time]
+        roots = [each for each in timed if each in parts.many] or timed
+        return list(dict.fromkeys(roots[:1] + roots[-1:])) if self.schema.cutoff else []
+
+    def windows(self, body: Body, clock: int) -> list[Window]:
+        """A few windows of each kind, spread over all that suit the body."""
+        spans, recents = self.ladders(body, clock)
+        return [*(self._given_spans or ladders.spread(spans, _SPANS)), *ladders.spread(recents, _RECENTS)]
+
+    def ladders(self, body: Body, clock: int) -> tuple[Sequence[Window], Sequence[Window]]:
+        """All the spans, and all the counts of latest times, that suit the body. Shortest first."""
+        order, table = [LABEL, *reading_order(body)], body.table(self.schema, clock)
+        key = bound_columns(body, clock, order[: order.index(clock)])
+        sizes = [table.size_of(key), *(table.size_of([name]) for name in sorted(key))]
+        size = next(filter(None, sizes), None)
+        spans = self._given_spans or ladders.spans(table, size, self.schema.is_temporal)
+        return spans, ladders.recents(table, size)
+
+    def _suits(self, template: Template, is_single: bool) -> bool:
+        if template.needs_cutoff and not self.schema.cutoff:
+            return False
+        if is_single:
+            return template.rows == "one" or template.name in ("exists", "since_last")
+        return template.rows != "one"
+
+    def _far_columns(self, body: Body) -> list[Ref]:
+        parts = self.anatomy(body)
+        instance = (parts.dead_ends or (parts.tip if parts.many else parts.tip[::-1]))[0]
+        refs = [Ref(instance, column.name) for column in body.table(self.schema, instance).columns]
+        return [ref for ref in refs if not body.equal_to(ref)]
+
+    def _is_fixed(self, body: Body, ref: Ref) -> bool:
+        fixed = {LABEL, *self.anatomy(body).looked_up}
+        return any(each.instance in fixed for each in (ref, *body.equal_to(ref)))
+
+    def _can_read(self, body: Body, ref: Ref, reading: Reading) -> bool:
+        table, column = body.table(self.schema, ref.instance), body.column(self.schema, ref)
+        if reading == "number":
+            return column.role is Role.NUMBER
+        if reading == "code":
+            return column.role is not Role.NUMBER and len(self._summary(body, ref).frequent) > 1
+        if reading == "time":
+            is_comparable = column.type.is_temporal == self.schema.is_temporal
+            return column.role is Role.TIME and is_comparable
+        is_key = (column.name,) == table.key and ref.instance in self.anatomy(body).many
+        is_clock = column.name == table.time and column.role is Role.TIME
+        return (column.role in _GROUPING and not is_key and column.type is not Type.BOOLEAN) or is_clock
+
+    def _summary(self, body: Body, ref: Ref) -> Summary:
+        return self._summaries.get((body.table(self.schema, ref.instance).name, ref.column), Summary())
+
+    def _own_columns(self) -> list[Column]:
+        label = self.schema.label
+        hidden = (label.target, label.split, self.schema.label_table.time)
+        return [column for column in self.schema.label_table.columns if column.name not in hidden]
+
+    def _coded(self, columns: list[Column]) -> list[Feature]:
+        codes = {each.name: self._summary(ROOT, Ref(LABEL, each.name)).frequent for each in columns}
+        return [LabelColumn(name, frequent) for name, frequent in codes.items() if frequent]
+
+
+def _distinct(aggregates: Iterator[Aggregate | None]) -> list[Aggregate]:
+    return [each for each in dict.fromkeys(aggregates) if each]

@@ -1,0 +1,141 @@
+"""The steps of the refinement graph that change a body's joins."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from sqlfeat.features.canonical import canonical_body, joined
+from sqlfeat.features.model import LABEL, Body, Ref
+from sqlfeat.features.ports import Port, Ports
+from sqlfeat.features.structure import anatomy
+from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.model import Role, Schema
+
+ROOT = Body((), ())
+MAX_INSTANCES = 4
+MAX_ONE_TO_MANY = 3
+
+
+class Joining:
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.ports = schema, Ports(schema)
+        self._label_ports = [
+            port
+            for port in self.ports.of(schema.label.table)
+            if not any(schema.label_table[name].known_at for name in port.columns)
+        ]
+
+    def children(self, body: Body) -> list[Body]:
+        """The bodies that are one step further, simplest first."""
+        if body == ROOT:
+            found = self._starts()
+        elif any(isinstance(self.schema[table].derivation, Rollup) for table in body.tables):
+            return []
+        else:
+            found = chain(self._bound(body), self._extended(body), self._bound_loosely(body))
+        return list(dict.fromkeys(canonical_body(each) for each in found if self._is_sensible(each)))
+
+    def _starts(self) -> Iterator[Body]:
+        for port in self._label_ports:
+            for other in self.ports.fitting(port):
+                is_own_row = other == port and port.columns in self.schema.unique_keys(port.table)
+                if not is_own_row and self._has_content(other):
+                    yield _attach(ROOT, LABEL, port, other)
+        yield from (Body((table.name,), ()) for table in self.schema.tables if table.universal)
+
+    def _bound(self, body: Body) -> Iterator[Body]:
+        """One more of the label's keys: the household's purchases *of this product*."""
+        for instance, port in self._free_ports(body):
+            for own in self._unbound_label_ports(body):
+                if own.domain == port.domain:
+                    yield joined(body, _pairs(instance, port, LABEL, own))
+
+    def _bound_loosely(self, body: Body) -> Iterator[Body]:
+        """Not the same parent as the label's, but one like it: purchases *in this product's category*."""
+        for instance, port in self._free_ports(body):
+            for own in self._unbound_label_ports(body):
+                for parent in filter(self._is_unique, self.ports.fitting(port) * (own.domain == port.domain)):
+                    both = _attach(_attach(body, instance, port, parent), LABEL, own, parent)
+                    first, second = len(body.tables), len(body.tables) + 1
+                    for shared in self.ports.of(parent.table):
+                        if not self._is_unique(shared):
+                            yield joined(both, _pairs(first, shared, second, shared))
+
+    def _extended(self, body: Body) -> Iterator[Body]:
+        """One more table, joined at the body's far end."""
+        parts = anatomy(self.schema, body)
+        for instance in parts.tip:
+            for port in self.ports.of(body.tables[instance]):
+                partners = body.equal_to(Ref(instance, port.columns[0]))
+                is_taken = all(body.equal_to(Ref(instance, name)) for name in port.columns)
+                if is_taken or any(ref.instance == LABEL for ref in partners):
+                    continue
+                for other in self._neighbours(port, instance in parts.looked_up):
+                    child = _attach(body, instance, port, other)
+                    yield child
+                    if not port.is_loose and not self._is_unique(other):
+                        yield from self._aligned(child, instance)
+
+    def _neighbours(self, port: Port, is_looked_up: bool) -> list[Port]:
+        if port.is_loose:
+            is_identifier = self.schema[port.table][port.columns[0]].role is Role.IDENTIFIER
+            return [port] if is_looked_up or is_identifier else []
+        return [
+            other
+            for other in self.ports.fitting(port)
+            if self._has_content(other)
+            and not (other == port and self._is_unique(port))
+            and not isinstance(self.schema[other.table].derivation, Rollup)
+        ]
+
+    def _aligned(self, body: Body, instance: int) -> Iterator[Body]:
+        """The newest instance, joined on all that it shares: the standing *of that team after that race*."""
+        newest = len(body.tables) - 1
+        pairs = [
+            pair
+            for own in self.ports.of(body.tables[instance])
+            for other in self.ports.of(body.tables[newest])
+            if own.domain == other.domain and not own.is_loose and self._is_only_one(own, other)
+            if not any(ref.instance == LABEL for ref in body.equal_to(Ref(instance, own.columns[0])))
+            for pair in _pairs(instance, own, newest, other)
+        ]
+        yield joined(body, pairs)
+
+    def _is_only_one(self, *ports: Port) -> bool:
+        return all(
+            sum(each.domain == port.domain for each in self.ports.of(port.table)) == 1 for port in ports
+        )
+
+    def _free_ports(self, body: Body) -> Iterator[tuple[int, Port]]:
+        parts = anatomy(self.schema, body)
+        for instance in (each for each in parts.tip if each not in parts.looked_up):
+            for port in self.ports.of(body.tables[instance]):
+                if not any(body.equal_to(Ref(instance, name)) for name in port.columns):
+                    yield instance, port
+
+    def _unbound_label_ports(self, body: Body) -> list[Port]:
+        return [port for port in self._label_ports if not set(port.columns) <= set(body.label_columns)]
+
+    def _is_unique(self, port: Port) -> bool:
+        return port.columns in self.schema.unique_keys(port.table)
+
+    def _has_content(self, port: Port) -> bool:
+        """A parent that holds nothing but its key adds nothing."""
+        others = [each for each in self.schema[port.table].columns if each.name not in port.columns]
+        return not self._is_unique(port) or any(each.role not in (Role.UNUSED, Role.TEXT) for each in others)
+
+    def _is_sensible(self, body: Body) -> bool:
+        parts = anatomy(self.schema, body)
+        is_small = len(body.tables) <= MAX_INSTANCES and len(parts.many) <= MAX_ONE_TO_MANY
+        # A look-up that leads nowhere has to lend the feature a column, and only the far end can.
+        return is_small and len(parts.dead_ends) <= 1 and set(parts.dead_ends) <= set(parts.tip)
+
+
+def _attach(body: Body, instance: int, port: Port, other: Port) -> Body:
+    return joined(body, _pairs(instance, port, len(body.tables), other), other.table)
+
+
+def _pairs(instance: int, port: Port, other_instance: int, other: Port) -> list[tuple[Ref, Ref]]:
+    return [
+        (Ref(instance, own), Ref(other_instance, theirs))
+        for own, theirs in zip(port.columns, other.columns, strict=True)
+    ]

@@ -1,0 +1,155 @@
+"""The sizes that steer the compiler, and the constants that the refinement graph draws on."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime
+from itertools import combinations
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler import values
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.summaries import QUANTILES, TableQueries
+from sqlfeat.engines.base import Database
+from sqlfeat.features.graph import Summaries, Summary
+from sqlfeat.features.ports import Ports
+from sqlfeat.schema.model import Column, Constant, KeySize, Role, Schema, Table, Type
+from sqlfeat.schema.spans import DAY
+
+# A rarer value could single someone out, and is too rare to learn from.
+MIN_OCCURRENCES = 10
+_LONGEST_VALUE = 200
+# Beyond these sizes, the fixed-point numbers of running totals overflow or lose digits.
+_TOO_LARGE, _TOO_SMALL = 1e18, 1e-3
+_MAX_KEY_PAIRS = 6
+_NUMBERS_PER_QUERY = 200
+_CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
+
+
+def measure(
+    db: Database,
+    schema: Schema,
+    last_training_cutoff: datetime | float | None,
+    sensitive: Collection[tuple[str, str]] = (),
+    training_rows: pa.Table | None = None,
+) -> tuple[Schema, Summaries]:
+    """The label table's constants come from `training_rows`, so that held-out rows have no say."""
+    context = Context(schema, {}, db.dialect)
+    cutoff = None if last_training_cutoff is None else values.moment(last_training_cutoff)
+    tables, summaries = [], {}
+    for table in schema.tables:
+        rows = training_rows if table.name == schema.label.table else None
+        survey = _Survey(db, TableQueries(context, table, cutoff, rows is not None), rows)
+        tables.append(survey.run(_keys(schema, table)))
+        summaries |= {(table.name, name): summary for name, summary in survey.summaries.items()}
+    return schema.with_tables(tables), {key: each for key, each in summaries.items() if key not in sensitive}
+
+
+class _Survey:
+    """One table's figures."""
+
+    def __init__(self, db: Database, queries: TableQueries, rows: pa.Table | None) -> None:
+        self.db, self.queries, self.rows = db, queries, rows
+        self.summaries: dict[str, Summary] = {}
+        self.sizes: dict[tuple[str, ...], KeySize] = {}
+        self.columns = {
+            column.name: column
+            for column in queries.table.columns
+            if column.role is not Role.UNUSED and (rows is None or column.name in rows.column_names)
+        }
+
+    def run(self, keys: list[tuple[str, ...]]) -> Table:
+        numbers = [each for each in self.columns.values() if each.role is Role.NUMBER]
+        for start in range(0, max(len(numbers), 1), _NUMBERS_PER_QUERY):
+            self._numbers(numbers[start : start + _NUMBERS_PER_QUERY])
+        table = self.queries.table
+        groupings = [
+            each
+            for each in self.columns.values()
+            if each.role in (Role.CATEGORY, Role.CODE, Role.IDENTIFIER) and (each.name,) != table.key
+        ]
+        if groupings:
+            self._groupings(groupings)
+        for key in keys:
+            self._key(key)
+        return replace(table.with_columns(self.columns.values()), key_sizes=tuple(self.sizes.values()))
+
+    def _fetch(self, query: exp.Select) -> list[list[Any]]:
+        return [list(row.values()) for row in self.db.fetch(query, self.rows).to_pylist()]
+
+    def _numbers(self, numbers: list[Column]) -> None:
+        [[rows, *largest]] = self._fetch(self.queries.extent(numbers))
+        self._learn(rows=rows)
+        [[_, first, last, off_grain, *points]] = self._fetch(self.queries.quantiles(numbers))
+        grain = DAY if self.queries.context.schema.is_temporal else 1
+        self._learn(lifespan=_rounded((last or 0) - (first or 0)), grain=0 if off_grain else grain)
+        for place, (column, size) in enumerate(zip(numbers, largest, strict=True)):
+            found = [each for each in points[place * len(QUANTILES) :][: len(QUANTILES)] if each is not None]
+            typical = min((abs(each) for each in found if each), default=size or 1)
+            self.columns[column.name] = replace(
+                column, extreme=(size or 0) > _TOO_LARGE or typical < _TOO_SMALL
+            )
+            if rows >= MIN_OCCURRENCES:
+                thresholds = {_rounded(each, 2) for each in found}
+                self.summaries[column.name] = Summary(
+                    thresholds=tuple(sorted(t for t in thresholds if t != size))
+                )
+
+    def _groupings(self, columns: list[Column]) -> None:
+        step, table = self.queries.step, self.queries.table
+        found = self._fetch(self.queries.frequencies(columns))
+        for place, column in enumerate(columns):
+            own = sorted((row[1:] for row in found if row[0] == place), key=lambda row: (-row[1], row[0]))
+            if not own:
+                continue
+            seen, singles, rows, squares = own[0][2:]
+            distinct = round(seen + singles * (step**0.5 - 1))
+            self.columns[column.name] = replace(column, distinct=distinct)
+            fanout = 1 + step * (squares / rows - 1)
+            self.sizes[column.name,] = KeySize((column.name,), distinct, _rounded(fanout), 1, table.lifespan)
+            # Of a key, only values that stand for a good share of the rows are worth a feature.
+            least = max(MIN_OCCURRENCES, rows * (0.02 if column.role is Role.IDENTIFIER else 0.002))
+            frequent = [text for text, count, *_ in own if count >= least and _is_quotable(text)]
+            if column.type in _CODED_TYPES:
+                self.summaries[column.name] = Summary(tuple(_parsed(column, text) for text in frequent))
+
+    def _key(self, columns: tuple[str, ...]) -> None:
+        [[distinct, rows, squares, times, life]] = self._fetch(self.queries.key_size(columns))
+        if distinct:
+            means = (_rounded(total / rows) for total in (squares, times, life))
+            self.sizes[columns] = KeySize(columns, distinct, *means)
+
+    def _learn(self, **figures: Any) -> None:
+        self.queries = replace(self.queries, table=replace(self.queries.table, **figures))
+
+
+def _keys(schema: Schema, table: Table) -> list[tuple[str, ...]]:
+    """The links of a table that features read, and the pairs of them that the label row can bind at once."""
+    if table.name == schema.label.table and not schema.label.is_source:
+        return []
+    ports = Ports(schema)
+    own = [port for port in ports.of(table.name) if port.columns not in schema.unique_keys(table.name)]
+    bindable = [port.domain for port in ports.of(schema.label.table)]
+    pairs = [
+        tuple(dict.fromkeys(first.columns + second.columns))
+        for first, second in combinations([port for port in own if port.domain in bindable], 2)
+        if first.domain != second.domain or bindable.count(first.domain) > 1
+    ]
+    return [port.columns for port in own] + pairs[:_MAX_KEY_PAIRS]
+
+
+def _is_quotable(text: str) -> bool:
+    return len(text) <= _LONGEST_VALUE and "\0" not in text
+
+
+def _parsed(column: Column, text: str) -> Constant:
+    if column.type is Type.BOOLEAN:
+        return text == "true"
+    return int(text) if column.type is Type.INTEGER else text
+
+
+def _rounded(value: float, digits: int = 3) -> float:
+    """Threaded sums differ in their last digits, and a round threshold reads better."""
+    return float(f"{value:.{digits}g}")
