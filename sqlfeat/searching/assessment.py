@@ -8,6 +8,7 @@ import numpy as np
 from sqlfeat.models.base import Fitted, Floats, Indices
 from sqlfeat.models.judge import Judge
 from sqlfeat.models.metrics import Metric, default_metric
+from sqlfeat.models.relevance import bin_edges
 from sqlfeat.searching.outcome import Scores
 from sqlfeat.searching.sample import Sample
 
@@ -90,14 +91,6 @@ def scores_alone(judge: Judge, sample: Sample, x: Floats, metric: Metric) -> lis
 
     with judge.stopwatch.running():
         return [float(np.nanmean([score(column, *fold) for fold in folds])) for column in x.T]
-
-
-def bin_edges(column: Floats, bins: int) -> Floats:
-    """Upper edges for `searchsorted`: quantiles, then infinity, beyond which it puts NaN."""
-    known = np.sort(column[~np.isnan(column)])
-    values = np.unique(known)
-    edges = values if len(values) <= bins else np.unique(known[np.arange(1, bins) * len(known) // bins])
-    return np.append(edges, np.float32(np.inf))
 
 
 def importance(model: Fitted, own: int, gains_alone: Sequence[float]) -> Floats:

@@ -1,0 +1,172 @@
+"""AutoFeature's candidate tables: the first joins of the refinement graph, each with some of its features."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from pydantic import PositiveInt
+
+from sqlfeat.features.canonical import canonical_body
+from sqlfeat.features.english import join_path
+from sqlfeat.features.model import Body, Feature, Ref
+from sqlfeat.models.base import Floats, Indices, side_by_side
+from sqlfeat.models.boosting import Boosting
+from sqlfeat.searching.context import Search
+from sqlfeat.searching.sample import stratified
+
+Count = PositiveInt
+# The paper's data sets have 16 to 34 tables and 204 to 695 features, and it samples their rows.
+TABLES, FEATURES, ROWS = 32, 640, 6_000
+_BODIES_PER_TABLE = 20  # a bound on the walk, since many bodies may share a join
+
+
+@dataclass(frozen=True)
+class CandidateTable:
+    name: str
+    features: tuple[Feature, ...]
+    # The tables that this one extends by a join. One of them must be joined first.
+    parents: frozenset[int]
+
+
+def candidate_tables(search: Search, tables: int, features: int) -> list[CandidateTable]:
+    """At most so many tables, with so many features in all, spread evenly over each table's own."""
+    graph, features = search.graph, min(features, search.candidates_left)
+    offered: dict[Body, list[Feature]] = {}
+    for body in islice(graph.bodies(), tables * _BODIES_PER_TABLE):
+        if body.joins not in offered and len(offered) == min(tables, features):
+            break
+        if new := [each for each in graph.features_of(body) if each not in search.start]:
+            offered.setdefault(body.joins, []).extend(new)
+    # What a small table leaves of its share goes to the larger ones.
+    for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda each: len(each[1]))):
+        share = min(len(own), features // (len(offered) - done))
+        offered[joins] = [own[step * len(own) // share] for step in range(share)]
+        features -= share
+    numbers = {canonical_body(joins): number for number, joins in enumerate(offered)}
+    return [
+        CandidateTable(
+            join_path(graph.schema, joins),
+            tuple(own),
+            frozenset(numbers[shorter] for shorter in _shortened(joins) if shorter in numbers),
+        )
+        for joins, own in offered.items()
+    ]
+
+
+def _shortened(body: Body) -> Iterable[Body]:
+    """The body without each of its instances in turn."""
+    for gone in range(len(body.tables)):
+        equalities = (
+            tuple(
+                Ref(ref.instance - (ref.instance > gone), ref.column) for ref in equal if ref.instance != gone
+            )
+            for equal in body.equalities
+        )
+        tables = body.tables[:gone] + body.tables[gone + 1 :]
+        yield canonical_body(Body(tables, tuple(equal for equal in equalities if len(equal) > 1)))
+
+
+class Pool:
+    """Joins candidate tables on demand, and scores sets of their features on a sample of the rows."""
+
+    def __init__(
+        self, search: Search, tables: int = TABLES, features: int = FEATURES, rows: int = ROWS
+    ) -> None:
+        self.search = search
+        self.tables = candidate_tables(search, tables, features)
+        self.room = search.max_features - len(search.best)
+        self.rng = np.random.default_rng(search.seed)
+        sample, self._start = search.sample, list(search.best)
+        drawn = np.arange(len(sample.y))
+        if len(sample.folds) == 1:
+            parts = (sample.train, rows * 2 // 3), (sample.valid, rows // 3)
+            drawn = np.union1d(
+                *(stratified(part, sample.y, sample.kind, size, self.rng) for part, size in parts)
+            )
+        self._drawn = drawn
+        self._folds = [(self._among(fit), self._among(scored)) for fit, scored in sample.folds]
+        self.train = self._among(sample.fitting)
+        self.y = sample.y[drawn]
+        self.base = search.matrix(self._start)[drawn]
+        self.columns: dict[Feature, Floats] = {}
+        self._joined: dict[int, list[Feature]] = {}
+        self._scores: dict[frozenset[Feature], float] = {}
+        self._numbers = {each: n for n, each in enumerate(f for table in self.tables for f in table.features)}
+
+    def reachable(self, table: int, joined: Collection[int]) -> bool:
+        parents = self.tables[table].parents
+        return not parents or not parents.isdisjoint(joined)
+
+    def join(self, table: int) -> list[Feature]:
+        """The table's features that could be computed and that vary."""
+        if table not in self._joined:
+            found = self.search.evaluator.columns(self.tables[table].features)
+            x = side_by_side(len(self.y), (column[self._drawn] for column in found.values()))
+            varies = {
+                each: column for each, column in zip(found, x.T, strict=True) if _varies(column[self.train])
+            }
+            self.columns |= varies
+            self._joined[table] = [each for each in self.tables[table].features if each in varies]
+            self.search.tried(self.tables[table].name, len(found))
+        return self._joined[table]
+
+    def join_all(self) -> list[Feature]:
+        return [
+            each
+            for table in range(len(self.tables))
+            if not self.search.out_of_time()
+            for each in self.join(table)
+        ]
+
+    def matrix(self, features: Iterable[Feature]) -> Floats:
+        return side_by_side(len(self.y), [self.base, *(self.columns[each] for each in features)])
+
+    def score(self, features: Iterable[Feature]) -> float:
+        """The paper's M(T, T_val). Each set of features is fitted once."""
+        if (key := frozenset(features)) not in self._scores:
+            x = self.matrix(sorted(key, key=self._numbers.__getitem__))
+            self._scores[key] = self.search.judge.validate(x, self.y, self._folds)
+        return self._scores[key]
+
+    def reward(self, features: Iterable[Feature], over: Iterable[Feature] = ()) -> float:
+        """How much better one set scores than another. An error is relative to the baseline's."""
+        metric = self.search.judge.metric
+        return metric.gain(self.score(features), self.score(over)) / metric.unit(self.score(()))
+
+    def importance(self, x: Floats) -> Floats:
+        """XGBoost's gain from each column, whichever model does the scoring."""
+        judge = self.search.judge
+        with self.search.modelling.running():
+            boosting = Boosting(judge.kind, judge.classes, self.search.seed)
+            return boosting.fit(x[self.train], self.y[self.train]).importance()
+
+    def ranked(self, features: Sequence[Feature], beside: Sequence[Feature] = ()) -> list[Feature]:
+        """The features, most important first, in a model that also has those `beside` them."""
+        if not features:
+            return []
+        return best_first(features, self.importance(self.matrix([*beside, *features]))[-len(features) :])
+
+    def keep(self, features: Sequence[Feature]) -> list[Feature]:
+        """Make these the search's best plan, and return that plan."""
+        features = features[: self.room]
+        self.search.keep([*self._start, *features], self.score(features))
+        return self.search.best
+
+    def conclude(self, features: Sequence[Feature]) -> list[Feature]:
+        """Keep the final plan, and credit each table with its part in it."""
+        for table in self.tables:
+            if kept := len(set(features[: self.room]).intersection(table.features)):
+                self.search.tried(table.name, 0, kept)
+        return self.keep(features)
+
+    def _among(self, rows: Indices) -> Indices:
+        return np.flatnonzero(np.isin(self._drawn, rows))
+
+
+def best_first(features: Sequence[Feature], weights: Sequence[float] | Floats) -> list[Feature]:
+    return [features[position] for position in np.argsort(np.negative(weights), kind="stable")]
+
+
+def _varies(column: Floats) -> bool:
+    return len(np.unique(column)) > 1

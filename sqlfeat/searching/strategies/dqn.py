@@ -1,0 +1,179 @@
+"""AutoFeature's branch DQN (section IV), and the flat DQN that it is compared with (section V-D)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sqlfeat.features.model import Feature
+from sqlfeat.searching.context import Search
+from sqlfeat.searching.pool import FEATURES, ROWS, TABLES, Count, Pool
+from sqlfeat.searching.strategies.augmentation import Augmentation
+
+EPISODES, STEPS = 40, 30
+_HIDDEN, _BATCH, _LEARNING_RATE = 64, 32, 1e-3
+_DISCOUNT = 0.7
+_REWARD_SCALE = 10  # gains in AUC are far smaller than a fresh network's outputs
+_TARGET_EVERY = 50  # updates between copies to the target network
+_LEAST_EPSILON = 0.1
+_ALPHA, _BETA, _LEAST_PRIORITY = 0.6, 0.4, 1e-3  # of prioritised replay
+
+
+def branch_dqn(
+    search: Search,
+    *,
+    episodes: Count = EPISODES,
+    steps: Count = STEPS,
+    tables: Count = TABLES,
+    features: Count = FEATURES,
+    rows: Count = ROWS,
+) -> list[Feature]:
+    return _learn_and_infer(Pool(search, tables, features, rows), episodes, steps, branching=True)
+
+
+def flat_dqn(
+    search: Search,
+    *,
+    episodes: Count = EPISODES,
+    steps: Count = STEPS,
+    tables: Count = TABLES,
+    features: Count = FEATURES,
+    rows: Count = ROWS,
+) -> list[Feature]:
+    return _learn_and_infer(Pool(search, tables, features, rows), episodes, steps, branching=False)
+
+
+def _learn_and_infer(pool: Pool, episodes: int, steps: int, branching: bool) -> list[Feature]:
+    if not pool.tables:
+        return pool.conclude([])
+    with _one_thread():
+        agent = Agent(Augmentation(pool, table_actions=branching))
+        best_seen = agent.train(episodes, steps)
+        return pool.conclude(best_seen if pool.search.out_of_time() else agent.infer(steps))
+
+
+def _layers(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))
+
+
+class BranchNetwork(nn.Module):
+    """Figure 4: a common representation, then a branch for tables and one for features."""
+
+    def __init__(self, inputs: int, m: int, d: int) -> None:
+        super().__init__()
+        self.common = nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU())
+        self.value = _layers(_HIDDEN, 1)
+        self.branches = nn.ModuleList([_layers(_HIDDEN, 2 * m), _layers(_HIDDEN, 2 * d)])
+
+    def forward(self, state: Tensor) -> Tensor:
+        common = self.common(state)
+        q: Tensor = self.value(common) + torch.cat([branch(common) for branch in self.branches], dim=-1)
+        return q
+
+
+def flat_network(inputs: int, m: int, d: int) -> nn.Module:
+    """It has outputs for the table actions too, but they are always masked."""
+    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), _layers(_HIDDEN, 2 * (m + d)))
+
+
+class Transition(NamedTuple):
+    state: Tensor
+    action: Tensor
+    reward: Tensor
+    next_state: Tensor
+    next_mask: Tensor  # all false where the episode ended
+
+
+class Replay:
+    """Prioritised replay: a transition is drawn more often the worse it was last predicted."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.transitions: list[Transition] = []
+        self.priorities = np.zeros(0)
+        self._rng = rng
+
+    def add(self, transition: Transition) -> None:
+        self.transitions.append(transition)
+        self.priorities = np.append(self.priorities, self.priorities.max(initial=1))
+
+    def draw(self) -> tuple[list[int], Transition, Tensor]:
+        """Positions, their transitions stacked, and the weights that undo the bias of the draw."""
+        chances = self.priorities**_ALPHA / (self.priorities**_ALPHA).sum()
+        drawn = self._rng.choice(len(chances), _BATCH, p=chances).tolist()
+        batch = Transition(*map(torch.stack, zip(*(self.transitions[each] for each in drawn), strict=True)))
+        weights = chances[drawn] ** -_BETA
+        return drawn, batch, torch.tensor(weights / weights.max(), dtype=torch.float32)
+
+
+class Agent:
+    def __init__(self, world: Augmentation) -> None:
+        self.world, self.pool = world, world.pool
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(self.pool.search.seed)
+            network = BranchNetwork if world.table_actions else flat_network
+            self.q = network(len(world.state), world.m, world.d)
+        self.target = deepcopy(self.q)
+        self.optimiser = torch.optim.Adam(self.q.parameters(), _LEARNING_RATE, fused=True)
+        self.replay = Replay(self.pool.rng)
+
+    def train(self, episodes: int, steps: int) -> list[Feature]:
+        """Returns the best features met on the way, which are the plan if training is cut short."""
+        best: list[Feature] = []
+        for episode in range(episodes):
+            epsilon = max(_LEAST_EPSILON, 1 - episode / (0.7 * episodes))
+            for transition in self._episode(steps, epsilon):
+                self.replay.add(transition)
+                with self.pool.search.modelling.running():
+                    self._update()
+                if self.pool.reward(self.world.chosen, over=best) > 0:
+                    self.pool.keep(best := self.world.chosen)
+        return best
+
+    def infer(self, steps: int) -> list[Feature]:
+        """Follow the policy without learning, and return the best features on its path."""
+        return max([[], *(self.world.chosen for _ in self._episode(steps, 0))], key=self.pool.reward)
+
+    def _episode(self, steps: int, epsilon: float) -> Iterator[Transition]:
+        world, rng = self.world, self.pool.rng
+        world.reset()
+        state, mask = torch.from_numpy(world.state), torch.from_numpy(world.mask)
+        for step in range(1, steps + 1):
+            if not mask.any() or self.pool.search.out_of_time():
+                return
+            if rng.random() < epsilon:
+                action = torch.tensor(rng.choice(np.flatnonzero(mask.numpy())))
+            else:
+                with torch.no_grad():
+                    action = self.q(state).masked_fill(~mask, -torch.inf).argmax()
+            reward = torch.tensor(_REWARD_SCALE * world.step(int(action)), dtype=torch.float32)
+            before, state, mask = state, torch.from_numpy(world.state), torch.from_numpy(world.mask)
+            yield Transition(before, action, reward, state, mask & (step < steps))
+
+    def _update(self) -> None:
+        drawn, batch, weights = self.replay.draw()
+        with torch.no_grad():
+            future = self.target(batch.next_state).masked_fill(~batch.next_mask, -torch.inf).amax(dim=1)
+            wanted = batch.reward + _DISCOUNT * future.nan_to_num(neginf=0)
+        predicted = self.q(batch.state).gather(1, batch.action[:, None])[:, 0]
+        loss = (weights * nn.functional.huber_loss(predicted, wanted, reduction="none")).mean()
+        self.optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        self.optimiser.step()
+        self.replay.priorities[drawn] = (predicted - wanted).detach().abs().numpy() + _LEAST_PRIORITY
+        if len(self.replay.transitions) % _TARGET_EVERY == 0:
+            self.target.load_state_dict(self.q.state_dict())
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums then come out the same on every run, and the network is too small to gain from more."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
