@@ -44,6 +44,7 @@ class Statement:
     query: exp.Query
     dialect: sql.Dialect
     seconds: float
+    work: float  # as estimated beforehand
 
     @property
     def sql(self) -> str:
@@ -131,7 +132,7 @@ class Evaluator:
             for place, result in enumerate(self._db.fetch_many(in_time(), rows, self._seconds_left())):
                 batch, seconds, started = batches[place], perf_counter() - started, perf_counter()
                 self.statements.append(
-                    Statement(self._title(batch), queries[place], self._db.dialect, seconds)
+                    Statement(self._title(batch), queries[place], self._db.dialect, seconds, self.cost(batch))
                 )
                 if not isinstance(result, QueryError):
                     self._store(batch, result)
