@@ -115,6 +115,6 @@ def leak_warnings(sample: Sample, usual_scores_alone: Mapping[str, float]) -> It
     ]
     for name, score in suspects[:3]:
         yield (
-            f"{name} alone all but predicts the target ({metric.name} {score:.3f}). Check that what it reads is "
-            "known at the cutoff; if not, list that column under `ignore` or `known_at` in the task."
+            f"{name} alone all but predicts the target ({metric.name} {score:.3f}). Check that what it "
+            "reads is known at the cutoff; if not, list that column under `ignore` or `known_at` in the task."
         )

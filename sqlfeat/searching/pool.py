@@ -18,7 +18,6 @@ from sqlfeat.searching.sample import stratified
 Count = PositiveInt
 # The paper's data sets have 16 to 34 tables and 204 to 695 features, and it samples their rows.
 TABLES, FEATURES, ROWS = 32, 640, 6_000
-_BODIES_PER_TABLE = 20  # a bound on the walk, since many bodies may share a join
 
 
 @dataclass(frozen=True)
@@ -32,12 +31,8 @@ class CandidateTable:
 def candidate_tables(search: Search, tables: int, features: int) -> list[CandidateTable]:
     """At most so many tables, with so many features in all, spread evenly over each table's own."""
     graph, features = search.graph, min(features, search.candidates_left)
-    offered: dict[Body, list[Feature]] = {}
-    for body in islice(graph.bodies(), tables * _BODIES_PER_TABLE):
-        if body.joins not in offered and len(offered) == min(tables, features):
-            break
-        if new := [each for each in graph.features_of(body) if each not in search.start]:
-            offered.setdefault(body.joins, []).extend(new)
+    every = ((body, [f for f in graph.features_of(body) if f not in search.start]) for body in graph.bodies())
+    offered = dict(islice((each for each in every if each[1]), min(tables, features)))
     # What a small table leaves of its share goes to the larger ones.
     for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda each: len(each[1]))):
         share = min(len(own), features // (len(offered) - done))

@@ -62,13 +62,15 @@ def prepare_all(
     folds = labels.splitter.folds(labels.y, target.kind, train, valid, given=labels.held_out_by == "split")
     if not folds:
         raise InputError(
-            f"target {schema.label.target}: its {len(train) + len(valid):,} training and validation rows cannot "
-            "be divided so that a model both learns and is scored on more than one value. Add label rows."
+            f"target {schema.label.target}: {len(train) + len(valid):,} rows are for training and validation, "
+            "and no division of them gives both sides more than one value. Add label rows."
         )
 
     if start:
         schema = _with_derived_tables(schema, start.schema)
-    schema, summaries = measure(db, schema, labels.last_training_cutoff, resolved.sensitive)
+    schema, summaries = measure(
+        db, schema, labels.last_training_cutoff, resolved.sensitive, labels.rows.take(train)
+    )
     graph = Graph(schema, summaries, templates, resolved.windows)
     rows = np.union1d(train, valid)
     evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows))

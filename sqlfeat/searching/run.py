@@ -21,6 +21,7 @@ from sqlfeat.plan.binding import bind
 from sqlfeat.plan.job import Job
 from sqlfeat.searching import strategies
 from sqlfeat.searching.assessment import HeldOut, assess, importance, leak_warnings, scores_alone
+from sqlfeat.searching.closing import closing_seconds
 from sqlfeat.searching.context import Progress, Search, Strategy
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels
@@ -52,6 +53,7 @@ def run_search(
     prepared = prepare_all(db, resolved, settings, start, began)
     search = prepared.search
     search.progress = progress
+    search.closing_seconds = lambda features: closing_seconds(search, features, prepared.labels.total)
     computed = search.evaluator.columns(search.start)
     if start and (missing := [name for name, each in start.features.items() if each not in computed]):
         raise InputError(

@@ -79,7 +79,7 @@ class Splitter:
         return self._with_gaps(parts)
 
     def folds(self, y: Floats, kind: Kind, train: Indices, valid: Indices, given: bool) -> tuple[Fold, ...]:
-        """The pair itself, or several where it is too small to trust. The user's own pair is kept if it can be."""
+        """The pair itself, or several where it is too small to trust and is not the user's own."""
 
         def can_score(fold: Fold, least: int = 1) -> bool:
             if kind == "number" or not all(map(len, fold)):
@@ -124,7 +124,7 @@ class Splitter:
         ]
 
     def _entity_folds(self, rows: Indices, y: Floats) -> list[Fold]:
-        """Entities are dealt to the folds in the order of their targets, so each gets its share of a rare class."""
+        """Entities are dealt out in the order of their targets, so each fold gets its share of a class."""
         _, entity = np.unique(self.entities[rows], return_inverse=True)
         means = np.bincount(entity, y[rows]) / np.bincount(entity)
         order = np.lexsort([np.random.default_rng(self.seed).random(len(means)), means])
@@ -133,7 +133,7 @@ class Splitter:
 
 
 def _last(order: Floats, share: float, spare: int) -> NDArray[np.bool_]:
-    """About that share of the rows, last in the order. Ties stay together; the first `spare` values stay out."""
+    """About that share of the rows, last in the order, with ties together and `spare` values left."""
     values, counts = np.unique(order, return_counts=True)
     if len(values) <= spare:
         return np.zeros(len(order), bool)

@@ -52,7 +52,7 @@ class Target:
         is_text = pa.types.is_string(values.type)
         if len(distinct) == 1:
             raise InputError(
-                f"target {name}: every training and validation row has the value {_plain(distinct[0].as_py())!r}, "
+                f"target {name}: it is {_plain(distinct[0].as_py())!r} in every training and validation row, "
                 "so there is nothing to predict. Name another column, or add rows with other values."
             )
         if kind == "number" and is_text:
@@ -64,8 +64,8 @@ class Target:
         if len(distinct) > (most := 2 if kind == "binary" else MAX_CLASSES):
             some = ", ".join(repr(_plain(value)) for value in distinct[:3].to_pylist())
             raise InputError(
-                f"target {name}: it has {len(distinct):,} different values ({some}, ...), and a {kind} target "
-                f"may have {most}. Merge some classes, or if it is an amount, store it as plain numbers."
+                f"target {name}: it has {len(distinct):,} different values ({some}, ...), "
+                f"and a {kind} target may have {most}. Merge some classes, or store an amount as numbers."
             )
         return cls("binary" if len(distinct) == 2 else kind, tuple(map(_plain, sorted(distinct.to_pylist()))))
 

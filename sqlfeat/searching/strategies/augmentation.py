@@ -93,7 +93,7 @@ class Augmentation:
         return features
 
     def _measure(self, column: Floats, y: Floats) -> tuple[float, float, float]:
-        """Variance, Pearson's correlation and mutual information. The first is of the column scaled to 0..1."""
+        """Variance (of the column scaled to 0..1), Pearson's correlation and mutual information."""
         known = column[~np.isnan(column)].astype(np.float64)
         joint = relevance.joint_shares(column, y, self.pool.search.sample.kind)
         variance = float(known.var() / (np.ptp(known) or 1) ** 2)

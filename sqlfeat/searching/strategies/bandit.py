@@ -1,4 +1,4 @@
-"""AutoFeature's multi-armed bandit (Chai and others, section III): each candidate table is an arm."""
+"""AutoFeature's multi-armed bandit (Liu and others, section III): each candidate table is an arm."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,0 +1,31 @@
+"""How much of a budget must be left when the strategy stops."""
+
+from collections.abc import Sequence
+
+from sqlfeat.compiler.cost import estimated_work
+from sqlfeat.features.model import Feature, aggregates
+from sqlfeat.searching.context import Search
+
+# Until statements have been timed, the database is taken to have done this work in this time.
+_PRIOR_WORK, _PRIOR_SECONDS = 1e7, 0.2
+_MARGIN = 1.3
+_FIXED_SECONDS = 0.6
+_SECONDS_PER_FEATURE = 0.015  # compiling, describing and plotting it
+_SECONDS_PER_VALUE = 0.7e-6  # fitting the final model on it, and saving it
+
+
+def closing_seconds(search: Search, features: Sequence[Feature], label_rows: int) -> float:
+    """The time to compute the features for all label rows, fit the final model and write the results."""
+    graph, sample, statements = search.graph, search.sample, search.evaluator.statements
+    seconds = _PRIOR_SECONDS + sum(each.seconds for each in statements)
+    pace = seconds / (_PRIOR_WORK + sum(each.work for each in statements))
+    wanted = [each for feature in features for each in aggregates(feature)]
+    database = pace * estimated_work(graph.schema, graph.templates, wanted, label_rows)
+    columns = len(features) + 2 * sample.baseline.shape[1] + 5
+    values = columns * (len(sample.y) * max(search.judge.classes - 1, 1) + label_rows / 5)
+    return (
+        _FIXED_SECONDS
+        + _MARGIN * database
+        + _SECONDS_PER_FEATURE * len(features)
+        + _SECONDS_PER_VALUE * values
+    )
