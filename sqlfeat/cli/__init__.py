@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import sqlfeat
-from sqlfeat.cli import deploy, find, review
+from sqlfeat.cli import deploy, find, inspect, review
 from sqlfeat.cli.console import complain
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-for command in (find.demo, find.search, *review.COMMANDS, find.score, *deploy.COMMANDS):
+for command in (find.demo, inspect.inspect, find.search, *review.COMMANDS, find.score, *deploy.COMMANDS):
     app.command(command.__name__.removesuffix("_"))(command)
 
 

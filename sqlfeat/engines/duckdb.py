@@ -68,7 +68,7 @@ class DuckDB(Database):
     def catalog(self) -> Catalog:
         tables: dict[str, Table] = {}
         on_path: dict[str, str] = {}
-        for namespace, relation, visible, names, types in self._facts("duckdb_columns"):
+        for namespace, relation, visible, names, types in self.facts("duckdb_columns"):
             name = f"{namespace}.{relation}"
             tables.setdefault(name, Table(name, tuple(map(_column, names, types)), namespace))
             if visible:
@@ -77,7 +77,7 @@ class DuckDB(Database):
         # A foreign key keeps its names as they were typed, in any case.
         by_lower_case = {name.lower(): table for name, table in tables.items()}
         links, unique = [], defaultdict[str, tuple[tuple[str, ...], ...]](tuple)
-        for namespace, relation, kind, columns, parent_name, referenced in self._facts("duckdb_constraints"):
+        for namespace, relation, kind, columns, parent_name, referenced in self.facts("duckdb_constraints"):
             table = tables[f"{namespace}.{relation}"]
             if kind == "PRIMARY KEY":
                 tables[table.name] = replace(table, key=_spelt(table, columns))
@@ -141,12 +141,13 @@ class DuckDB(Database):
         if self._resources:
             self._resources.close()
 
-    def _execute(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._run(lambda: self.connection.execute(sql).fetchall(), sql)
-
-    def _facts(self, query: str) -> list[tuple[Any, ...]]:
+    def facts(self, query: str) -> list[tuple[Any, ...]]:
+        """Run a file of sql_templates/catalog."""
         with self._settings():
             return self._execute(catalog_query(query))
+
+    def _execute(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._run(lambda: self.connection.execute(sql).fetchall(), sql)
 
     def _run(self, action: Callable[[], T], sql: str, timeout: float | None = None) -> T:
         try:

@@ -57,7 +57,7 @@ def open_frames(frames: Mapping[str, Any], writable: bool) -> DuckDB:
 
 
 class Folder(DuckDB):
-    """One table for each data file, and for each subfolder of parts. CSV is parsed once; Parquet is a view."""
+    """A table for each data file, and for each subfolder of parts. CSV is parsed once; Parquet is a view."""
 
     def __init__(self, path: Path) -> None:
         sources = _sources(path)
@@ -67,6 +67,8 @@ class Folder(DuckDB):
         self._set({"parquet_metadata_cache": True})
         self.folder = path
         self._damaged: dict[str, str] = {}
+        self._cautions: dict[str, str] = {}
+        self._reads_csv = False
         for name, entries in sources.items():
             try:
                 self._load(name, entries)
@@ -77,7 +79,8 @@ class Folder(DuckDB):
 
     def catalog(self) -> Catalog:
         catalog = super().catalog()
-        return replace(catalog, damaged=self._damaged, on_path=catalog.on_path.union(self._damaged))
+        on_path = catalog.on_path.union(self._damaged)
+        return replace(catalog, damaged=self._damaged, cautions=self._cautions, on_path=on_path)
 
     def _load(self, name: str, entries: list[Path]) -> None:
         if len(entries) > 1:
@@ -86,10 +89,13 @@ class Folder(DuckDB):
         formats = {found[1] for file in files if (found := _split_name(file))}
         if len(formats) > 1:
             raise InputError(f"{entries[0]} holds both Parquet and CSV files. Keep one kind in it.")
-        partitioned = any("=" in part for part in files[0].relative_to(entries[0]).parts[:-1])
         if formats == {"CSV"}:
-            load_csv(self, name, files, partitioned)
+            if not self._reads_csv:
+                self.facts("duckdb_csv_readings")
+                self._reads_csv = True
+            self._cautions[f"main.{name}"] = " ".join(load_csv(self, name, entries[0], files))
             return
+        partitioned = any("=" in part for part in files[0].relative_to(entries[0]).parts[:-1])
         paths = exp.Array(expressions=[sql.literal(escape(str(file.absolute()))) for file in files])
         options = {"hive_partitioning": partitioned, "union_by_name": len(files) > 1}
         settings = (sql.equal(sql.column(option), sql.literal(value)) for option, value in options.items())

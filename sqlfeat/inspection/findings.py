@@ -19,6 +19,11 @@ class Findings:
     evidence: Mapping[str, tuple[str, ...]]  # by table
     warnings: tuple[str, ...]
 
+    @staticmethod
+    def roles(table: Table) -> list[str]:
+        by_role = {role: [column.name for column in table.columns if column.role is role] for role in Role}
+        return [f"{role} columns: {', '.join(names)}" for role, names in by_role.items() if names]
+
     def table_options(self) -> dict[str, TableOptions]:
         return {
             table.name: TableOptions(
@@ -52,7 +57,7 @@ class Findings:
             None: [f"Warning: {each}" for each in self.warnings]
         }
         notes |= {links[link]: [evidence] for link, evidence in self.links.items()}
-        notes |= {table.name: [*self.evidence[table.name], *role_lines(table)] for table in self.tables}
+        notes |= {table.name: [*self.evidence[table.name], *self.roles(table)] for table in self.tables}
         if task is None:
             task = Task.model_construct(tables=self.table_options(), links=tuple(links.values()))
             notes[None] += [
@@ -83,8 +88,3 @@ def findings_of(draft: Draft) -> Findings:
         {name: tuple(draft.evidence[name]) for name in draft.tables},
         tuple(dict.fromkeys([*draft.warnings, *cautions, *doubts])),
     )
-
-
-def role_lines(table: Table) -> list[str]:
-    by_role = {role: [column.name for column in table.columns if column.role is role] for role in Role}
-    return [f"{role}: {', '.join(names)}" for role, names in by_role.items() if names]

@@ -63,7 +63,8 @@ def likely_composite_keys(draft: Draft, table: Table) -> Iterator[tuple[str, ...
 def infer_key(draft: Draft, table: Table) -> None:
     """Links come first: what others refer to is the key, and a reference alone is none."""
     if table.key:
-        draft.evidence[table.name].insert(0, f"key {', '.join(table.key)}: declared")
+        if not table.derivation:
+            draft.evidence[table.name].insert(0, f"key {', '.join(table.key)}: declared in the database")
         return
     linked = draft.linked_columns(table.name)
     referenced = [link.parent_columns for link in draft.links if link.parent == table.name]

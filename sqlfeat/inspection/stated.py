@@ -57,6 +57,9 @@ def apply_options(draft: Draft, name: str, options: TableOptions) -> None:
         valid_until=options.valid_until,
         universal=options.universal,
     )
+    for option in ("key", "time", "loaded_at", "valid_until"):
+        if given := list(filter(None, named[option])):
+            draft.evidence[name].append(f"{option} {', '.join(given)}: given in the task")
     for column, known_at in options.known_at.items():
         column_of(table, column, f"{section}.known_at")
         draft.change_column(name, column, known_at=known_at)

@@ -122,9 +122,9 @@ class Task(Options):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a task file."""
-        from sqlfeat.schema.task_file import write_task
+        from sqlfeat.schema.task_file import task_text, write_task
 
-        write_task(self, Path(path))
+        write_task(task_text(self), Path(path))
 
 
 _SECTIONS: Mapping[str, type[Options]] = {"tables": TableOptions, "links": LinkOptions, "recipe": Recipe}

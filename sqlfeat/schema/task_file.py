@@ -61,11 +61,19 @@ def _parse(path: Path) -> dict[str, Any]:
         raise InputError("its lists nest too deeply. A task needs no list within a list.") from None
 
 
-def write_task(task: Task, path: Path, comments: Comments | None = None) -> None:
+def check_destination(path: Path) -> None:
+    """A slip of the keyboard must not put a task file in place of a database."""
+    if path.suffix.lower() != ".toml":
+        raise InputError(f"cannot write {path}: a task file's name ends in .toml. Choose another path.")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}. Choose another path.")
+
+
+def write_task(text: str, path: Path) -> None:
     try:
         with TemporaryDirectory(dir=path.parent, prefix=".sqlfeat-") as folder:
             draft = Path(folder, "task.toml")
-            draft.write_text(task_text(task, comments), encoding="utf-8")
+            draft.write_text(text, encoding="utf-8")
             draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another path.") from None

@@ -1,0 +1,34 @@
+-- For each column of the table sqlfeat_cells, how many of its distinct values each reading accepts.
+WITH cells AS (
+  SELECT DISTINCT name, cell
+  FROM (UNPIVOT sqlfeat_cells ON COLUMNS(*) INTO NAME name VALUE cell)
+  WHERE NOT is_null_word(cell) AND NOT is_placeholder(cell)
+),
+readings AS (
+  SELECT
+    name,
+    cell,
+    as_decimal_point(cell) AS decimal_point,
+    as_decimal_comma(cell) AS decimal_comma,
+    as_day_first(cell) AS day_first,
+    as_month_first(cell) AS month_first
+  FROM cells
+)
+SELECT
+  name,
+  COUNT(*) AS cells,
+  COUNT(as_boolean(cell)) AS boolean,
+  COUNT(as_integer(cell)) AS integer,
+  COUNT(decimal_point) AS decimal_point,
+  COUNT(decimal_comma) AS decimal_comma,
+  COUNT(day_first) AS day_first,
+  COUNT(month_first) AS month_first,
+  COUNT_IF(looks_like_time(cell)) AS time_like,
+  -- A value that two readings accept, and disagree on.
+  MIN(CASE WHEN decimal_point <> decimal_comma OR day_first <> month_first THEN cell END) AS ambiguous,
+  BOOL_OR(CONTAINS(cell, ':')) AS has_clock,
+  BOOL_OR(CONTAINS(cell, ',')) AS has_comma,
+  BOOL_OR(is_digit_string(cell) OR REGEXP_FULL_MATCH(cell, '[A-Z]+-?\d+|\d+[A-Z]+')) AS has_codes,
+  BOOL_AND(REGEXP_FULL_MATCH(cell, '[A-Z]{2}')) AS is_two_letters
+FROM readings
+GROUP BY name

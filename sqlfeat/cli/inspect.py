@@ -1,0 +1,66 @@
+"""`sqlfeat inspect`: what a search would assume about a database, and why."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import sqlfeat
+from sqlfeat.cli.console import complain, out, printable
+from sqlfeat.cli.options import Db, LabelTable, Split, Target, TaskFile, Time, task_of
+
+if TYPE_CHECKING:
+    from sqlfeat.inspection import Findings
+
+
+def inspect(
+    db: Db,
+    table: LabelTable = None,
+    target: Target = None,
+    time: Time = None,
+    split: Split = None,
+    task_file: TaskFile = None,
+    destination: Annotated[
+        Path | None, Option("--out", metavar="FILE.toml", help="Write a task file, to correct and reuse.")
+    ] = None,
+) -> None:
+    """Show the keys, links, times and column roles that a search would use, with the evidence."""
+    from sqlfeat.inspection import resolve, survey
+    from sqlfeat.schema.task_file import check_destination, write_task
+
+    given = (task_file, table, target, time, split)
+    task = task_of(*given) if any(each is not None for each in given) else None
+    if destination:
+        check_destination(destination)
+    with sqlfeat.connect(db) as database:
+        if task:
+            resolved = resolve(database, task)
+            findings, task = resolved.findings, resolved.task
+        else:
+            findings = survey(database)
+    if destination:
+        write_task(findings.task_text(task), destination)
+    _show(findings)
+    if destination:
+        step = "Correct it" if task else "Fill in its [task] section"
+        out().print(printable(f"Wrote {destination}. {step}, then search with --task."), soft_wrap=True)
+
+
+def _show(findings: Findings) -> None:
+    from rich.padding import Padding
+    from rich.text import Text
+
+    console = out()
+    for table in findings.tables:
+        console.print(Text(printable(table.name), "bold"))
+        links = [f"link {link}: {why}" for link, why in findings.links.items() if link.child == table.name]
+        for line in [*findings.evidence[table.name], *links, *findings.roles(table)]:
+            for position, part in enumerate(Text(printable(line)).wrap(console, console.width - 4)):
+                part.rstrip()
+                console.print(Padding.indent(part, 4 if position else 2))
+        console.print()
+    console.print(f"Tables: {len(findings.tables)}. Links: {len(findings.links)}.")
+    for warning in findings.warnings:
+        complain("warning", warning)
