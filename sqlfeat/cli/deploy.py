@@ -91,10 +91,12 @@ def predict(
     work_mem: options.WorkMem = None,
 ) -> None:
     """Score rows with a run's model."""
+    from sqlfeat.models.boosting import import_without_scikit_learn
     from sqlfeat.plan.job import Job
     from sqlfeat.plan.parquet import check_destination, write_parquet
     from sqlfeat.result.predictor import Predictor
 
+    import_without_scikit_learn()
     predictor = Predictor.load(run)
     job = Job.of(predictor.inputs, table, as_of, options.namespaces(schema))
     with sqlfeat.connect(db, work_mem=work_mem) as database:

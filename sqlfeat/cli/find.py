@@ -65,6 +65,7 @@ def search(
     from time import monotonic
 
     began = monotonic()
+    from sqlfeat.models.boosting import import_without_scikit_learn
     from sqlfeat.result.running import checked_settings, first_queries, run
 
     task = options.task_of(task_file, table, target, time, split)
@@ -84,6 +85,7 @@ def search(
             print(first_queries(database, task, settings))
             return
         with progress() as show:
+            import_without_scikit_learn()
             result = run(database, task, settings, start=plan, progress=show, began=began)
         _deliver(result, folder, task_file)
 
@@ -99,6 +101,8 @@ def score(
     work_mem: options.WorkMem = None,
 ) -> None:
     """Score an edited plan, and write its SQL, model and report."""
+    from sqlfeat.models.boosting import import_without_scikit_learn
+
     plan = sqlfeat.Plan.load(plan_path)
     beside = (plan_path if plan_path.is_dir() else plan_path.parent) / "task.toml"
     if not task_file and not beside.exists():
@@ -109,6 +113,7 @@ def score(
     _check_folder(folder, db)
     with sqlfeat.connect(db, work_mem=work_mem) as database:
         with progress():
+            import_without_scikit_learn()
             result = sqlfeat.score(database, task, plan, seed=seed)
         _deliver(result, folder, task_file or beside)
 

@@ -1,5 +1,7 @@
 """A feature that an analyst wrote in SQL."""
 
+from collections.abc import Mapping
+
 from sqlglot import exp
 
 from sqlfeat.compiler import sql as build
@@ -10,13 +12,16 @@ from sqlfeat.features.model import Custom
 from sqlfeat.schema.model import Schema
 
 
-def custom_feature(schema: Schema, name: str, sql: str, dialect: Dialect) -> Custom:
+def custom_feature(
+    schema: Schema, times: Mapping[str, str | None], name: str, sql: str, dialect: Dialect
+) -> Custom:
+    """`times` holds the time column of each of the task's tables."""
     try:
         expression = parse_read_only(sql, dialect)
         if isinstance(expression, exp.Query) and (len(expression.selects) != 1 or expression.is_star):
             raise ValueError("its SELECT must return one column.")
         _check_label_columns(schema, expression)
-        _check_cutoff(schema, expression)
+        _check_leaks(schema, times, expression)
     except ValueError as error:
         raise InputError(f"feature {name}: {error}") from error
     if isinstance(expression, exp.Select | exp.SetOperation):
@@ -38,15 +43,19 @@ def _check_label_columns(schema: Schema, expression: exp.Expr) -> None:
             raise ValueError(f"{label.table} has no column {column.name}. {suggestion(column.name, columns)}")
 
 
-def _check_cutoff(schema: Schema, expression: exp.Expr) -> None:
-    """Catches the plainest leak only: SQL that reads a table of events and never mentions the cutoff."""
-    if schema.cutoff is None:
+def _check_leaks(schema: Schema, times: Mapping[str, str | None], expression: exp.Expr) -> None:
+    """Catches the plainest leaks only: SQL that looks up the target, or that never mentions the cutoff."""
+    read = {table.name.lower() for table in expression.find_all(exp.Table)}
+    columns = {(column.table.lower(), column.name.lower()) for column in expression.find_all(exp.Column)}
+    labels, target = schema.label_table, schema.label.target
+    reads_target = labels.relation.lower() in read and any(name == target.lower() for _, name in columns)
+    if reads_target and not labels[target].known_at:
+        raise ValueError(f"it reads the target {target}, and the task has no label_delay. Leave that out.")
+    if schema.cutoff is None or ("label", schema.cutoff.name.lower()) in columns:
         return
-    read = {table.name for table in expression.find_all(exp.Table)}
-    timed = [table for table in schema.tables if table.time and table.relation in read]
-    columns = {column.name for column in expression.find_all(exp.Column) if column.table == "label"}
-    if timed and schema.cutoff.name not in columns:
-        raise ValueError(
-            f"it reads {timed[0].name} with no regard to the cutoff, so it would see the future. "
-            f"Add: {timed[0].relation}.{timed[0].time} < label.{schema.cutoff.name}"
-        )
+    for table, time in times.items():
+        if time and table.rpartition(".")[2].lower() in read:
+            raise ValueError(
+                f"it reads {table} with no regard to the cutoff, so it would see the future. "
+                f"Add: {table}.{time} < label.{schema.cutoff.name}"
+            )

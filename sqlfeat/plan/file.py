@@ -1,11 +1,12 @@
 """plan.json: a plan as versioned data."""
 
+import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Final, Literal
 
 import pydantic
-import pydantic_core
 
 from sqlfeat.errors import InputError
 from sqlfeat.features.model import Feature
@@ -28,7 +29,7 @@ class PlanFile(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     features: list[NamedFeature]
     aggregates: list[Template]
     reads: Schema
-    unread_tables: tuple[str, ...]
+    unread_tables: dict[str, str | None]
 
 
 def read_plan(path: Path) -> PlanFile:
@@ -43,14 +44,22 @@ def read_plan(path: Path) -> PlanFile:
     except UnicodeDecodeError as error:
         raise InputError(f"plan {path}: it is not UTF-8 text. {REMEDY}") from error
     try:
-        content = pydantic_core.from_json(text)
-    except ValueError as error:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"plan {path}: it is not JSON ({error}). {REMEDY}") from error
     _check_version(content, path)
     try:
         return PlanFile.model_validate_json(text, strict=True)
     except pydantic.ValidationError as error:
         raise InputError(f"plan {path}: {next(_faults(error))}. {REMEDY}") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A bad merge can leave a key twice, and the last would silently win."""
+    for key, count in Counter(key for key, _ in pairs).most_common(1):
+        if count > 1:
+            raise ValueError(f"the key {key} stands twice in one object")
+    return dict(pairs)
 
 
 def _check_version(content: Any, path: Path) -> None:

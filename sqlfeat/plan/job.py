@@ -83,7 +83,7 @@ class Job:
         )
         own = query.ctes[0].this.expressions
         if as_of and dialect == "duckdb" and isinstance(own[0], exp.Star):
-            # The table may have a cutoff after all. Other engines call that ambiguous; DuckDB takes the first.
+            # The table may have a cutoff too. Other engines call that ambiguous; DuckDB takes the first.
             own[0] = _all_columns_but(own[1].alias)
         return self.moved(query)
 

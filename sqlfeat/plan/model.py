@@ -38,17 +38,18 @@ class Plan:
     schema: Schema
     templates: Templates
     features: Mapping[str, Feature]
-    # The task's tables that no feature reads. `apply --into` does not replace them either.
-    unread_tables: tuple[str, ...] = ()
+    # The task's tables that no feature reads, each with its time column. `to_table` never replaces them,
+    # and `add` knows which of them could show the future.
+    unread_tables: Mapping[str, str | None]
 
     @classmethod
     def build(cls, schema: Schema, templates: Templates, features: Mapping[str, Feature]) -> Plan:
         """The plan of these features, without the tables, columns and aggregates that they do not use."""
         used = {aggregate.function for feature in features.values() for aggregate in aggregates(feature)}
         kept = pruned(schema, features.values())
-        unread = [t.name for t in schema.tables if t.name not in kept.by_name and t.derivation is None]
+        unread = {t.name: t.time for t in schema.tables if t.name not in kept.by_name and not t.derivation}
         own = {name: templates[name] for name in sorted(used - builtin_templates().keys())}
-        return cls(kept, {**builtin_templates(), **own}, dict(features), tuple(sorted(unread)))
+        return cls(kept, {**builtin_templates(), **own}, dict(features), dict(sorted(unread.items())))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Plan:
@@ -75,7 +76,7 @@ class Plan:
             features=[NamedFeature(name=name, definition=each) for name, each in self.features.items()],
             aggregates=[each for name, each in self.templates.items() if name not in builtin_templates()],
             reads=self.schema,
-            unread_tables=self.unread_tables,
+            unread_tables=dict(self.unread_tables),
         )
         return content.model_dump_json(indent=1).encode() + b"\n"
 
@@ -199,11 +200,12 @@ class Plan:
         """Add your own feature: a SQL expression or a one-value SELECT, where `label` is the label row."""
         check_dialect(dialect)
         check_names(self.schema, [*self.features, name])
-        return self._with({**self.features, name: custom_feature(self.schema, name, sql, dialect)})
+        times = {**self.unread_tables, **{table.name: table.time for table in self.schema.tables}}
+        return self._with({**self.features, name: custom_feature(self.schema, times, name, sql, dialect)})
 
     def _with(self, features: Mapping[str, Feature]) -> Plan:
         plan = Plan.build(self.schema, self.templates, features)
-        return replace(plan, unread_tables=tuple(sorted({*self.unread_tables, *plan.unread_tables})))
+        return replace(plan, unread_tables=dict(sorted({**self.unread_tables, **plan.unread_tables}.items())))
 
     def _repr_html_(self) -> str:
         cell = '<td style="text-align: left">'

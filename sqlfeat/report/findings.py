@@ -1,10 +1,10 @@
 """Everything that is known about a run, and its verdict in words."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.inspection import Resolved
-from sqlfeat.searching.evaluator import Statement
 from sqlfeat.searching.outcome import Outcome
 
 _SLOWEST, _SQL_SHOWN = 5, 6_000
@@ -82,10 +82,10 @@ class Findings:
     def stop(self) -> str | None:
         return _STOPS.get(self.outcome.stopped)
 
-    @property
-    def slowest_statements(self) -> list[Statement]:
+    @cached_property
+    def slowest_statements(self) -> list[dict[str, object]]:
         slowest = sorted(self.outcome.statements, key=lambda each: -each.seconds)[:_SLOWEST]
-        return [replace(each, sql=_shortened(each.sql)) for each in slowest]
+        return [{"what": each.what, "seconds": each.seconds, "sql": _shortened(each.sql)} for each in slowest]
 
 
 def figure(score: float) -> str:

@@ -17,7 +17,7 @@ from sqlfeat.schema.model import Column
 
 
 class Overlay(Database):
-    """`rows` stand in for the label table `name`. Features that read a table of that name read the real one."""
+    """`rows` stand in for the label table `name`. Features that join that table read the real one."""
 
     def __init__(self, db: Database, name: str, rows: pa.Table) -> None:
         self.db, self.name, self.rows = db, name, rows

@@ -8,6 +8,8 @@ import pyarrow.parquet as pq
 import pydantic_core
 
 import sqlfeat
+from sqlfeat.errors import ConnectionLostError, InputError, QueryError, SqlfeatError
+from sqlfeat.plan import Plan
 from sqlfeat.plan.atomic import staged_folder
 from sqlfeat.plan.binding import bind, opened
 from sqlfeat.plan.job import Job
@@ -29,6 +31,7 @@ def save_run(findings: Findings, db: Any, folder: Path, with_task: bool = True) 
         "task.toml": findings.resolved.task_text() if with_task else None,
         MODEL_FILE: model_json(outcome),
     }
+    failure = None
     # An earlier run's file must not be taken for this one's, where this one has no such file.
     with staged_folder(folder, obsolete=[_FEATURES_FILE, MODEL_FILE]) as stage:
         (stage / "plan.json").write_bytes(plan._json())
@@ -38,9 +41,21 @@ def save_run(findings: Findings, db: Any, folder: Path, with_task: bool = True) 
         if outcome.table is not None:
             pq.write_table(outcome.table, stage / _FEATURES_FILE, compression="zstd")
         elif outcome.stopped != "connection lost":
-            with opened(db) as database, bind(Job.of(plan, None, None, None), database).stream() as batches:
-                write_parquet(batches, stage / _FEATURES_FILE)
-        return sorted(path.name for path in stage.iterdir() if path.name != "report.html")
+            failure = _stream_features(plan, db, stage / _FEATURES_FILE)
+        written = sorted(path.name for path in stage.iterdir() if path.name != "report.html")
+    if failure:
+        raise SqlfeatError(f"{folder} has the plan, but no {_FEATURES_FILE}: {failure}") from failure
+    return written
+
+
+def _stream_features(plan: Plan, db: Any, path: Path) -> SqlfeatError | None:
+    """A failure of the database is handed back, since it should not cost the whole search."""
+    try:
+        with opened(db) as database, bind(Job.of(plan, None, None, None), database).stream() as batches:
+            write_parquet(batches, path)
+    except (InputError, QueryError, ConnectionLostError) as error:
+        return error
+    return None
 
 
 def _facts(findings: Findings) -> dict[str, Any]:

@@ -1,0 +1,89 @@
+"""A run's files are all of one run, whatever goes wrong while they are written."""
+
+import resource
+import shutil
+import signal
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from sqlfeat import Result, SqlfeatError
+from tests.product.clients import assert_same_rows
+
+
+def contents(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def earlier(saved_run, tmp_path) -> Path:
+    folder = tmp_path / "run"
+    folder.mkdir()
+    for name in [*contents(saved_run), "notes.txt"]:
+        (folder / name).write_text("earlier")
+    return folder
+
+
+@contextmanager
+def no_room_beyond(size: int):
+    """Writes fail part of the way through, as they do on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def changed(result: Result, **outcome) -> Result:
+    findings = result._findings
+    return Result(replace(findings, outcome=replace(findings.outcome, **outcome)), result._source)
+
+
+def test_a_full_disk_leaves_the_earlier_files(result, saved_run, earlier, shop_folder):
+    before = contents(earlier)
+    largest = max(map(len, contents(saved_run).values()))
+    for folder in (earlier, earlier / "new"):
+        with pytest.raises(SqlfeatError, match=r"could not write .*run"), no_room_beyond(largest - 1):
+            result.save(folder)
+    with pytest.raises(SqlfeatError, match=r"could not write .*features\.parquet"), no_room_beyond(2000):
+        result.plan.to_parquet(shop_folder, earlier / "features.parquet")
+    assert contents(earlier) == before
+
+
+def test_ctrl_c_while_writing_leaves_the_earlier_files(result, earlier, monkeypatch):
+    before = contents(earlier)
+    monkeypatch.setattr(pq, "write_table", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        result.save(earlier)
+    assert contents(earlier) == before
+
+
+def test_ctrl_c_while_files_are_moved_in_waits_for_the_last(result, saved_run, earlier, monkeypatch):
+    move = Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: (move(*paths), signal.raise_signal(signal.SIGINT)))
+    with pytest.raises(KeyboardInterrupt):
+        result.save(earlier)
+    assert contents(earlier) == contents(saved_run) | {"notes.txt": b"earlier"}
+
+
+def test_a_run_that_lost_its_database_keeps_no_earlier_features(result, earlier):
+    changed(result, table=None, stopped="connection lost").save(earlier)
+    assert not (earlier / "features.parquet").exists()
+    assert "connection was lost" in (earlier / "report.html").read_text()
+
+
+def test_label_rows_that_were_too_many_to_hold_are_streamed(result, tmp_path):
+    changed(result, table=None).save(tmp_path)
+    assert_same_rows(pq.read_table(tmp_path / "features.parquet"), result.table)
+
+
+def test_the_plan_outlives_a_failure_to_stream_the_features(result, shop_folder, tmp_path):
+    shutil.copytree(shop_folder, tmp_path / "shop", ignore=shutil.ignore_patterns("orders.*"))
+    with pytest.raises(SqlfeatError, match=r"features\.parquet.*orders"):
+        replace(changed(result, table=None), _source=tmp_path / "shop").save(tmp_path / "run")
+    assert {"plan.json", "report.html"} <= contents(tmp_path / "run").keys()
+    assert not (tmp_path / "run" / "features.parquet").exists()
