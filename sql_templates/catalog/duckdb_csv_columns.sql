@@ -26,6 +26,8 @@ SELECT
   COUNT_IF(looks_like_time(cell)) AS time_like,
   -- A value that two readings accept, and disagree on.
   MIN(CASE WHEN decimal_point <> decimal_comma OR day_first <> month_first THEN cell END) AS ambiguous,
+  BOOL_AND(is_whole(decimal_point)) AS is_whole_by_point,
+  BOOL_AND(is_whole(decimal_comma)) AS is_whole_by_comma,
   BOOL_OR(CONTAINS(cell, ':')) AS has_clock,
   BOOL_OR(CONTAINS(cell, ',')) AS has_comma,
   BOOL_OR(is_digit_string(cell) OR REGEXP_FULL_MATCH(cell, '[A-Z]+-?\d+|\d+[A-Z]+')) AS has_codes,

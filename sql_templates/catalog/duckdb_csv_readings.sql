@@ -17,6 +17,8 @@ CREATE MACRO is_digit_string(cell) AS
 CREATE MACRO as_integer(cell) AS
   CASE WHEN REGEXP_FULL_MATCH(cell, '[+-]?(0|[1-9]\d*)') THEN TRY_CAST(cell AS BIGINT) END;
 
+CREATE MACRO is_whole(number) AS number = FLOOR(number) AND ABS(number) < 1e15;
+
 -- With no currency or percent sign, and the minus in front: ($1,200.50) as -1,200.50.
 CREATE MACRO bare_number(cell) AS REGEXP_REPLACE(
   REGEXP_REPLACE(REPLACE(cell, '−', '-'), '[\s\x{a0}]*(\p{Sc}|%$)[\s\x{a0}]*', ''),

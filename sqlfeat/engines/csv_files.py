@@ -38,6 +38,8 @@ class _Census:
     month_first: int = 0
     time_like: int = 0
     ambiguous: str | None = None
+    is_whole_by_point: bool = False
+    is_whole_by_comma: bool = False
     has_clock: bool = False
     has_comma: bool = False
     has_codes: bool = False
@@ -93,6 +95,8 @@ def _reason(error: QueryError) -> str:
         "unterminated quote": 'has a stray quote. Close it, or write it twice ("") within a quoted value',
         "Maximum line size": "is too long. Check it for a quote that is left open",
     }
+    if "invalid state" in details:
+        return "it mixes kinds of line ending, or has a stray quote. Open it and save it again."
     cause = next((cause for sign, cause in causes.items() if sign in details), None)
     return f"line {line[1]} {cause}." if line and cause else f"{str(error).rstrip('.')}. Export it again."
 
@@ -113,6 +117,7 @@ def _add_cells(db: DuckDB, file: Path, layout: Layout, partition: dict[str, str]
         "nullstr": "\x01",
         "null_padding": True,
         "parallel": False,
+        "strict_mode": not layout.has_mixed_line_ends,
     }
     reader = sql.call(
         "READ_CSV",
@@ -192,7 +197,10 @@ class _Typing:
             time = sql.call(f"AS_{self._choose(census, _TIMES)}", cell)
             return time if census.has_clock else sql.cast(time, "date")
         if census.fitting(_NUMBERS) and not census.has_codes:
-            return sql.call(f"AS_{self._choose(census, _NUMBERS)}", cell)
+            reading = self._choose(census, _NUMBERS)
+            is_whole = census.is_whole_by_point if reading == "decimal_point" else census.is_whole_by_comma
+            number = sql.call(f"AS_{reading}", cell)
+            return sql.cast(number, "bigint") if is_whole else number
         self._report_strays(census)
         missing = [sql.call("IS_NULL_WORD", cell)]
         if not census.is_two_letters:  # among such codes, NA is one of them
@@ -229,6 +237,8 @@ class _Typing:
             raise InputError(
                 f"{stray} cannot be read as a time like the others. Write it as 2024-01-31 09:30."
             )
-        if row == self.rows - 1 and census.accepted(reading) > 10:
-            raise InputError(f"{stray} is not a number. Remove that last row if it is a note or a total.")
+        if row in (0, self.rows - 1) and census.accepted(reading) == census.cells - 1 > 10:
+            raise InputError(
+                f"{stray} is not a number. Remove that row if it holds units, a note or a total."
+            )
         self.cautions.append(f"{stray} is not a number like the others, so the column is read as text.")

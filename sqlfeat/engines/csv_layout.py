@@ -23,6 +23,7 @@ class Layout:
     width: int  # of the widest row, which may be a title
     rows_above_data: int  # those that are not blank
     names: dict[int, str]  # by position
+    has_mixed_line_ends: bool
 
 
 def layout_of(file: Path) -> Layout:
@@ -53,7 +54,8 @@ def layout_of(file: Path) -> Layout:
     for name, count in Counter(name.lower() for name in names.values()).items():
         if count > 1:
             raise InputError(f"its header has {count} columns named {name}. Rename all but one.")
-    return Layout(separator, max(map(len, rows[: at + 1])), at + 1, names)
+    endings = {line[len(line.rstrip("\r\n")) :] for line in lines} - {""}
+    return Layout(separator, max(map(len, rows[: at + 1])), at + 1, names, len(endings) > 1)
 
 
 def _head(file: Path) -> list[str]:

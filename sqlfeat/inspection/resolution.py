@@ -139,6 +139,8 @@ def _gather_links(draft: Draft, task: Task, cutoff: Column | None) -> None:
     _add_declared_links(draft)
     if task.links is None:
         infer_links(draft)
+    if task.tables is None and cutoff:
+        scope.drop_tables_with_unreadable_times(draft, cutoff)
 
 
 def _add_declared_links(draft: Draft) -> None:

@@ -7,9 +7,10 @@ from sqlfeat.errors import InputError, QueryError
 from sqlfeat.inspection.draft import Draft, listed
 from sqlfeat.inspection.guards import sign_of_labels
 from sqlfeat.inspection.keys import could_identify
+from sqlfeat.inspection.times import unreadable_time
 from sqlfeat.inspection.words import is_id_like
 from sqlfeat.schema import limits
-from sqlfeat.schema.model import Type
+from sqlfeat.schema.model import Column, Type
 
 SECONDS_FOR_SAMPLE = 20
 
@@ -57,6 +58,23 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None)
             unfit.add(table.name)
             draft.warnings.append(f"Skipped {table.name}, which could not be read: {error}.")
     draft.keep(draft.tables.keys() - unfit)
+
+
+def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column) -> None:
+    """Events whose time cannot be read would all be visible. A parent stays, since others link through it."""
+    parents = {link.parent for link in [*draft.links, *draft.matches]}
+    for table in list(draft.tables.values()):
+        if table.time or not (column := unreadable_time(table, cutoff)):
+            continue
+        doubt = (
+            f"{table.name}.{column.name} seems to be its time, but is of type {column.type}, and the cutoff "
+            f"{cutoff.name} is of type {cutoff.type}. Convert it in a view or a query."
+        )
+        if table.name in parents:
+            draft.doubts[table.name].append(doubt)
+        else:
+            draft.warnings.append(f"Left out {table.name}: {doubt}")
+            draft.keep(draft.tables.keys() - {table.name})
 
 
 def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> None:

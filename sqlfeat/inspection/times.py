@@ -5,9 +5,10 @@ from sqlglot import exp
 from sqlfeat.compiler import sql, values
 from sqlfeat.inspection.draft import Draft, listed
 from sqlfeat.inspection.words import entity, mentions, vocabulary, words
-from sqlfeat.schema.model import Column, Table
+from sqlfeat.schema.model import Column, Table, Type
 
 _UNITS = vocabulary("year yr season quarter month week day date time timestamp ts epoch step period tick")
+_MOMENTS = vocabulary("at on date datetime timestamp ts")
 _ATTRIBUTE = vocabulary(
     "birth born dob birthday birthdate death died due deadline planned scheduled expected next"
 )
@@ -21,6 +22,19 @@ _CREATED = vocabulary("created creation create event occurred happened recorded 
 def is_overwritten(column: Column) -> bool:
     """A time that moves with each change: hiding it until it has passed would show that one is coming."""
     return column.type.is_temporal and mentions(column.name, _OVERWRITTEN)
+
+
+def unreadable_time(table: Table, cutoff: Column) -> Column | None:
+    """A column that seems to be an untimed table's time, in a form that cannot be compared with the cutoff."""
+    for column in table.columns:
+        last = words(column.name)[-1]
+        is_named = last in _MOMENTS or (last == "time" and not column.type.is_number)
+        is_comparable = column.type.is_temporal if cutoff.type.is_temporal else column.type.is_number
+        is_other = column.type in (Type.BOOLEAN, Type.INTERVAL, Type.OTHER)
+        is_event = not mentions(column.name, _ATTRIBUTE | _OVERWRITTEN | _ENDING)
+        if (is_named or column.type.is_temporal) and is_event and not (is_comparable or is_other):
+            return column
+    return None
 
 
 def infer_times(draft: Draft, table: Table, cutoff: Column | None) -> None:

@@ -85,6 +85,8 @@ def task_text(task: Task, comments: Comments | None = None) -> str:
     recipe, tables, links = (options.pop(name, None) for name in SECTIONS)
     if task.aggregates:
         options["aggregates"] = str(task.aggregates.absolute())
+    if task.recipe and task.recipe.start is not None:
+        recipe["start"] = task.recipe.start  # TOML has dates of its own
     if links == []:
         options["links"] = []
     document = tomlkit.document()

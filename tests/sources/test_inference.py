@@ -1,0 +1,258 @@
+"""Keys, links, times and roles, worked out from a database that declares none."""
+
+import tomllib
+from datetime import date, timedelta
+
+import pandas as pd
+import pytest
+
+import sqlfeat
+from sqlfeat import InputError, Task
+from sqlfeat.cli import run
+from sqlfeat.inspection import resolve, survey
+from sqlfeat.inspection.words import is_id_like, names_table
+from sqlfeat.schema import limits
+
+LOANS = Task(table="loans", target="defaulted", time="granted_at")
+
+
+def day(number):
+    return date(2024, 1, 1) + timedelta(number)
+
+
+def resolved(source, task=LOANS):
+    with sqlfeat.connect(source) as db:
+        return resolve(db, task)
+
+
+def frames(**tables):
+    return {name: pd.DataFrame(columns) for name, columns in tables.items()}
+
+
+def links(found):
+    return sorted(map(str, found.schema.links))
+
+
+def warning(found, text):
+    [only] = [each for each in found.warnings if text in each]
+    return only
+
+
+@pytest.fixture
+def bank(store):
+    store.create(
+        "customers",
+        "id INTEGER, email TEXT, segment TEXT, birth_date DATE, manager_id INTEGER, home TEXT, last_login DATE",
+        [
+            (i, f"c{i}@example.com", "ab"[i % 2], day(-9000), i // 2 or None, f"C{i % 3}X", day(i))
+            for i in range(1, 41)
+        ],
+    )
+    store.create("cities", "abbreviation TEXT, size INTEGER", [(f"C{i}X", i) for i in range(5)])
+    store.create("shelves", "id INTEGER, height INTEGER", [(i, i) for i in range(1, 41)])
+    store.create(
+        "loans",
+        "loan_id INTEGER, customer_id BIGINT, granted_at DATE, closed_at DATE, defaulted BOOLEAN",
+        [(i, i % 40 + 1, day(50 + i), day(200 + i), i % 3 == 0) for i in range(60)],
+    )
+    store.create(
+        "payments",
+        "cust_id INTEGER, refunded_at DATE, paid_at DATE, loaded_at DATE, quantity INTEGER, status_code INTEGER, "
+        "basket_id INTEGER",
+        [
+            (i % 40 + 1, day(i + 9) if i % 9 == 0 else None, day(i), day(i + 1), i % 5 + 1, i % 3, i // 2)
+            for i in range(100)
+        ],
+    )
+    store.create(
+        "churn", "customer_id INTEGER, asked DATE, split TEXT", [(1, day(1), "train"), (2, day(1), "test")]
+    )
+    return store
+
+
+def test_a_bare_database_is_worked_out_and_its_task_file_gives_the_same(bank, tmp_path):
+    found = resolved(bank.source)
+    assert links(found) == [
+        "customers.home -> cities.abbreviation",
+        "customers.manager_id -> customers.id",
+        "loans.customer_id -> customers.id",
+        "payments.cust_id -> customers.id",
+    ]
+    schema = found.schema
+    assert {table.name: (table.key, table.time) for table in schema.tables} == {
+        "loans": (("loan_id",), "granted_at"),
+        "customers": (("id",), None),
+        "cities": (("abbreviation",), None),
+        "payments": ((), "paid_at"),
+    }
+    payments = schema["payments"]
+    assert (payments.loaded_at, payments["refunded_at"].known_at) == ("loaded_at", "refunded_at")
+    assert [c.role for c in payments.columns] == [
+        "identifier",
+        "time",
+        "time",
+        "time",
+        "number",
+        "code",
+        "identifier",
+    ]
+    assert [schema["customers"][name].role for name in ("email", "segment", "last_login")] == [
+        "text",
+        "category",
+        "unused",
+    ]
+    assert [schema["loans"][name].role for name in ("closed_at", "defaulted")] == ["unused", "unused"]
+
+    assert "another task" in warning(found, "Left out churn")
+    assert "no link" in warning(found, "Left out shelves")  # its ids overlap with every small integer
+    assert "cities, customers" in warning(found, "No time is known")
+    assert "changed in place" in warning(found, "customers.last_login")
+    assert "later than the cutoff" in warning(found, "loans.closed_at")
+    assert "known_at" in warning(found, "payments.refunded_at")
+
+    (tmp_path / "task.toml").write_text(found.task_text())
+    assert "# named for the table; 100% of sampled rows match" in found.task_text()
+    again = resolved(bank.source, Task.load(tmp_path / "task.toml"))
+    assert again.schema == schema
+    assert warning(again, "payments.refunded_at")
+
+
+def test_inspect_prints_its_evidence_and_writes_a_file_to_fill_in(bank, tmp_path, capsys):
+    assert run(["inspect", bank.source, "--out", str(tmp_path / "task.toml")]) == 0
+    assert "link loans.customer_id -> customers.id: named for the table; 100%" in capsys.readouterr().out
+    text = (tmp_path / "task.toml").read_text()
+    assert tomllib.loads(text)["tables"]["payments"]["time"] == "paid_at"
+    with pytest.raises(InputError, match=r"task\.table: this option is missing"):
+        Task.load(tmp_path / "task.toml")
+    assert run(["inspect", bank.source, "--out", str(tmp_path / "shop.duckdb")]) == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["task.toml"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    {
+        "playerID": True,
+        "customerid": True,
+        "SK_ID_CURR": True,
+        "Order No": True,
+        "paid": False,
+        "grid": False,
+        "no": False,
+    }.items(),
+)
+def test_names_of_identifiers(name, expected):
+    assert is_id_like(name) is expected
+
+
+@pytest.mark.parametrize(
+    ("column", "table"),
+    [
+        ("movie_id", "movies"),
+        ("CategoryID", "dim_categories"),
+        ("o_custkey", "customer"),
+        ("address_id", "addresses"),
+    ],
+)
+def test_a_column_names_its_table(column, table):
+    assert names_table(column, table)
+    assert not names_table(column, "orders")
+
+
+def test_composite_keys_and_years():
+    tables = frames(
+        pay={"player_id": [1, 2], "year": [2001, 2002], "salary": [1.0, 2.0]},
+        players={"player_id": [1, 2], "birth_year": [1980, 2001]},
+        teams={"year": [2000, 2000, 2001], "team_id": ["a", "b", "a"], "wins": [1, 2, 3]},
+        games={"player_id": [1, 1, 2], "team_id": ["a", "a", "b"], "year": [2000, 2001, 2000]},
+    )
+    found = resolved(tables, Task(table="pay", target="salary", time="year"))
+    assert "games.(year, team_id) -> teams.(year, team_id)" in links(found)
+    assert {t.name: t.time for t in found.schema.tables} == {
+        "pay": "year",
+        "players": None,
+        "teams": "year",
+        "games": "year",
+    }
+
+
+def test_one_to_one_tables_all_link_to_the_owner_of_the_key():
+    ids = {"user_id": [1, 2, 3]}
+    with sqlfeat.connect(frames(profiles=ids, users=ids, wallets=ids)) as db:
+        assert sorted(map(str, survey(db).links)) == [
+            "profiles.user_id -> users.user_id",
+            "wallets.user_id -> users.user_id",
+        ]
+
+
+def test_labels_and_events_are_linked_with_no_table_of_entities():
+    tables = frames(
+        loans={"customer_id": [1, 2, 3], "granted_at": [day(5)] * 3, "defaulted": [0, 1, 0]},
+        visits={"CustomerID": [1, 1, 2], "visited_on": [day(1), day(2), day(3)]},
+    )
+    found = resolved(tables)
+    assert links(found) == [
+        "loans.customer_id -> customer.CustomerID",
+        "visits.CustomerID -> customer.CustomerID",
+    ]
+    assert resolved(tables, found.task).schema == found.schema
+
+
+def test_links_that_cannot_be_made_are_explained():
+    loans = {"user_id": [1, 2], "shop_id": [7, 8], "granted_at": [day(5)] * 2, "defaulted": [0, 1]}
+    found = resolved(frames(loans=loans, users={"id": [1, 1, 2]}, shops={"id": ["007", "008"]}))
+    assert not found.schema.links
+    assert "1 appears 2 times" in warning(found, "loans.user_id -> users.id")
+    assert "integer and text" in warning(found, "loans.shop_id -> shops.id")
+
+
+@pytest.mark.parametrize("times", [["1 Jan", "2 Jan"], [45292.5, 45293.5]])
+def test_events_whose_time_cannot_be_read_are_left_out(times):
+    tables = frames(
+        loans={"user_id": [1, 2], "granted_at": [day(5)] * 2, "defaulted": [0, 1]},
+        users={"id": [1, 2], "defaulted": [0, 1]},
+        visits={"user_id": [1, 1], "visited_at": times},
+    )
+    found = resolved(tables)
+    assert "visits" not in found.schema.by_name
+    assert "visits.visited_at seems to be its time" in warning(found, "Left out visits")
+    assert found.schema["users"]["defaulted"].role == "unused"
+
+
+def test_roles_are_judged_before_the_last_training_cutoff():
+    def role(later):
+        tables = frames(
+            loans={
+                "user_id": [1, 1],
+                "granted_at": [day(5), day(99)],
+                "defaulted": [0, 1],
+                "part": ["train", "test"],
+            },
+            users={"id": [1]},
+            visits={"user_id": 1, "at": [day(1)] * 4 + [day(50)] * 90, "page": ["home"] * 4 + later},
+        )
+        return resolved(tables, LOANS.model_copy(update={"split": "part"})).schema["visits"]["page"].role
+
+    assert role(["home"] * 90) == role([f"page {number}" for number in range(90)]) == "category"
+
+
+def test_limits_are_refused_with_a_way_to_narrow_the_job(monkeypatch):
+    chain = frames(
+        **{f"t{'x' * n}": {"id": [1, 2], "up": [1, 2], "y": [0, 1]} for n in range(limits.DEPTH + 2)}
+    )
+    names = list(chain)
+    steps = [
+        {"from": f"{child}.up", "to": f"{parent}.id"} for parent, child in zip(names, names[1:], strict=False)
+    ]
+    task = Task(table="t", target="y", links=steps)
+    assert "links from t" in warning(resolved(chain, task), f"Left out {names[-1]}")
+    with pytest.raises(InputError, match="more than 6 links from t"):
+        resolved(chain, Task(table="t", target="y", links=steps, tables={name: {} for name in names}))
+    for limit, advice in [
+        ("TABLES_TO_INFER", "List those"),
+        ("TABLES_IN_TASK", "List those"),
+        ("COLUMNS_IN_TABLE", "view"),
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, limit, 2)
+            with pytest.raises(InputError, match=advice):
+                resolved(chain, task)
