@@ -60,7 +60,7 @@ class Boosting:
         # XGBoost ignores gains below a fixed size. This weight makes the target's units irrelevant.
         weight = float(np.clip(1 / y.var(), 1e-30, 1e30)) if self.kind == "number" else 1.0
         threads = 1 if x.size < _THREADED_CELLS else 0
-        parameters = self._parameters(y, weight) | {"nthread": threads}
+        parameters = self.parameters(y, weight) | {"nthread": threads}
         train = xgb().QuantileDMatrix(x, y, max_bin=64, nthread=threads)
         train.set_weight(np.full(len(y), weight))
         if stop_on is None:
@@ -75,7 +75,7 @@ class Boosting:
         )
         return Trees(booster[: booster.best_iteration + 1])
 
-    def _parameters(self, y: Floats, weight: float) -> dict[str, Any]:
+    def parameters(self, y: Floats, weight: float) -> dict[str, Any]:
         # A leaf's weight is its rows times p(1 - p), so a rare class needs a lower limit to get any leaf.
         others = len(y) - (0 if self.kind == "number" else np.bincount(y.astype(int)).max())
         parameters = {

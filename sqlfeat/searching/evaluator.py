@@ -96,10 +96,16 @@ class Evaluator:
         self._seen.update(found)
         return found
 
-    def cost(self, features: Iterable[Feature]) -> float:
-        """The estimated work, in rows, of computing what the features need and the cache lacks."""
-        missing = [each for feature in features for each in aggregates(feature) if each not in self._cache]
+    def cost(self, features: Iterable[Feature], cached: bool = True) -> float:
+        """The estimated work, in rows, of computing the features, less those that are `cached`."""
+        wanted = [each for feature in features for each in aggregates(feature)]
+        missing = [each for each in wanted if not (cached and each in self._cache)]
         return estimated_work(self._schema, self._templates, missing, len(self._rows))
+
+    def put_off(self, features: Sequence[Feature], cost: float) -> None:
+        """Note that the features were left out for their cost."""
+        parts = [each for feature in features for each in aggregates(feature) if each not in self._cache]
+        self._skip([*parts], f"it would join about {cost:.0e} rows")
 
     def forget(self, features: Iterable[Feature]) -> None:
         """Free the memory of columns that will not be asked for again."""
@@ -157,7 +163,7 @@ class Evaluator:
             costs = {leaf: self.cost([leaf]) for leaf in batch}
             # Shapes are shared, so what is cheap alone is seldom costly in company.
             if dear := [leaf for leaf in batch if costs[leaf] > limit / 8]:
-                self._skip(dear, f"it would join about {max(costs.values()):.0e} rows")
+                self.put_off(dear, max(costs.values()))
                 batch = [leaf for leaf in batch if leaf not in self._failed]
         if batch:
             yield batch

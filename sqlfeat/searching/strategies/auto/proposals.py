@@ -1,0 +1,153 @@
+"""What is worth asking of a body, or of a feature that has helped."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from sqlfeat.features.graph import Graph
+from sqlfeat.features.model import Aggregate, Arithmetic, Body, Feature, LabelColumn, Ref, Span, Window
+from sqlfeat.features.windows import spread
+
+_Made = Iterable[Aggregate | None]
+Merit = Callable[[Body, Ref], float]  # how much a column has helped, in any body
+
+# These cost next to nothing once a body is scanned, and stand in for the other aggregates at first.
+_BASIC = ("count", "mean", "sum", "last", "since_last", "since_first")
+_VALUES_AT_FIRST, _VALUES_FURTHER_OUT, _CONDITIONS = 30, 6, 60
+
+
+class Proposals:
+    def __init__(self, graph: Graph, merit: Merit) -> None:
+        self._graph, self._merit = graph, merit
+
+    def survey(self, body: Body) -> list[Feature]:
+        """A first look: counts, means and latest values, in a few windows."""
+        graph = self._graph
+        if not (clocks := graph.clocks(body)):
+            return [*graph.aggregates(body), *self.conditions(body, None)]
+        numbers = self._best_numbers(body)
+        made = [
+            graph.aggregate(function, body, value)
+            for function, value in graph.measures(body)
+            if function in _BASIC and (value in numbers or function != "mean") and function != "sum"
+        ]
+        for clock in clocks:
+            spans, recents = graph.ladders(body, clock)
+            few = [*spread(spans, 3 if len(clocks) == 1 else 1), *spread(recents, 1)]
+            made += [graph.aggregate("count", body, None, each, clock) for each in spread(spans, 5)]
+            made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
+            made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2]]
+        if graph.anatomy(body).dead_ends:
+            return [*self._needed(made), *self.conditions(body, None)]
+        return [*self._needed(made)]
+
+    def others(self, body: Body, model: Aggregate | None) -> list[Feature]:
+        """The aggregates that a survey leaves out, in the window of the body's best feature."""
+        graph, numbers = self._graph, self._best_numbers(body)[:_VALUES_FURTHER_OUT]
+        window, clock = (model.window, model.clock) if model else (None, None)
+        made = [
+            graph.aggregate(function, body, value, window, clock)
+            for function, value in graph.measures(body)
+            if value in numbers or "number" not in graph.templates[function].takes
+        ]
+        return [*self._needed(made)]
+
+    def conditions(self, body: Body, model: Aggregate | None) -> list[Feature]:
+        """How many of the rows pass each test, and what share of them."""
+        graph = self._graph
+        window, clock = (
+            (model.window, model.clock) if model and isinstance(model.window, Span) else (None, None)
+        )
+        tests = sorted(graph.conditions(body), key=lambda each: -self._merit(body, each.column))
+        made = [graph.aggregate("count", replace(body, conditions=(t,)), None, window, clock) for t in tests]
+        counts = self._needed(made)[:_CONDITIONS]
+        return [*counts, *(share for each in counts for share in self._shares(each, ()))]
+
+    def variations(self, feature: Aggregate, parents: Sequence[Body]) -> list[Feature]:
+        """The feature's neighbours: in another window, by another function, as a share of a wider body."""
+        graph, body = self._graph, feature.body
+        made = [
+            graph.aggregate(feature.function, body, feature.value, window, clock)
+            for clock in graph.clocks(body.joins)
+            if feature.clock in (None, clock)
+            for window in self._windows_near(feature, clock)
+        ]
+        if feature.function == "last" and not feature.codes:
+            made += [
+                graph.aggregate("mean", body, feature.value, window, feature.clock)
+                for window in graph.ladders(body.joins, feature.clock or 0)[1][:4]
+            ]
+        made += [
+            graph.aggregate(function, body, value, feature.window, feature.clock)
+            for function, value in graph.measures(body.joins)
+            if value == feature.value or (body.conditions and function in ("since_last", "sum"))
+        ]
+        tested = [
+            graph.aggregate("count", replace(body, conditions=(each,)), None, feature.window, feature.clock)
+            for each in graph.conditions(body.joins)
+            if each.column == feature.value and isinstance(feature.window, Span | None)
+        ]
+        found = self._needed(made + tested)
+        shares = [share for each in found if each.body.conditions for share in self._shares(each, ())]
+        return [*found, *shares, *self._shares(feature, parents)]
+
+    def combinations(self, leaders: Sequence[Feature], partners: Sequence[Feature]) -> Iterator[Feature]:
+        """Ratios and differences of each leader with the partners that are in the same unit."""
+        for leader in leaders:
+            if (unit := self._unit(leader)) is not None:
+                alike = [each for each in partners if each != leader and self._unit(each) == unit]
+                for partner in alike[:12]:
+                    first, second = sorted((leader, partner), key=_narrowness)
+                    yield Arithmetic("/", first, second)
+                    if unit != "count":
+                        yield Arithmetic("-", first, second)
+
+    def _shares(self, part: Aggregate, parents: Sequence[Body]) -> Iterator[Feature]:
+        if part.function not in ("count", "sum") or not isinstance(part.window, Span | None):
+            return
+        wholes = [part.body.joins] if part.body.conditions else parents if part.function == "count" else ()
+        for whole in wholes:
+            clock = part.clock if whole == part.body.joins else None
+            if total := self._graph.aggregate(part.function, whole, part.value, part.window, clock):
+                yield Arithmetic("/", part, total)
+
+    def _windows_near(self, feature: Aggregate, clock: int) -> list[Window | None]:
+        near: list[Window | None] = [None]
+        for ladder in self._graph.ladders(feature.body.joins, clock):
+            if feature.window in ladder:
+                place = ladder.index(feature.window)
+                near += ladder[max(place - 2, 0) : place + 3]
+            elif feature.function != "count" or (ladder[:1] and isinstance(ladder[0], Span)):
+                near += spread(ladder, 3)
+        return near
+
+    def _best_numbers(self, body: Body) -> list[Ref]:
+        numbers = sorted(self._graph.values(body, "number"), key=lambda ref: -self._merit(body, ref))
+        return numbers[
+            : _VALUES_AT_FIRST if len(self._graph.anatomy(body).many) == 1 else _VALUES_FURTHER_OUT
+        ]
+
+    def _needed(self, made: _Made) -> list[Aggregate]:
+        return [each for each in dict.fromkeys(made) if each and self._graph.is_needed(each)]
+
+    def _unit(self, feature: Feature) -> Hashable:
+        if isinstance(feature, Arithmetic) or getattr(feature, "codes", ()):
+            return None
+        if isinstance(feature, LabelColumn):
+            return feature.column
+        if not isinstance(feature, Aggregate) or feature.function in ("exists", "trend"):
+            return None
+        takes = self._graph.templates[feature.function].takes
+        if feature.value is None or "item" in takes:
+            return "count"
+        if "time" in takes or feature.value.column == "gap":
+            return "time"
+        return (feature.value.column, "total") if "sum" in feature.function else feature.value.column
+
+
+def _narrowness(feature: Feature) -> tuple[float, ...]:
+    """The part comes before the whole, and the short window before the long."""
+    if not isinstance(feature, Aggregate):
+        return (-9,)
+    body, window = feature.body, feature.window
+    length = window.length if isinstance(window, Span) else 0 if window or feature.clock is not None else 1e30
+    return -len(body.label_columns), -len(body.conditions), length, -len(body.tables), -len(feature.function)
