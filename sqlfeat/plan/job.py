@@ -85,7 +85,19 @@ class Job:
         if as_of and dialect == "duckdb" and isinstance(own[0], exp.Star):
             # The table may have a cutoff too. Other engines call that ambiguous; DuckDB takes the first.
             own[0] = _all_columns_but(own[1].alias)
+        query.comments = self._heading()
         return self.moved(query)
+
+    def _heading(self) -> list[str]:
+        schema = self.plan.schema
+        lines = [
+            f"Each row of {self.label_name}, with features for predicting {schema.label.target}. By sqlfeat."
+        ]
+        if schema.cutoff:
+            lines.append(
+                f"A feature sees only rows from strictly before the cutoff, label.{schema.cutoff.name}."
+            )
+        return lines
 
     def place(self, namespace: str | None, relation: str) -> str | None:
         """The namespace in which a table is to be found."""

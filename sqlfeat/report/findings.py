@@ -5,6 +5,7 @@ from functools import cached_property
 
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.inspection import Resolved
+from sqlfeat.plan.indexes import suggested_indexes
 from sqlfeat.searching.outcome import Outcome
 
 _SLOWEST, _SQL_SHOWN = 5, 6_000
@@ -81,6 +82,11 @@ class Findings:
     @property
     def stop(self) -> str | None:
         return _STOPS.get(self.outcome.stopped)
+
+    @property
+    def indexes(self) -> list[str]:
+        plan = self.outcome.plan
+        return suggested_indexes(plan.schema, plan.features.values()) if self.dialect == "postgres" else []
 
     @cached_property
     def slowest_statements(self) -> list[dict[str, object]]:

@@ -42,6 +42,7 @@ def report_html(findings: Findings) -> str:
     outcome, plan = findings.outcome, findings.outcome.plan
     target, target_title = _target(findings)
     entries = [_entry(findings, position, name, target) for position, name in enumerate(plan.features)]
+    entries.sort(key=lambda entry: -entry.importance)
     paid = defaultdict[str, list[Entry]](list)
     for entry in entries:
         for join in entry.joins:

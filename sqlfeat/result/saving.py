@@ -76,6 +76,7 @@ def _facts(findings: Findings) -> dict[str, Any]:
         "importance": dict(outcome.importance),
         "score_alone": dict(outcome.alone),
         "profile": asdict(outcome.profile) | {"slowest_statements": findings.slowest_statements},
+        "suggested_indexes": findings.indexes,
         "arms": dict(outcome.arms),
         "skipped": outcome.skipped,
         "trace": outcome.trace,
