@@ -94,7 +94,7 @@ def _named(search: Search, start: Plan | None) -> dict[str, Feature]:
     names = Names([*kept, *search.graph.schema.label_table.by_name])
     new = [each for each in dict.fromkeys(search.best) if each not in kept.values()]
     proposed = feature_names(search.graph.schema, search.graph.templates, new)
-    return kept | {names.claim(name): each for name, each in proposed.items()}
+    return kept | {names.claim(name): each for name, each in sorted(proposed.items())}
 
 
 def _conclude(
