@@ -1,3 +1,3 @@
 """From features to sqlglot trees. Nothing here needs a connection."""
 
-from sqlfeat.compiler import recipe  # noqa: F401  (it registers the query behind its labels)
+from sqlfeat.compiler import clusters, matching, recipe  # noqa: F401  (they register their relations)

@@ -8,6 +8,7 @@ from sqlfeat.compiler import shapes, sql
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.expressions import expression, needed_label_columns, parse
 from sqlfeat.compiler.layout import layouts
+from sqlfeat.compiler.matching import match_label_rows
 from sqlfeat.compiler.plain import plain_expression
 from sqlfeat.compiler.relations import read
 from sqlfeat.compiler.scan import Scan
@@ -71,6 +72,7 @@ def sample_query(context: Context, features: Sequence[Feature], position: str, l
 
 def _with(steps: Steps, query: exp.Select) -> exp.Select:
     query.set("with_", exp.With(expressions=steps.ctes))
+    match_label_rows(query, steps.context, steps.labels)
     return query
 
 

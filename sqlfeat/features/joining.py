@@ -7,7 +7,7 @@ from sqlfeat.features.canonical import canonical_body, joined
 from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.features.ports import Port, Ports
 from sqlfeat.features.structure import anatomy
-from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.derivations import Matches, Rollup
 from sqlfeat.schema.model import Role, Schema
 
 ROOT = Body((), ())
@@ -127,7 +127,17 @@ class Joining:
         parts = anatomy(self.schema, body)
         is_small = len(body.tables) <= MAX_INSTANCES and len(parts.many) <= MAX_ONE_TO_MANY
         # A look-up that leads nowhere has to lend the feature a column, and only the far end can.
-        return is_small and len(parts.dead_ends) <= 1 and set(parts.dead_ends) <= set(parts.tip)
+        ends_well = len(parts.dead_ends) <= 1 and set(parts.dead_ends) <= set(parts.tip)
+        return is_small and ends_well and self._reads_own_matches(body)
+
+    def _reads_own_matches(self, body: Body) -> bool:
+        """The matches of other label rows would make a feature depend on its batch."""
+        return all(
+            Ref(LABEL, name) in body.equal_to(Ref(instance, name))
+            for instance, table in enumerate(body.tables)
+            if isinstance(matches := self.schema[table].derivation, Matches) and matches.child is None
+            for name in matches.child_columns
+        )
 
 
 def _attach(body: Body, instance: int, port: Port, other: Port) -> Body:

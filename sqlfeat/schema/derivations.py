@@ -68,4 +68,45 @@ class Outcomes:
         return self.events, self.entity
 
 
-Derivation = Query | Rollup | Outcomes
+@dataclass(frozen=True)
+class Clusters:
+    """Entities, each in the cluster for which its items weigh most: documents, by their words.
+
+    The table's columns are the entity, its cluster and, if the source's rows have times, when that was known.
+    """
+
+    source: str  # a many-to-many table
+    entity: str
+    item: str
+    # For each cluster, from 1: its items and their weights. Whole numbers add up the same on every engine.
+    centres: tuple[tuple[tuple[int | str, int], ...], ...]
+    # Only the rows at an entity's first so many times count, so that a later row never changes its cluster.
+    moments: int = 1
+    kind: Literal["clusters"] = "clusters"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The child's rows and, as a last column, the parent's value that each matches.
+
+    The operator compares the last of the columns, and the others must be equal. With no `child`, the rows are
+    the distinct values of whichever label rows are getting features.
+    """
+
+    child: str | None
+    child_columns: tuple[str, ...]
+    parent: str
+    parent_columns: tuple[str, ...]
+    operator: Literal["normalised", "fuzzy", "earlier"]
+    kind: Literal["matches"] = "matches"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.child, self.parent) if self.child else (self.parent,)
+
+
+Derivation = Query | Rollup | Outcomes | Clusters | Matches

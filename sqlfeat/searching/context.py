@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
+from sqlfeat.features.english import join_path
 from sqlfeat.features.graph import Graph
-from sqlfeat.features.model import Feature
+from sqlfeat.features.model import Feature, aggregates
 from sqlfeat.models.base import Floats, Stopwatch, side_by_side
 from sqlfeat.models.judge import Judge
-from sqlfeat.searching.evaluator import Evaluator
+from sqlfeat.searching.evaluator import Evaluator, Skipped
 from sqlfeat.searching.outcome import Arm, Step, Stop
 from sqlfeat.searching.sample import Sample
 
 Progress = Callable[[Step], None]
+
+_DEAR_WORK, _DEAR_WORK_PER_ROW = 1e8, 200
 
 
 @dataclass
@@ -82,6 +86,21 @@ class Search:
         self.arms[arm] = Arm(before.tried + count, before.kept + kept)
         score = self.trace[-1].score if self.trace else None
         self.progress(Step(monotonic() - self.began, self.candidates, len(self.best), score))
+
+    def affordable(self, features: Sequence[Feature]) -> list[Feature]:
+        """The features, less those of any join that is too dear for a strategy that takes no note of cost."""
+        by_join = defaultdict(list)
+        for feature in features:
+            by_join[tuple(each.body.joins for each in aggregates(feature))].append(feature)
+        schema, dear = self.graph.schema, set()
+        for joins, members in by_join.items():
+            read = len(self.sample.y) + sum(schema[table].rows for body in joins for table in body.tables)
+            if (work := self.evaluator.cost(members)) > max(_DEAR_WORK, _DEAR_WORK_PER_ROW * read):
+                dear.update(members)
+                what = join_path(schema, joins[0])
+                if all(each.what != what for each in self.evaluator.skipped):
+                    self.evaluator.skipped.append(Skipped(what, f"it would join about {work:.0e} rows"))
+        return [each for each in features if each not in dear]
 
     def matrix(self, features: Sequence[Feature]) -> Floats:
         """The label's own columns, then those of features that have been evaluated."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from math import ceil
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.relations import read
+from sqlfeat.compiler.values import one_in
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.models.base import Floats, Indices, Kind
@@ -120,11 +122,7 @@ def _fetch(db: Database, schema: Schema, names: list[str]) -> tuple[pa.Table, in
     if len(rows) <= MAX_ROWS_HELD:
         return rows, len(rows)
     total: int = db.fetch(sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source))[0][0].as_py()
-    text = sql.call(
-        "CONCAT_WS", sql.literal(","), *(sql.cast(each, "text") for each in columns[:-1] or columns)
-    )
-    digits = sql.call("SUBSTR", sql.call("MD5", text), sql.literal(1), sql.literal(6))
-    drawn = sql.less(digits, sql.literal(f"{16**6 * MAX_ROWS_HELD // total:06x}"))
+    drawn = one_in(ceil(total / MAX_ROWS_HELD), columns[:-1] or columns, db.dialect)
     return db.fetch(sql.select(columns, source, where=[drawn])), total
 
 

@@ -17,7 +17,8 @@ from sqlfeat.searching.sample import stratified
 
 Count = PositiveInt
 # The paper's data sets have 16 to 34 tables and 204 to 695 features, and it samples their rows.
-TABLES, FEATURES, ROWS = 32, 640, 6_000
+FEATURES, PER_TABLE, ROWS = 640, 20, 6_000
+_MOST_JOINS = 2_000
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,20 @@ class CandidateTable:
     parents: frozenset[int]
 
 
-def candidate_tables(search: Search, tables: int, features: int) -> list[CandidateTable]:
-    """At most so many tables, with so many features in all, spread evenly over each table's own."""
+def candidate_tables(search: Search, features: int, per_table: int) -> list[CandidateTable]:
+    """Enough tables to give so many features in all. A table's are spread evenly over those that it has."""
     graph, features = search.graph, min(features, search.candidates_left)
-    every = ((body, [f for f in graph.features_of(body) if f not in search.start]) for body in graph.bodies())
-    offered = dict(islice((each for each in every if each[1]), min(tables, features)))
+    offered: dict[Body, list[Feature]] = {}
+    for body in islice(graph.bodies(), _MOST_JOINS):
+        if sum(min(len(own), per_table) for own in offered.values()) >= features:
+            break
+        new: list[Feature] = [each for each in graph.features_of(body) if each not in search.start]
+        if new and search.affordable(_spread(new, per_table)):
+            offered[body] = new
     # What a small table leaves of its share goes to the larger ones.
     for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda each: len(each[1]))):
-        share = min(len(own), features // (len(offered) - done))
-        offered[joins] = [own[step * len(own) // share] for step in range(share)]
-        features -= share
+        offered[joins] = _spread(own, features // (len(offered) - done))
+        features -= len(offered[joins])
     numbers = {canonical_body(joins): number for number, joins in enumerate(offered)}
     return [
         CandidateTable(
@@ -47,6 +52,11 @@ def candidate_tables(search: Search, tables: int, features: int) -> list[Candida
         )
         for joins, own in offered.items()
     ]
+
+
+def _spread(features: list[Feature], count: int) -> list[Feature]:
+    count = min(count, len(features))
+    return [features[step * len(features) // count] for step in range(count)]
 
 
 def _shortened(body: Body) -> Iterable[Body]:
@@ -66,10 +76,10 @@ class Pool:
     """Joins candidate tables on demand, and scores sets of their features on a sample of the rows."""
 
     def __init__(
-        self, search: Search, tables: int = TABLES, features: int = FEATURES, rows: int = ROWS
+        self, search: Search, features: int = FEATURES, per_table: int = PER_TABLE, rows: int = ROWS
     ) -> None:
         self.search = search
-        self.tables = candidate_tables(search, tables, features)
+        self.tables = candidate_tables(search, features, per_table)
         self.room = search.max_features - len(search.best)
         self.rng = np.random.default_rng(search.seed)
         sample, self._start = search.sample, list(search.best)

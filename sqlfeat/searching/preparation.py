@@ -19,9 +19,11 @@ from sqlfeat.models.judge import Judge
 from sqlfeat.plan import Plan
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.schema.model import Schema
+from sqlfeat.searching.clustering import with_clusters
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels, read_labels
+from sqlfeat.searching.matches import with_matches
 from sqlfeat.searching.sample import MAX_ROWS, Sample, stratified
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
@@ -43,7 +45,8 @@ def prepare_all(
     began: float | None = None,
 ) -> Prepared:
     began = monotonic() if began is None else began
-    schema, templates = resolved.schema, load_templates(resolved.task.aggregates)
+    templates = load_templates(resolved.task.aggregates)
+    schema, sensitive = with_matches(db, resolved.schema, resolved.matches, resolved.sensitive)
     given = tuple(dict.fromkeys(start.features.values())) if start else ()
     if start:
         _check_suits(start, schema)
@@ -62,15 +65,16 @@ def prepare_all(
     folds = labels.splitter.folds(labels.y, target.kind, train, valid, given=labels.held_out_by == "split")
     if not folds:
         raise InputError(
-            f"target {schema.label.target}: {len(train) + len(valid):,} rows are for training and validation, "
+            f"target {schema.label.target}: {len(train) + len(valid):,} rows are left for the search, "
             "and no division of them gives both sides more than one value. Add label rows."
         )
 
     if start:
         schema = _with_derived_tables(schema, start.schema)
-    schema, summaries = measure(
-        db, schema, labels.last_training_cutoff, resolved.sensitive, labels.rows.take(train)
-    )
+    if settings.clusters:
+        k = None if settings.clusters is True else settings.clusters
+        schema = with_clusters(db, schema, labels.last_training_cutoff, sensitive, k, settings.seed)
+    schema, summaries = measure(db, schema, labels.last_training_cutoff, sensitive, labels.rows.take(train))
     graph = Graph(schema, summaries, templates, resolved.windows)
     rows = np.union1d(train, valid)
     evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows))
@@ -108,7 +112,9 @@ def _check_suits(plan: Plan, schema: Schema) -> None:
 
 
 def _with_derived_tables(schema: Schema, planned: Schema) -> Schema:
-    tables = [t for t in planned.tables if t.derivation and t.derivation.sources]
+    tables = [
+        t for t in planned.tables if t.derivation and t.derivation.sources and t.name not in schema.by_name
+    ]
     names = {table.name for table in tables}
     links = [each for each in planned.links if {each.child, each.parent} & names and each not in schema.links]
     return schema.with_tables(tables, links)

@@ -4,9 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from sqlfeat.errors import InputError
+
+MAX_CLUSTERS = 100
+CLUSTERS = Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] | bool
 
 
 @dataclass(frozen=True)
@@ -18,7 +23,7 @@ class Settings:
     budget: float | None = None  # seconds
     model: Any = None  # a scikit-learn estimator, in place of XGBoost
     scoring: Any = None  # a scikit-learn scorer, or its name
-    options: Mapping[str, Any] = field(default_factory=dict)  # the strategy's own
+    options: Mapping[str, Any] = field(default_factory=dict)  # the strategy's own, and `clusters`
 
     def __post_init__(self) -> None:
         for name, least in (("seed", 0), ("max_features", 1), ("max_candidates", 1)):
@@ -30,3 +35,19 @@ class Settings:
         budget: object = self.budget
         if budget is not None and not (isinstance(budget, Real) and 0 < float(budget) < inf):
             raise InputError(f"budget: found {budget!r}. Give a number of seconds above 0.")
+        if not isinstance(self.options, Mapping):
+            raise InputError(f"options: found {self.options!r:.80}. Give a dictionary.")
+
+    @property
+    def clusters(self) -> int:
+        """False for no cluster relations, True for a k that suits each, or k itself."""
+        k: int = checked_option("clusters", self.options.get("clusters", False), CLUSTERS)
+        return k
+
+
+def checked_option(name: str, value: object, kind: Any) -> Any:
+    """The value as the type `kind`. It may be text, as on a command line."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"option {name}: found {value!r:.80}. {error.errors()[0]['msg']}.") from None

@@ -7,9 +7,8 @@ from importlib.util import find_spec
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter, ValidationError
-
 from sqlfeat.errors import InputError, suggestion
+from sqlfeat.searching.settings import CLUSTERS, checked_option
 
 if TYPE_CHECKING:
     from sqlfeat.searching.context import Strategy
@@ -42,12 +41,9 @@ def find(name: str, options: Mapping[str, Any]) -> "Strategy":
     function = getattr(import_module(f"{__name__}.{module}"), attribute)
     parameters = signature(function).parameters.values()
     types = {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
-    checked = {}
-    for option, value in options.items():
-        if option not in types:
-            raise InputError(f"option {option}: {name} has no such option. {suggestion(str(option), types)}")
-        try:
-            checked[option] = TypeAdapter(types[option]).validate_python(value)
-        except ValidationError as error:
-            raise InputError(f"option {option}: found {value!r:.80}. {error.errors()[0]['msg']}.") from None
+    types["clusters"] = CLUSTERS  # any strategy takes it, and finds the relations in its graph
+    for option in (each for each in options if each not in types):
+        raise InputError(f"option {option}: {name} has no such option. {suggestion(str(option), types)}")
+    checked = {option: checked_option(option, value, types[option]) for option, value in options.items()}
+    checked.pop("clusters", None)
     return partial(function, **checked)

@@ -5,7 +5,7 @@ import numpy as np
 from sqlfeat.features.model import Feature
 from sqlfeat.models.base import Floats
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, ROWS, TABLES, Count, Pool, best_first
+from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool, best_first
 
 _INJECTED = 0.2  # noise columns for each real one
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -16,11 +16,11 @@ def arda(
     *,
     joins: Count = 16,
     rounds: Count = 10,
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
-    pool = Pool(search, tables, features, rows)
+    pool = Pool(search, features, per_table, rows)
     joined = [pool.join(table) for table in range(len(pool.tables)) if not search.out_of_time()]
     related = sorted(filter(None, joined), key=lambda own: -_coverage(pool, own))[:joins]
     offered = [feature for own in related for feature in own]

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from sqlfeat.features.model import Feature
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, ROWS, TABLES, Count, Pool
+from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool
 
 
 class Bounds:
@@ -36,11 +36,11 @@ def bandit(
     top: Count = 3,
     gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.6,
     iterations: Count = 60,
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
-    pool = Pool(search, tables, features, rows)
+    pool = Pool(search, features, per_table, rows)
     return pool.conclude(play(pool, Bounds(gamma), top, iterations))
 
 

@@ -6,7 +6,7 @@ from sqlfeat.errors import InputError
 from sqlfeat.features.model import Feature
 from sqlfeat.models import relevance
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, ROWS, TABLES, Count, Pool, best_first
+from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool, best_first
 
 _MEASURES = {
     "chi2": relevance.chi_squared,
@@ -19,14 +19,16 @@ def no_features(search: Search) -> list[Feature]:
     return search.best
 
 
-def all_features(search: Search, *, tables: Count = TABLES, features: Count = FEATURES) -> list[Feature]:
+def all_features(search: Search, *, features: Count = FEATURES, per_table: Count = 4) -> list[Feature]:
     """No selection, so the pool itself is cut down to the size of a plan."""
-    pool = Pool(search, tables, min(features, search.max_features - len(search.best)))
+    pool = Pool(search, min(features, search.max_features - len(search.best)), per_table)
     return pool.conclude(pool.join_all())
 
 
-def random_features(search: Search, *, tables: Count = TABLES, features: Count = FEATURES) -> list[Feature]:
-    pool = Pool(search, tables, features)
+def random_features(
+    search: Search, *, features: Count = FEATURES, per_table: Count = PER_TABLE
+) -> list[Feature]:
+    pool = Pool(search, features, per_table)
     offered = [(number, each) for number, table in enumerate(pool.tables) for each in table.features]
     chosen: list[Feature] = []
     for position in pool.rng.permutation(len(offered)):
@@ -42,8 +44,8 @@ def filtered(
     search: Search,
     *,
     by: Literal["chi2", "gini", "mutual-information", "xgboost"] = "xgboost",
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
     """The features that say most about the target, with no feedback from the model."""
@@ -52,7 +54,7 @@ def filtered(
         raise InputError(
             f"option by: {by} needs classes, and the target is a number. Use mutual-information or xgboost."
         )
-    pool = Pool(search, tables, features, rows)
+    pool = Pool(search, features, per_table, rows)
     joined = pool.join_all()
     if by == "xgboost":
         return pool.conclude(pool.ranked(joined))
@@ -66,8 +68,8 @@ def forward(
     search: Search,
     *,
     trials: Count = 24,
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
     """Add the feature that helps most, while any does.
@@ -75,7 +77,7 @@ def forward(
     The first round tries every feature. Later ones go by the last known gains, and end after `trials` fits
     if one of those has helped.
     """
-    pool = Pool(search, tables, features, rows)
+    pool = Pool(search, features, per_table, rows)
     gains = dict.fromkeys(pool.join_all(), float("inf"))
     chosen: list[Feature] = []
     while gains and len(chosen) < pool.room:
@@ -98,8 +100,8 @@ def backward(
     search: Search,
     *,
     trials: Count = 24,
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
     """Remove the feature whose loss helps most, until every loss hurts.
@@ -107,7 +109,7 @@ def backward(
     While there are more than a plan can hold, the least important fifth goes at once. After that, each round
     tries the `trials` least important.
     """
-    pool = Pool(search, tables, features, rows)
+    pool = Pool(search, features, per_table, rows)
     chosen = pool.ranked(pool.join_all())
     while len(chosen) > pool.room and not search.out_of_time():
         pool.keep(chosen)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from sqlfeat.features.model import Feature
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, ROWS, TABLES, Count, Pool
+from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool
 from sqlfeat.searching.strategies.augmentation import Augmentation
 
 EPISODES, STEPS = 40, 30
@@ -28,11 +28,11 @@ def branch_dqn(
     *,
     episodes: Count = EPISODES,
     steps: Count = STEPS,
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
-    return _learn_and_infer(Pool(search, tables, features, rows), episodes, steps, branching=True)
+    return _learn_and_infer(Pool(search, features, per_table, rows), episodes, steps, branching=True)
 
 
 def flat_dqn(
@@ -40,11 +40,11 @@ def flat_dqn(
     *,
     episodes: Count = EPISODES,
     steps: Count = STEPS,
-    tables: Count = TABLES,
     features: Count = FEATURES,
+    per_table: Count = PER_TABLE,
     rows: Count = ROWS,
 ) -> list[Feature]:
-    return _learn_and_infer(Pool(search, tables, features, rows), episodes, steps, branching=False)
+    return _learn_and_infer(Pool(search, features, per_table, rows), episodes, steps, branching=False)
 
 
 def _learn_and_infer(pool: Pool, episodes: int, steps: int, branching: bool) -> list[Feature]:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from math import log, log10
+from math import inf, log, log10
 from typing import Literal
 
 import numpy as np
@@ -21,7 +21,8 @@ from sqlfeat.searching.context import Search
 Rule = Callable[[Feature], str | Iterable[str]]  # the stream, or the streams, that a feature is queued in
 Criterion = Literal["ebic", "bic"]
 
-CANDIDATES = 3_500  # as in the paper, unless the user gives a limit
+# Unless the user gives a limit: the paper's number of candidates, or about a minute of estimated work.
+CANDIDATES, _WORK = 3_500, 6e9
 _QUEUED = 4  # features generated for each one that may be tried, so that the streams have a choice
 _BATCH = 96  # a stream's next features are computed together, since neighbours share a scan
 
@@ -136,32 +137,47 @@ class Selection:
         )
 
 
+class Supply:
+    """Columns for the streams, up to a number of candidates and an amount of estimated work."""
+
+    def __init__(self, search: Search, candidates: int, work: float = inf) -> None:
+        self._search, self._candidates, self._work = search, candidates, work
+        self._asked: set[Feature] = set()
+        self._untaken: dict[Feature, Floats] = {}
+
+    def take(self, feature: Feature, following: Iterable[Feature]) -> Floats | None:
+        """The feature's column, computed along with some that follow it. None if it cannot be had."""
+        evaluator = self._search.evaluator
+        if feature not in self._asked and self._candidates > 0 and self._work > 0:
+            batch = [feature, *islice((each for each in following if each not in self._asked), _BATCH - 1)]
+            self._asked.update(batch := batch[: self._candidates])
+            batch = self._search.affordable(batch)
+            self._work -= evaluator.cost(batch)
+            self._untaken |= (found := evaluator.columns(batch))
+            self._candidates -= len(found)
+        return self._untaken.pop(feature, None)
+
+
 def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> list[Feature]:
     sample, limit = search.sample, search.max_candidates or CANDIDATES
     selection = Selection(search, sample.fitting, criterion)
     for feature, column in search.evaluator.columns(search.start).items():
         selection.add(feature, column)
+    supply = Supply(search, limit, inf if search.max_candidates or search.ends else _WORK)
     generated = (each for each in search.graph.breadth_first() if each not in search.start)
-    asked: set[Feature] = set()
     for stream, feature in Streams(islice(generated, queued * limit), rule):
         if search.out_of_time():
             break
-        if feature not in asked:
-            if len(asked) >= limit:
-                continue
-            batch = [feature, *islice((each for each in stream.queue if each not in asked), _BATCH - 1)]
-            search.evaluator.columns(batch := batch[: limit - len(asked)])
-            asked.update(batch)
-        found = search.evaluator.columns([feature])
+        if (found := supply.take(feature, stream.queue)) is None:
+            continue
         with search.modelling.running():
-            added = feature in found and selection.offer(feature, found[feature])
+            added = selection.offer(feature, found)
         stream.tried += 1
         stream.added += added
         search.tried(stream.name, 1, added)
         if added:
-            search.keep(
-                selection.features,
-                search.judge.metric(sample.y[sample.valid], selection.predict(sample.valid)),
-            )
+            score = search.judge.metric(sample.y[sample.valid], selection.predict(sample.valid))
+            search.keep(selection.features, score)
+        search.evaluator.forget([feature])
     search.exhausted()
     return selection.features

@@ -1,0 +1,113 @@
+"""Links with a join operator, turned into derived tables that are linked by equality like any others."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.known import is_timed, known_rows
+from sqlfeat.engines import Database
+from sqlfeat.errors import InputError
+from sqlfeat.features.names import Names
+from sqlfeat.schema.derivations import Matches
+from sqlfeat.schema.model import Column, Link, Role, Schema, Table, Type
+from sqlfeat.schema.task import Match
+
+ColumnNames = frozenset[tuple[str, str]]
+
+
+def with_matches(
+    db: Database, schema: Schema, matches: Mapping[Link, Match], sensitive: ColumnNames
+) -> tuple[Schema, ColumnNames]:
+    """The schema with those links, and the sensitive columns with their copies in the new tables."""
+    for link, operator in matches.items():
+        _check(db, schema, link, operator)
+    names, latest = Names(schema.by_name), {name: name for name in schema.by_name}
+    # A table's matches are made before those that lead to it, which need to know when its rows are visible.
+    for given, operator in sorted(
+        matches.items(), key=lambda each: any(each[0].parent == m.child for m in matches)
+    ):
+        assert operator != "exact"
+        link = replace(given, child=latest[given.child], parent=latest[given.parent])
+        is_label = link.child == schema.label.table
+        derivation = Matches(
+            None if is_label else link.child, link.child_columns, link.parent, link.parent_columns, operator
+        )
+        stem = (
+            f"{schema[given.parent].relation}_match"
+            if is_label
+            else f"{schema[given.child].relation}_matched"
+        )
+        table = _matching_table(schema, derivation, names.claim(stem))
+        to_parent = replace(
+            link, child=table.name, child_columns=(*link.child_columns[:-1], table.columns[-1].name)
+        )
+        if is_label:
+            schema = schema.with_tables(
+                [table], [replace(link, parent=table.name, parent_columns=table.key), to_parent]
+            )
+        else:
+            schema = _in_place_of(schema.with_tables([table], [to_parent]), link.child, table.name)
+            latest[given.child] = table.name
+        sensitive |= {(table.name, column) for name, column in sensitive if name == link.child}
+        if (link.parent, link.parent_columns[-1]) in sensitive:
+            sensitive |= {(table.name, table.columns[-1].name)}
+    return schema, sensitive
+
+
+def _matching_table(schema: Schema, matches: Matches, name: str) -> Table:
+    theirs = schema[matches.parent][matches.parent_columns[-1]]
+    child = schema[matches.child or schema.label.table]
+    added = Column(Names(child.by_name).claim(f"matched_{theirs.name}"), theirs.type, role=Role.IDENTIFIER)
+    if matches.child:
+        return replace(child, name=name, namespace=None, columns=(*child.columns, added), derivation=matches)
+    own = (Column(each, child[each].type) for each in matches.child_columns)
+    return Table(name, (*own, added), key=matches.child_columns, rows=child.rows, derivation=matches)
+
+
+def _in_place_of(schema: Schema, old: str, new: str) -> Schema:
+    """The new table takes over all links, so that features reach the old one only through it."""
+    moved = [
+        replace(
+            link,
+            child=new if link.child == old else link.child,
+            parent=new if link.parent == old else link.parent,
+        )
+        for link in schema.links
+    ]
+    return replace(schema.with_tables([replace(schema[old], universal=False)]), links=tuple(moved))
+
+
+def _check(db: Database, schema: Schema, link: Link, operator: Match) -> None:
+    child, parent = schema[link.child], schema[link.parent]
+    own, theirs = child[link.child_columns[-1]], parent[link.parent_columns[-1]]
+    if late := [name for name in link.child_columns if child[name].known_at]:
+        raise InputError(f"link {link}: {late[0]} is known later than its row, so it can only match exactly.")
+    if operator != "earlier" and own.type is not Type.TEXT:
+        raise InputError(
+            f"link {link}: a {operator} match compares text, and {own.name} is of type {own.type}. "
+            "List the text column last, or remove `match`."
+        )
+    if operator == "earlier" and not (theirs.type.is_temporal or theirs.type.is_number):
+        raise InputError(
+            f"link {link}: an earlier match compares times, and {theirs.name} is of type {theirs.type}. "
+            "List the time column last."
+        )
+    if operator == "earlier" and own.name != child.time and is_timed(schema, parent):
+        raise InputError(
+            f"link {link}: {own.name} is not the time of {child.name}, so the nearest earlier row could lie "
+            f"after the cutoff. Match on the time of {child.name}."
+        )
+    names = {f"key_{number}": name for number, name in enumerate(link.parent_columns)}
+    rows = known_rows(Context(schema, {}, db.dialect), parent, names)
+    repeated = sql.select(
+        [sql.literal(1)], sql.subquery(rows, "parents"), group=list(map(sql.column, names)), limit=1
+    )
+    repeated.set("having", exp.Having(this=sql.less(sql.literal(1), exp.Count(this=exp.Star()))))
+    if len(db.fetch(repeated)):
+        raise InputError(
+            f"link {link}: {parent.name} has several rows for one {', '.join(link.parent_columns)}, so a match "
+            "would not name one row. Add the columns that tell them apart to both ends of the link."
+        )
