@@ -10,7 +10,7 @@ from sqlfeat.searching.strategies.auto.rounds import Rounds
 
 _FIRST_ROUND, _LARGEST_ROUND, _GROWTH = 1 / 30, 1 / 10, 1.3  # as shares of all the work
 # The estimated work, in rows, after which the search ends even if it still gains.
-_WORK = 3e9
+_WORK = 1e9
 _PATIENCE = 3
 
 
