@@ -115,9 +115,23 @@ class _Rows:
 
 def _subquery(context: Context, aggregate: Aggregate) -> exp.Expr:
     rows = _Rows(context, aggregate)
-    template = context.templates[aggregate.function]
+    formula = context.templates[aggregate.function].definition
     per_row = rows.variables()
     known = formulas.constants(context, aggregate, context.cutoff) if context.schema.cutoff else {}
-    known |= {name: sql.column(name, "history") for name in per_row} if rows.is_ranked else per_row
-    value = sql.cast(formulas.fill(template.definition, known), "double")
-    return sql.subquery(rows.select(per_row, [value]) if rows.is_ranked else rows.unranked([value]))
+    # Spark lets a subquery read the label row only below its aggregation.
+    is_staged = context.dialect == "spark" and bool(variables(formula) & {"age", "cutoff"})
+    if is_staged and "cutoff" in variables(formula):
+        per_row["cutoff"], formula = known["cutoff"], formula.transform(_aggregated_cutoff)
+    known |= {name: sql.column(name, "history") for name in per_row} if is_staged or rows.is_ranked else per_row
+    value = sql.cast(formulas.fill(formula, known), "double")
+    if rows.is_ranked:
+        return sql.subquery(rows.select(per_row, [value]))
+    if is_staged:
+        return sql.subquery(sql.select([value], sql.subquery(rows.select(per_row, []), "history")))
+    return sql.subquery(rows.unranked([value]))
+
+
+def _aggregated_cutoff(node: exp.Expr) -> exp.Expr:
+    is_cutoff = isinstance(node, exp.Column) and node.name == "cutoff"
+    is_bare = is_cutoff and not node.find_ancestor(exp.AggFunc, exp.WithinGroup)
+    return exp.Max(this=node.copy()) if is_bare else node
