@@ -1,4 +1,4 @@
-"""Labels from a recipe. Cutoffs are numbered steps, so an event finds its own by arithmetic, not by a join."""
+"""Labels from a recipe. Cutoffs are numbered steps, so an event finds its own by arithmetic."""
 
 from datetime import datetime
 from math import ceil

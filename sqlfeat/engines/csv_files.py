@@ -106,7 +106,7 @@ def _add_cells(db: DuckDB, file: Path, layout: Layout, partition: dict[str, str]
     raw = [sql.column(f"c{position}") for position in range(layout.width + 1)]
     cells = [sql.call("TRIMMED", column) for column in raw]
     types = [exp.PropertyEQ(this=sql.name(column.name), expression=sql.literal("VARCHAR")) for column in raw]
-    options = {
+    options: dict[str, bool | str] = {
         "auto_detect": False,
         "header": False,
         "hive_partitioning": False,

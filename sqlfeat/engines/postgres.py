@@ -36,6 +36,8 @@ SETTINGS = {
     "standard_conforming_strings": "on",
     "extra_float_digits": "3",
     "lock_timeout": "10s",
+    # Even if this process is killed, its statement ends.
+    "client_connection_check_interval": "2s",
     # Compiling hundreds of aggregates takes far longer than running them.
     "jit": "off",
     # Every scan starts at the first row, so that a sample is the same each time.

@@ -19,6 +19,9 @@ from sqlfeat.errors import ConnectionLostError, InputError, QueryError
 
 Connection = psycopg.Connection[Any]
 
+# A server that has silently gone is noticed within a minute, and not after the system's two hours.
+PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+
 
 def open_connection(url: str) -> Connection:
     """libpq fills in what the URL leaves out, from its environment variables and password file."""
@@ -33,9 +36,9 @@ def open_connection(url: str) -> Connection:
             "database: the URL is not valid. Write postgresql://user@host:port/name, and in a password "
             "write @ as %40, / as %2F, ? as %3F and % as %25, or put it in ~/.pgpass."
         ) from None
-    patience = (
-        {} if "connect_timeout" in given or "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": 10}
-    )
+    patience: dict[str, Any] = {name: value for name, value in PATIENCE.items() if name not in given}
+    if "PGCONNECT_TIMEOUT" in os.environ:
+        patience.pop("connect_timeout", None)
     try:
         return psycopg.connect(url, autocommit=True, fallback_application_name="sqlfeat", **patience)
     except (psycopg.Error, UnicodeError) as error:

@@ -52,7 +52,8 @@ def add_labels(draft: Draft, task: Task) -> Task:
     cutoff = task.time or "cutoff"
     if len({name.lower() for name in (*key, cutoff, task.target)}) < len(key) + 2:
         raise InputError(
-            f"task.target: the labels would have the columns {', '.join((*key, cutoff, task.target))}. Rename one."
+            f"task.target: the labels would have the columns {', '.join((*key, cutoff, task.target))}. "
+            "Rename one."
         )
     columns = tuple(Column(name, Type.OTHER) for name in (*key, cutoff, task.target))
     table = Table(task.table, columns, key=(*key, cutoff), time=cutoff, derivation=outcomes)
@@ -102,7 +103,8 @@ def _link_to_entity(draft: Draft, recipe: Recipe) -> Link:
     links = [link for link in links if link.parent == entity.name and recipe.via in ((), link.child_columns)]
     if not links:
         raise InputError(
-            f"recipe.entity: no link leads from {events.name}{'.' if recipe.via else ''}{', '.join(recipe.via)} to "
+            "recipe.entity: "
+            f"no link leads from {events.name}{'.' if recipe.via else ''}{', '.join(recipe.via)} to "
             f"{entity.name}. Add it under [[links]], or name a column of {events.name} as the entity."
         )
     if len(links) > 1:
@@ -169,7 +171,8 @@ def _first_cutoff(draft: Draft, recipe: Recipe, link: Link, every: float, horizo
     cutoffs = (high + GRAIN.get(column.type, 0) - horizon - first) // every + 1
     if cutoffs < 1:
         raise InputError(
-            f"recipe.horizon: no cutoff is followed by {span_words(horizon, temporal)} of data in {events.name}. "
+            "recipe.horizon: "
+            f"no cutoff is followed by {span_words(horizon, temporal)} of data in {events.name}. "
             "Shorten the horizon, or start earlier."
         )
     [entities] = draft.probes.count(draft.tables[link.parent])
@@ -177,7 +180,8 @@ def _first_cutoff(draft: Draft, recipe: Recipe, link: Link, every: float, horizo
     if not (cutoffs <= limits.CUTOFFS_IN_RECIPE and rows <= limits.ROWS_IN_RECIPE):
         raise InputError(
             f"recipe.every: this makes {cutoffs:,.0f} cutoffs for {entities:,} entities, and the limits are "
-            f"{limits.CUTOFFS_IN_RECIPE:,} cutoffs and {limits.ROWS_IN_RECIPE:,} rows. Lengthen every, set start "
+            f"{limits.CUTOFFS_IN_RECIPE:,} cutoffs and {limits.ROWS_IN_RECIPE:,} rows. Lengthen every, "
+            "set start "
             f"or active_within, or check {events.name}.{column.name} for times far from the others."
         )
     return (datetime(1970, 1, 1) + timedelta(seconds=first)).isoformat(sep=" ") if temporal else float(first)

@@ -239,7 +239,10 @@ def _spans(task: Task, cutoff: Column | None) -> tuple[float | None, tuple[float
     windows = tuple(sorted({parse_span(window, temporal, "task.windows") for window in task.windows}))
     if 0 in windows:
         raise InputError("task.windows: a window of no length holds nothing. Remove it.")
-    delays = {"task.label_delay": task.label_delay, "recipe.horizon": task.recipe and task.recipe.horizon}
+    delays = {
+        "task.label_delay": task.label_delay,
+        "recipe.horizon": task.recipe.horizon if task.recipe else None,
+    }
     given = [parse_span(span, temporal, option) for option, span in delays.items() if span is not None]
     return max(given, default=None), windows
 

@@ -56,7 +56,8 @@ def assign_roles(draft: Draft, table: Table, stated: Mapping[str, Role], where: 
         c.name for c in table.columns if c.type is Type.OTHER and (table.name, c.name) not in draft.ignored
     ]:
         draft.doubts[table.name].append(
-            f"{table.name}: skipped {listed(odd)}. Only numbers, text, booleans, UUIDs, dates, timestamps and "
+            f"{table.name}: skipped {listed(odd)}. Only numbers, text, booleans, UUIDs, dates, "
+            "timestamps and "
             "intervals are read; a view can take them out of JSON or arrays."
         )
 

@@ -108,7 +108,8 @@ def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> Non
         draft.warnings.append(f"Left out {listed(far)}: more than {limits.DEPTH} links from {label}.")
     if unlinked := [name for name in draft.tables if name not in reached]:
         draft.warnings.append(
-            f"Left out {listed(unlinked)}: no link leads there from {label}. Add [[links]] to a task file, or "
+            f"Left out {listed(unlinked)}: no link leads there from {label}. "
+            "Add [[links]] to a task file, or "
             "set universal = true for a table that holds for every row."
         )
     draft.keep(kept)

@@ -77,7 +77,8 @@ def check_time(table: Table, name: str, cutoff: Column | None, option: str) -> N
     kind = column_of(table, name, option).type
     if not (kind.is_temporal or kind.is_number):
         raise InputError(
-            f"{option}: {table.name}.{name} is of type {kind}, and a time is a date, a timestamp or a number. "
+            f"{option}: {table.name}.{name} is of type {kind}, and a time is a date, "
+            "a timestamp or a number. "
             "Convert it in a view or a query; in a CSV file, write each time as 2024-01-31 09:30."
         )
     if cutoff and kind.is_temporal != cutoff.type.is_temporal:
@@ -116,7 +117,8 @@ def add_link(draft: Draft, options: LinkOptions) -> None:
         return
     if repetition := draft.repetition(parent, referenced):
         raise InputError(
-            f"link {link}: {str(link).partition(' -> ')[2]} is not unique ({repetition}), so sums would double. "
+            f"link {link}: {str(link).partition(' -> ')[2]} is not unique ({repetition}), "
+            "so sums would double. "
             "Link to a unique column, or remove the link from the task."
         )
     rate = draft.probes.match_rate(child, columns, parent, referenced)

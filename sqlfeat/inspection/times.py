@@ -25,7 +25,7 @@ def is_overwritten(column: Column) -> bool:
 
 
 def unreadable_time(table: Table, cutoff: Column) -> Column | None:
-    """A column that seems to be an untimed table's time, in a form that cannot be compared with the cutoff."""
+    """A column that seems to be an untimed table's time, but cannot be compared with the cutoff."""
     for column in table.columns:
         last = words(column.name)[-1]
         is_named = last in _MOMENTS or (last == "time" and not column.type.is_number)

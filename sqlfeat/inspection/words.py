@@ -59,7 +59,7 @@ def entity(table: str) -> tuple[str, ...]:
 
 
 def is_same(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Whether the words are equal, however they are spaced. `movies` and `movie` are made singular unalike."""
+    """Whether the words are equal, however spaced. `movies` became `movy`, which must equal `movie`."""
     return bool(one) and "".join(one).replace("ie", "y") == "".join(other).replace("ie", "y")
 
 

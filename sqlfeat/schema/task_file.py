@@ -96,7 +96,7 @@ def task_text(task: Task, comments: Comments | None = None) -> str:
     if tables is not None:
         document["tables"] = tomlkit.table(is_super_table=bool(tables))
         for name, table in tables.items():
-            document["tables"][name] = _section(table, comments.get(name, ()))  # type: ignore[index]
+            document["tables"][name] = _section(table, comments.get(name, ()))
     if links:
         sections = tomlkit.aot()
         for link, ends in zip(task.links or (), links, strict=True):

@@ -2,6 +2,7 @@
 
 import tomllib
 from datetime import date, timedelta
+from itertools import pairwise
 
 import pandas as pd
 import pytest
@@ -42,7 +43,8 @@ def warning(found, text):
 def bank(store):
     store.create(
         "customers",
-        "id INTEGER, email TEXT, segment TEXT, birth_date DATE, manager_id INTEGER, home TEXT, last_login DATE",
+        "id INTEGER, email TEXT, segment TEXT, birth_date DATE, manager_id INTEGER, home TEXT, "
+        "last_login DATE",
         [
             (i, f"c{i}@example.com", "ab"[i % 2], day(-9000), i // 2 or None, f"C{i % 3}X", day(i))
             for i in range(1, 41)
@@ -57,7 +59,8 @@ def bank(store):
     )
     store.create(
         "payments",
-        "cust_id INTEGER, refunded_at DATE, paid_at DATE, loaded_at DATE, quantity INTEGER, status_code INTEGER, "
+        "cust_id INTEGER, refunded_at DATE, paid_at DATE, loaded_at DATE, quantity INTEGER, "
+        "status_code INTEGER, "
         "basket_id INTEGER",
         [
             (i % 40 + 1, day(i + 9) if i % 9 == 0 else None, day(i), day(i + 1), i % 5 + 1, i % 3, i // 2)
@@ -240,9 +243,7 @@ def test_limits_are_refused_with_a_way_to_narrow_the_job(monkeypatch):
         **{f"t{'x' * n}": {"id": [1, 2], "up": [1, 2], "y": [0, 1]} for n in range(limits.DEPTH + 2)}
     )
     names = list(chain)
-    steps = [
-        {"from": f"{child}.up", "to": f"{parent}.id"} for parent, child in zip(names, names[1:], strict=False)
-    ]
+    steps = [{"from": f"{child}.up", "to": f"{parent}.id"} for parent, child in pairwise(names)]
     task = Task(table="t", target="y", links=steps)
     assert "links from t" in warning(resolved(chain, task), f"Left out {names[-1]}")
     with pytest.raises(InputError, match="more than 6 links from t"):

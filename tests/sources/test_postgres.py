@@ -1,0 +1,198 @@
+"""Postgres as it is found, and sqlfeat as its guest."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import psycopg
+import pytest
+from sqlglot import parse_one
+
+import sqlfeat
+from sqlfeat import InputError, Task
+from sqlfeat.errors import ConnectionLostError, QueryError
+from sqlfeat.inspection import resolve
+
+SHOP = """
+CREATE SCHEMA crm;
+CREATE TYPE tier AS ENUM ('gold', 'basic');
+CREATE DOMAIN amount AS numeric(10, 2);
+CREATE DOMAIN price AS amount;
+CREATE TABLE crm.customers AS
+  SELECT md5(i::text)::uuid AS id, (ARRAY['gold', 'basic'])[i % 2 + 1]::tier AS tier, i % 3 = 0 AS vip,
+    CASE WHEN i % 4 = 0 THEN 'faith-a' ELSE 'faith-b' END::char(8) AS faith,
+    '{}'::jsonb AS extra, ARRAY[i] AS tags, point(i, i) AS place, i AS n
+  FROM generate_series(1, 200) i;
+CREATE TABLE orders (customer_id uuid, placed_at timestamptz, total price, wait interval, weight real)
+  PARTITION BY RANGE (placed_at);
+CREATE TABLE orders_2023 PARTITION OF orders FOR VALUES FROM (MINVALUE) TO ('2025-01-01');
+CREATE TABLE orders_2025 PARTITION OF orders FOR VALUES FROM ('2025-01-01') TO (MAXVALUE);
+INSERT INTO orders
+  SELECT id, '2023-12-01'::timestamptz + k * interval '90 days', n % 4 * 10 + k + n % 7,
+    k * interval '1 hour', 0.1
+  FROM crm.customers, generate_series(0, 6) k;
+CREATE VIEW visits AS SELECT customer_id, placed_at::timestamp AS seen_at FROM orders;
+CREATE MATERIALIZED VIEW calls AS SELECT customer_id, placed_at::date AS called_on FROM orders;
+CREATE MATERIALIZED VIEW unfilled AS SELECT 1 AS x WITH NO DATA;
+CREATE TABLE loans AS
+  SELECT id AS customer_id, '2024-03-01'::timestamp + n * interval '1 hour' AS granted_at,
+    CASE WHEN n % 50 = 1 THEN NULL WHEN (n % 4 = 0) <> (n % 11 = 0) THEN 'yes' ELSE 'no' END AS defaulted
+  FROM crm.customers;
+ALTER TABLE crm.customers DROP COLUMN n;
+CREATE VIEW broken AS SELECT (1 / (total - total))::text AS x FROM orders;
+"""
+LOANS = Task(table="loans", target="defaulted", time="granted_at")
+OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'sqlfeat'"
+
+
+def query(text):
+    return parse_one(text, dialect="postgres")
+
+
+def wait_until(store, test):
+    for _ in range(600):
+        if store.sql(f"SELECT {test}") == [(True,)]:
+            return
+        time.sleep(0.05)
+    raise AssertionError(test)
+
+
+@pytest.fixture
+def analyst(postgres_store):
+    """A role that may only SELECT."""
+    role = f"analyst_{uuid4().hex}"
+    postgres_store.sql(SHOP)
+    postgres_store.sql(
+        f"CREATE ROLE {role} LOGIN; ALTER ROLE {role} SET default_transaction_read_only = on;"
+        f"GRANT USAGE ON SCHEMA crm TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA public, crm TO {role};"
+        "CREATE TABLE salaries (customer_id uuid)"
+    )
+    yield postgres_store.url_for(role)
+    postgres_store.sql(f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+
+def test_every_kind_of_relation_and_type_is_used_or_skipped_with_a_note(postgres_store, analyst):
+    postgres_store.sql(
+        "ALTER TABLE crm.customers ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON crm.customers USING (true)"
+    )
+    with sqlfeat.connect(analyst) as db:
+        found = resolve(db, LOANS)
+    times = {table.name: table.time for table in found.schema.tables}
+    assert times == {
+        "loans": "granted_at",
+        "crm.customers": None,
+        "orders": "placed_at",
+        "visits": "seen_at",
+        "calls": "called_on",
+    }
+    assert {link.parent for link in found.schema.links} == {"crm.customers"}
+    assert [c.type for c in found.schema["orders"].columns] == [
+        "uuid",
+        "timestamptz",
+        "decimal",
+        "interval",
+        "float",
+    ]
+    notes = "\n".join(found.warnings)
+    for note in (
+        "Skipped salaries: this role may not read it",
+        "Skipped unfilled: this materialised view holds no data",
+        "Skipped broken, which could not be read: division by zero",
+        "crm.customers: skipped extra, tags, place",
+        "crm.customers: row-level security",
+    ):
+        assert note in notes
+
+
+def test_a_search_reads_them_all_and_keeps_sensitive_values_out(analyst, tmp_path):
+    task = LOANS.model_copy(update={"sensitive": ("crm.customers.faith",)})
+    with sqlfeat.connect(analyst, connections=2) as db:
+        result = sqlfeat.search(db, task, strategy="all", max_candidates=150, max_features=150)
+        result.save(tmp_path / "run")
+    assert not json.loads((tmp_path / "run" / "result.json").read_text())["skipped"]
+    assert len(result.table) == 200
+    text = (tmp_path / "run" / "features.sql").read_text()
+    assert all(word in text for word in ("'gold'", "wait", "total", "visits", "calls"))
+    assert not [path for path in (tmp_path / "run").iterdir() if b"faith-" in path.read_bytes()]
+
+
+def test_settings_end_with_each_transaction(postgres_store):
+    names = ("jit", "work_mem", "lock_timeout", "transaction_read_only", "TimeZone")
+    shown = "SELECT " + ", ".join(f"current_setting('{name}') AS s{at}" for at, name in enumerate(names))
+    with psycopg.connect(postgres_store.source, options="-c TimeZone=Asia/Tokyo -c lock_timeout=1s") as own:
+        before = own.execute(shown).fetchall()
+        with sqlfeat.connect(own, work_mem="17MB") as db:
+            assert list(db.fetch(query(shown)).to_pylist()[0].values()) == ["off", "17MB", "1s", "on", "UTC"]
+            with pytest.raises(QueryError):
+                db.fetch(query("SELECT 1 / 0"))
+        assert own.execute(shown).fetchall() == before
+
+
+def test_connections_share_one_snapshot_and_hold_none_between_statements(postgres_store):
+    postgres_store.create("t", "x INTEGER", [(1,)])
+
+    def counts():
+        for _ in range(6):
+            postgres_store.sql("INSERT INTO t VALUES (1)")
+            yield query("SELECT COUNT(*) AS n, pg_backend_pid() AS pid FROM t")
+
+    with sqlfeat.connect(postgres_store.source, connections=3) as db:
+        found = [table.to_pylist()[0] for table in db.fetch_many(counts())]
+        assert postgres_store.sql(f"SELECT state {OURS}") == [("idle",)] * 3
+    assert {row["n"] for row in found} == {1}
+    assert len({row["pid"] for row in found}) == 3
+
+
+@pytest.mark.parametrize("connections", [1, 2])
+def test_a_killed_backend_is_a_lost_connection(postgres_store, connections):
+    with sqlfeat.connect(postgres_store.source, connections=connections) as db:
+        postgres_store.sql(f"SELECT pg_terminate_backend(max(pid), 5000) {OURS}")
+        with pytest.raises(ConnectionLostError, match="connection to Postgres was lost"):
+            list(db.fetch_many([query("SELECT 1")] * 2))
+
+
+@pytest.mark.parametrize(("ending", "code"), [("ctrl-c", 130), ("backend", 1), ("kill", -9)])
+def test_nothing_is_left_behind_however_a_run_ends(postgres_store, tmp_path, ending, code):
+    postgres_store.sql("CREATE VIEW slow AS SELECT 1 AS y FROM pg_sleep(600)")
+    url = urlsplit(postgres_store.source)
+    password = url.password or "unused-secret"
+    source = url._replace(netloc=f"{url.username}:{password}@{url.hostname}:{url.port}").geturl()
+    command = ["-m", "sqlfeat", "inspect", source, "--table", "slow", "--target", "y", "--out", "task.toml"]
+    with subprocess.Popen(
+        [sys.executable, *command], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as process:
+        wait_until(postgres_store, f"EXISTS (SELECT {OURS} AND wait_event = 'PgSleep')")
+        if ending == "backend":
+            postgres_store.sql(f"SELECT pg_terminate_backend(pid) {OURS}")
+        else:
+            process.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
+        message = process.communicate()[1]
+    assert process.returncode == code
+    assert password not in message and "Traceback" not in message
+    assert not list(tmp_path.iterdir())
+    if ending != "kill" or sys.platform == "linux":
+        wait_until(postgres_store, f"NOT EXISTS (SELECT {OURS})")
+
+
+def test_libpq_fills_in_the_url_and_no_message_holds_a_password(postgres_store, monkeypatch, tmp_path):
+    url = urlsplit(postgres_store.source)
+    (tmp_path / "pgpass").write_text(f"*:*:*:*:{url.password}")
+    (tmp_path / "pgpass").chmod(0o600)
+    environment = {
+        "HOST": url.hostname,
+        "PORT": url.port,
+        "USER": url.username,
+        "PASSFILE": tmp_path / "pgpass",
+    }
+    for name, value in environment.items():
+        monkeypatch.setenv(f"PG{name}", str(value))
+    with sqlfeat.connect(f"postgresql://{url.path}") as db:
+        assert db.catalog().tables == ()
+    for password in ("hunter2", "hunter@hunter2", "hunter/hunter2", "hunter?hunter2", "hunter%2"):
+        with pytest.raises(InputError) as error:
+            sqlfeat.connect(f"postgresql://nobody:{password}@{url.hostname}:{url.port}/missing")
+        assert "hunter" not in str(error.value)
