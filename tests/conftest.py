@@ -6,6 +6,8 @@ A run starts its own Postgres server, unless SQLFEAT_TEST_POSTGRES holds a scrat
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
+from importlib.util import find_spec
+from typing import Any
 
 import pytest
 
@@ -13,6 +15,7 @@ from tests.support.postgres_server import HOW_TO_INSTALL, find_programs, running
 from tests.support.stores import DuckDBStore, PostgresStore, Store, new_postgres_database
 
 SERVER = "SQLFEAT_TEST_POSTGRES"
+ON_SPARK = pytest.mark.xdist_group("spark")  # one worker runs them all, so that one JVM starts
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=range(14),
         help="the random problems to try, as START:STOP",
     )
-    parser.addoption("--spark-cluster", action="store_true", help="also test on two Spark executors")
+    parser.addoption("--spark-cluster", action="store_true", help="run Spark with two executors")
 
 
 def start_postgres(config: pytest.Config) -> None:
@@ -61,6 +64,29 @@ def duckdb_store(tmp_path_factory: pytest.TempPathFactory) -> DuckDBStore:
     return DuckDBStore(tmp_path_factory.mktemp("duckdb") / "test.duckdb")
 
 
+@pytest.fixture(scope="session")
+def spark(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
+    if not find_spec("pyspark"):
+        unavailable("PySpark is not installed. `make test-all` installs it; it needs Java 17 or later.")
+    from tests.support.spark_store import start_spark
+
+    master = "local-cluster[2,1,1024]" if pytestconfig.getoption("spark_cluster") else "local[1]"
+    with start_spark(master, tmp_path_factory.mktemp("warehouse")) as session:
+        yield session
+
+
+@pytest.fixture
+def spark_store(spark: Any) -> Store:
+    from tests.support.spark_store import SparkStore
+
+    return SparkStore(spark)
+
+
 @pytest.fixture(params=["duckdb", "postgres"])
 def store(request: pytest.FixtureRequest) -> Store:
+    return request.getfixturevalue(f"{request.param}_store")
+
+
+@pytest.fixture(params=["duckdb", "postgres", pytest.param("spark", marks=ON_SPARK)])
+def any_store(request: pytest.FixtureRequest) -> Store:
     return request.getfixturevalue(f"{request.param}_store")

@@ -13,14 +13,13 @@ from sqlfeat.compiler.sql import render
 from sqlfeat.compiler.statement import feature_query
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import builtin_templates
+from tests.support.forms import FORMS, Columns, by_sql
 from tests.support.oracle import FUNCTIONS, Oracle, close_to
 from tests.support.random_databases import ROW_NUMBER, TIME_TYPES, RandomDatabase, draw_database
 from tests.support.random_features import draw_features
 from tests.support.random_futures import with_another_future
 from tests.support.stores import Store
 
-Columns = dict[str, list[float | None]]
-FORMS = {"plain": {"plain": True}, "tuned": {}} | {shape: {"shape": shape} for shape in SHAPES}
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -41,20 +40,6 @@ def by_oracle(database: RandomDatabase, features: Mapping[str, Feature]) -> Colu
     return {name: [oracle.value(f, label) for label in database.labels] for name, f in features.items()}
 
 
-def by_sql(
-    store: Store, database: RandomDatabase, features: Mapping[str, Feature], forms: Sequence[str]
-) -> Iterator[tuple[str, Columns]]:
-    """The result of each form whose text differs from those before it."""
-    texts = {}
-    for form in forms:
-        query = feature_query(database.schema, builtin_templates(), features, store.dialect, **FORMS[form])
-        texts.setdefault(render(query, store.dialect, pretty=True), form)
-    number = database.schema.label_table.columns.index(ROW_NUMBER)
-    for text, form in texts.items():
-        rows = sorted(store.sql(text), key=lambda row: row[number])
-        yield form, {name: [row[i - len(features)] for row in rows] for i, name in enumerate(features)}
-
-
 def assert_same(found: Columns, expected: Columns, features: Mapping[str, Feature], form: str) -> None:
     for name, feature in features.items():
         assert found[name] == close_to(expected[name]), f"{form} {name}: {feature}"
@@ -64,7 +49,7 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
     database, features = problem(seed)
     database.load(store)
     expected = by_oracle(database, features)
-    for form, found in by_sql(store, database, features, list(FORMS)):
+    for form, found in by_sql(store, database.schema, features, FORMS):
         assert_same(found, expected, features, form)
 
 
@@ -75,7 +60,7 @@ def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:
     results = []
     for version in (database, edited):
         version.load(store)
-        [(_, columns)] = by_sql(store, version, features, [form])
+        [(_, columns)] = by_sql(store, version.schema, features, [form])
         results.append({name: [values[n] for n in past_labels] for name, values in columns.items()})
         for table in version.data:
             store.drop(table)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +10,7 @@ from uuid import uuid4
 
 import duckdb
 import psycopg
+import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 
@@ -21,7 +22,11 @@ class Store(ABC):
     source: Any  # what `sqlfeat.connect` and the command line take
 
     @abstractmethod
-    def sql(self, text: str) -> list[tuple]:
+    def connection(self, zone: str = "UTC") -> AbstractContextManager[Any]:
+        """The driver's own connection, in a time zone."""
+
+    @abstractmethod
+    def sql(self, text: str, zone: str = "UTC") -> list[tuple]:
         """Run SQL of this engine's dialect as it stands, and return its rows."""
 
     def create(self, table: str, columns: str, rows: Iterable[Row] = ()) -> None:
@@ -41,6 +46,10 @@ class Store(ABC):
         self.sql(";".join(statement.sql(self.dialect) for statement in statements))
 
 
+def rows_of(table: pa.Table) -> list[tuple]:
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
 def _typed(value: Any, kind: exp.DataType) -> exp.Expr:
     return exp.Cast(this=exp.null() if value is None else exp.Literal.string(value), to=kind.copy())
 
@@ -54,12 +63,15 @@ class DuckDBStore(Store):
         self.source = str(path)
         self.sql("SELECT 1")
 
-    def sql(self, text: str) -> list[tuple]:
-        with duckdb.connect(self.source) as connection:
-            connection.execute("SET TimeZone = 'UTC'")
+    def connection(self, zone: str = "UTC") -> duckdb.DuckDBPyConnection:
+        connection = duckdb.connect(self.source)
+        connection.execute(f"SET TimeZone = '{zone}'")
+        return connection
+
+    def sql(self, text: str, zone: str = "UTC") -> list[tuple]:
+        with self.connection(zone) as connection:
             result = connection.sql(text)
-            columns = [] if result is None else result.to_arrow_table().columns
-            return list(zip(*(column.to_pylist() for column in columns), strict=True))
+            return [] if result is None else rows_of(result.to_arrow_table())
 
 
 class PostgresStore(Store):
@@ -68,10 +80,11 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         self.source = url
 
-    def sql(self, text: str) -> list[tuple]:
-        with psycopg.connect(
-            self.source, autocommit=True, options="-c TimeZone=UTC -c jit=off"
-        ) as connection:
+    def connection(self, zone: str = "UTC") -> psycopg.Connection:
+        return psycopg.connect(self.source, autocommit=True, options=f"-c TimeZone={zone} -c jit=off")
+
+    def sql(self, text: str, zone: str = "UTC") -> list[tuple]:
+        with self.connection(zone) as connection:
             cursor = connection.execute(text)
             return cursor.fetchall() if cursor.description else []
 

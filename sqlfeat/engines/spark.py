@@ -1,0 +1,180 @@
+"""Spark, through the user's session: its catalog's tables and views, and its temporary views."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+from uuid import uuid4
+
+import pyarrow as pa
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Row, SparkSession, types
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.engines.base import Database, Worker, timed_out
+from sqlfeat.errors import ConnectionLostError, InputError, QueryError
+from sqlfeat.schema.catalog import Catalog
+from sqlfeat.schema.model import Column, Table, Type
+
+T = TypeVar("T")
+
+BATCH_ROWS = 16_384
+# What our SQL takes for granted. The session gets its own values back after each statement.
+SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.ansi.doubleQuotedIdentifiers": "false",
+}
+_PLAIN_TYPES: dict[type[types.DataType], Type] = {
+    types.BooleanType: Type.BOOLEAN,
+    types.IntegerType: Type.INTEGER,
+    types.LongType: Type.INTEGER,
+    types.DecimalType: Type.DECIMAL,
+    types.DoubleType: Type.FLOAT,
+    types.StringType: Type.TEXT,
+    types.DateType: Type.DATE,
+    types.TimestampNTZType: Type.TIMESTAMP,
+    types.TimestampType: Type.TIMESTAMPTZ,
+    types.DayTimeIntervalType: Type.INTERVAL,
+}
+_VARIANT_TYPES: dict[type[types.DataType], Type] = {
+    types.ByteType: Type.INTEGER,
+    types.ShortType: Type.INTEGER,
+    types.FloatType: Type.FLOAT,
+    types.CharType: Type.TEXT,
+    types.VarcharType: Type.TEXT,
+}
+
+
+class SparkDatabase(Database):
+    dialect = "spark"
+
+    def __init__(self, session: SparkSession) -> None:
+        super().__init__()
+        if not hasattr(session, "interruptTag") or not hasattr(session, "catalog"):
+            raise InputError(f"database: found a {type(session).__name__}. Give a SparkSession of Spark 4.")
+        self.session = session
+        # Tags belong to a thread, so this one marks our jobs and none of the user's.
+        tag = f"sqlfeat-{uuid4().hex}"
+        self._worker = Worker(lambda: session.interruptTag(tag))
+        self._run(lambda: session.addTag(tag))
+
+    def catalog(self) -> Catalog:
+        [(current,)] = self._collect(sql.select([sql.call("CURRENT_SCHEMA")]))
+        found = {
+            relation if is_temporary else f"{namespace}.{relation}": (namespace or None, relation)
+            for schema in self._run(self.session.catalog.listDatabases)
+            for namespace, relation, is_temporary in self._collect(_show_tables(schema.name))
+        }
+        tables, forbidden = [], {}
+        for name, (namespace, relation) in found.items():
+            try:
+                columns = self.describe(sql.select([exp.Star()], sql.table(relation, namespace=namespace)))
+                tables.append(Table(name, columns, namespace))
+            except QueryError as error:
+                forbidden[name] = f"Spark cannot read it: {error}"
+        # A temporary view hides the table of the same name.
+        on_path = [name for name, (within, relation) in found.items() if within == current and relation not in found]
+        return Catalog(tuple(tables), on_path=frozenset(on_path), forbidden=forbidden)
+
+    def describe(self, query: exp.Query) -> tuple[Column, ...]:
+        text = sql.render(query, self.dialect)
+        with self._settings():
+            return tuple(map(_column, self._run(lambda: self.session.sql(text).schema, text)))
+
+    def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
+        text = sql.render(query, self.dialect)
+        with self._settings(), ExitStack() as stack:
+            if rows is not None:
+                self._run(lambda: self._show(rows))
+                stack.callback(self._run, lambda: self.session.catalog.dropTempView(sql.ROWS))
+            return self._run(lambda: self.session.sql(text).toArrow(), text, timeout)
+
+    @contextmanager
+    def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
+        """One partition at a time. Arrow batches would need a Python with pyarrow on each executor."""
+        text = sql.render(query, self.dialect)
+        with self._settings():
+            frame = self._run(lambda: self.session.sql(text), text)
+            schema = to_arrow_schema(frame.schema, timezone="UTC")
+            rows = self._run(lambda: frame.toLocalIterator(prefetchPartitions=True), text)
+            chunks = iter(lambda: self._run(lambda: list(islice(rows, BATCH_ROWS)), text), [])
+            yield pa.RecordBatchReader.from_batches(schema, (_batch(chunk, schema) for chunk in chunks))
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Spark has no transactions: each statement reads the tables as they then are."""
+        yield
+
+    def write(self, statements: Sequence[exp.Expr]) -> None:
+        """Each statement is as atomic as the table's format makes it."""
+        for statement in statements:
+            self._collect(statement)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _collect(self, statement: exp.Expr) -> list[Row]:
+        text = sql.render(statement, self.dialect)
+        with self._settings():
+            return self._run(lambda: self.session.sql(text).collect(), text)
+
+    def _show(self, rows: pa.Table) -> None:
+        schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+        self.session.createDataFrame(rows, schema).createOrReplaceTempView(sql.ROWS)
+
+    def _run(self, action: Callable[[], T], text: str = "", timeout: float | None = None) -> T:
+        try:
+            with self.seconds.spent_in("database"):
+                return self._worker.run(action, timeout)
+        except TimeoutError:
+            raise timed_out(timeout, text) from None
+        except (PySparkException, Py4JJavaError) as error:
+            cause = _first_line(error)
+            if "SparkContext" in cause and ("stopped" in cause or "shut down" in cause):
+                raise ConnectionLostError("the Spark session has been stopped") from None
+            raise QueryError(cause, text) from None
+        except (Py4JError, ConnectionError):
+            raise ConnectionLostError("Spark's driver no longer answers") from None
+
+    @contextmanager
+    def _settings(self) -> Iterator[None]:
+        conf = self.session.conf
+        with ExitStack() as undo:
+            for name, ours in SETTINGS.items():
+                if (theirs := self._run(partial(conf.get, name))) != ours:
+                    conf.set(name, ours)
+                    undo.callback(conf.set, name, str(theirs))
+            yield
+
+
+def _show_tables(namespace: str) -> exp.Expr:
+    return exp.Command(this="SHOW TABLES IN", expression=sql.render(sql.name(namespace), "spark"))
+
+
+def _column(field: types.StructField) -> Column:
+    kind = type(field.dataType)
+    if kind in _VARIANT_TYPES:
+        return Column(field.name, _VARIANT_TYPES[kind], cast=True)
+    return Column(field.name, _PLAIN_TYPES.get(kind, Type.OTHER))
+
+
+def _batch(rows: list[Row], schema: pa.Schema) -> pa.RecordBatch:
+    columns = []
+    for field, values in zip(schema, zip(*rows, strict=True), strict=True):
+        # PySpark gives a zoned time as a naive one on this machine's clock.
+        is_zoned = pa.types.is_timestamp(field.type) and field.type.tz
+        columns.append([value and value.astimezone(UTC) for value in values] if is_zoned else values)
+    return pa.record_batch(columns, schema)
+
+
+def _first_line(error: Exception) -> str:
+    """Spark goes on with the statement's plan and a Java stack."""
+    text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
+    return str(text).strip().partition("\n")[0]
