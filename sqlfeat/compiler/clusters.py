@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain, count
 
 from sqlglot import exp
 
@@ -11,9 +12,10 @@ from sqlfeat.compiler.known import known_rows
 from sqlfeat.compiler.relations import derived_query, read
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.schema.derivations import Clusters
-from sqlfeat.schema.model import Link, Schema, Table, Type
+from sqlfeat.schema.model import Column, Link, Schema, Table, Type
 
 _ENTITY, _ITEM, _KNOWN, _CLUSTER = map(sql.column, ("entity", "item", "known", "cluster"))
+_ITEM_TYPES = {Type.INTEGER: "bigint", Type.TEXT: "text", Type.UUID: "uuid"}
 
 
 def pairs_to_fit(
@@ -65,30 +67,46 @@ def _assigned(clusters: Clusters, table: Table, schema: Schema, dialect: Dialect
         rows = _first_moments(rows, clusters.moments)
     pairs = sql.select([*carried, _ITEM], sql.subquery(rows, "links"), distinct=True)
 
-    item = source[clusters.item]
-    weights = exp.Values(
-        expressions=[
-            exp.Tuple(expressions=[values.constant(item, value), sql.literal(number), sql.literal(weight)])
-            for number, centre in enumerate(clusters.centres, start=1)
-            for value, weight in centre
-        ],
-        alias=exp.TableAlias(
-            this=sql.name("centres"), columns=list(map(sql.name, ("item", "cluster", "weight")))
-        ),
-    )
-    theirs: exp.Expr = sql.column("item", "centres")
-    theirs = sql.cast(theirs, "uuid") if item.type is Type.UUID else theirs
+    weights = sql.subquery(_weights(clusters, source[clusters.item].type, dialect), "centres")
     heaviest = [sql.descending(exp.Sum(this=sql.column("weight"))), sql.ascending(_CLUSTER)]
     ranked = sql.select(
         [*carried, _CLUSTER, sql.alias(sql.window(exp.RowNumber(), [_ENTITY], heaviest), "place")],
         sql.subquery(pairs, "pairs"),
-        [sql.join(weights, [sql.equal(sql.column("item", "pairs"), theirs)])],
+        [sql.join(weights, [sql.equal(sql.column("item", "pairs"), sql.column("item", "centres"))])],
         group=[*carried, _CLUSTER],
     )
     return sql.select(
         map(sql.alias, [_ENTITY, _CLUSTER, _KNOWN], table.by_name),
         sql.subquery(ranked, "ranked"),
         where=[sql.equal(sql.column("place"), sql.literal(1))],
+    )
+
+
+def _weights(clusters: Clusters, item_type: Type, dialect: Dialect) -> exp.Select:
+    """(cluster, item, weight). A centre is written as one text, such as '52*graph,31*layout'.
+
+    Thousands of rows of literals would take each statement longer to write and to parse than to run.
+    """
+    used = {letter for centre in clusters.centres for item, _ in centre for letter in str(item)}
+    comma = next(each for each in chain(",;|", map(chr, count(0x2500))) if each not in used)
+    texts = (comma.join(f"{weight}*{item}" for item, weight in centre) for centre in clusters.centres)
+    rows = [
+        exp.Tuple(expressions=[sql.literal(number), values.constant(Column("terms", Type.TEXT), text)])
+        for number, text in enumerate(texts, start=1)
+    ]
+    centres = exp.Values(
+        expressions=rows,
+        alias=exp.TableAlias(this=sql.name("centres"), columns=[sql.name("cluster"), sql.name("terms")]),
+    )
+    split = exp.StringToArray if dialect == "postgres" else exp.Split
+    terms = exp.Explode(this=split(this=sql.column("terms"), expression=sql.literal(comma)))
+    term, one = sql.column("term"), sql.literal(1)
+    star = exp.StrPosition(this=term.copy(), substr=sql.literal("*"))
+    item = sql.cast(sql.call("SUBSTR", term, sql.plus(star, one)), _ITEM_TYPES[item_type])
+    weight = sql.cast(sql.call("SUBSTR", term, one, sql.minus(star, one)), "int")
+    return sql.select(
+        [_CLUSTER, sql.alias(item, "item"), sql.alias(weight, "weight")],
+        sql.subquery(sql.select([_CLUSTER, sql.alias(terms, "term")], centres), "terms"),
     )
 
 

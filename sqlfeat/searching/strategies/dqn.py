@@ -50,7 +50,7 @@ def flat_dqn(
 def _learn_and_infer(pool: Pool, episodes: int, steps: int, branching: bool) -> list[Feature]:
     if not pool.tables:
         return pool.conclude([])
-    with _one_thread():
+    with one_thread():
         agent = Agent(Augmentation(pool, table_actions=branching))
         best_seen = agent.train(episodes, steps)
         return pool.conclude(best_seen if pool.search.out_of_time() else agent.infer(steps))
@@ -169,7 +169,7 @@ class Agent:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Sums then come out the same on every run, and the network is too small to gain from more."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -17,6 +17,7 @@ from sqlfeat.features.model import Body, Feature, aggregates
 from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.regression import Regression
 from sqlfeat.searching.context import Search
+from sqlfeat.searching.sample import Sample
 
 Rule = Callable[[Feature], str | Iterable[str]]  # the stream, or the streams, that a feature is queued in
 Criterion = Literal["ebic", "bic"]
@@ -77,9 +78,13 @@ class Stream:
     def promise(self) -> float:
         return (self.added + 1) / (self.tried + 1)
 
+    def record(self, added: bool) -> None:
+        self.tried += 1
+        self.added += added
+
 
 class Streams:
-    """Iterating gives each feature once, from the most promising stream. Tell the stream how it did."""
+    """Iterating gives each feature once, from the most promising stream. `record` there how it did."""
 
     def __init__(self, features: Iterable[Feature], rule: Rule) -> None:
         self.streams: dict[str, Stream] = {}
@@ -100,10 +105,9 @@ class Streams:
 class Selection:
     """A regression on some of the sample's rows, which takes a column if the criterion improves."""
 
-    def __init__(self, search: Search, rows: Indices, criterion: Criterion) -> None:
-        sample = search.sample
+    def __init__(self, sample: Sample, rows: Indices, max_features: int, criterion: Criterion) -> None:
         self.features: list[Feature] = []
-        self._search, self._rows, self._criterion = search, rows, criterion
+        self._rows, self._max_features, self._criterion = rows, max_features, criterion
         self._tried = 0
         entities = np.unique(sample.entities[rows], return_inverse=True)[1]
         self._model = Regression(sample.y[rows], sample.kind, entities)
@@ -126,7 +130,7 @@ class Selection:
         if self._model.add(column[self._rows]):
             self.features.append(feature)
             self._columns.append(column)
-        if len(self.features) > self._search.max_features:
+        if len(self.features) > self._max_features:
             weakest = int(self._model.strengths()[len(self._own) :].argmin())
             self._model.remove(len(self._own) + weakest)
             del self.features[weakest], self._columns[weakest]
@@ -160,7 +164,7 @@ class Supply:
 
 def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> list[Feature]:
     sample, limit = search.sample, search.max_candidates or CANDIDATES
-    selection = Selection(search, sample.fitting, criterion)
+    selection = Selection(sample, sample.fitting, search.max_features, criterion)
     for feature, column in search.evaluator.columns(search.start).items():
         selection.add(feature, column)
     supply = Supply(search, limit, inf if search.max_candidates or search.ends else _WORK)
@@ -172,8 +176,7 @@ def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> li
             continue
         with search.modelling.running():
             added = selection.offer(feature, found)
-        stream.tried += 1
-        stream.added += added
+        stream.record(added)
         search.tried(stream.name, 1, added)
         if added:
             score = search.judge.metric(sample.y[sample.valid], selection.predict(sample.valid))

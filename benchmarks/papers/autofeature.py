@@ -1,0 +1,211 @@
+"""AutoFeature, section V: every method's score and time, the bandit's two parameters, and both DQNs.
+
+A task's pool is computed once. Each method is then replayed on it, and charged for the tables that it joins.
+"""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from statistics import fmean, stdev
+
+import numpy as np
+
+from benchmarks.papers.page import panels
+from benchmarks.papers.tasks import Opened, opened, timed
+from benchmarks.processes import Measured
+from benchmarks.records import Records, table
+from sqlfeat.features.model import Feature
+from sqlfeat.models.base import side_by_side
+from sqlfeat.models.judge import Judge
+from sqlfeat.searching import strategies
+from sqlfeat.searching.context import Search
+from sqlfeat.searching.pool import FEATURES, PER_TABLE, Pool, candidate_tables
+from sqlfeat.searching.split import Part
+from sqlfeat.searching.strategies.augmentation import Augmentation
+from sqlfeat.searching.strategies.bandit import Bounds, play
+from sqlfeat.searching.strategies.dqn import STEPS, Agent, one_thread
+
+TASKS = {"f1/top3": "AUC", "papers/cites": "AUC", "baseball/salary": "MAE"}
+SEEDS = range(3)
+MAX_FEATURES, ROWS, EPISODES, PULLS = 30, 3_000, 20, 30
+TOPS, GAMMAS = (1, 3, 6), (0.02, 0.2, 0.6, 0.8)
+FILTERS = ("chi2", "gini", "mutual-information", "xgboost")
+METHODS = {
+    "none": {},
+    "all": {"per_table": PER_TABLE},
+    "random": {},
+    **{f"filter {by}": {"by": by, "rows": ROWS} for by in FILTERS},
+    **{name: {"rows": ROWS} for name in ("forward", "backward", "arda", "bandit")},
+}
+DQNS = ("dqn", "branch-dqn")
+
+
+class Bench:
+    """One task's pool, with its columns for the test rows."""
+
+    def __init__(self, task: Opened) -> None:
+        self._search, test = task.search, task.labels.part(Part.TEST)
+        self.tables = candidate_tables(task.search, FEATURES, PER_TABLE)
+        self._join_seconds = {
+            each.name: timed(task.search.evaluator.columns, each.features)[1] for each in self.tables
+        }
+        self._own = task.search.graph.own_features()
+        pooled = [feature for each in self.tables for feature in each.features]
+        self._test_columns, self._test_y = (
+            task.evaluator(test).columns(self._own + pooled),
+            task.labels.y[test],
+        )
+
+    def size(self) -> Measured:
+        return {"tables": len(self.tables), "features": sum(len(each.features) for each in self.tables)}
+
+    def search(self, seed: int, max_features: int = MAX_FEATURES) -> Search:
+        """A new search, whose evaluator already has the columns."""
+        judge = self._search.judge
+        return replace(
+            self._search,
+            seed=seed,
+            judge=Judge.of(judge.kind, judge.classes, seed),
+            max_features=max_features,
+        )
+
+    def test(self, search: Search, features: list[Feature]) -> float:
+        """The score on the test rows of the search's own model, fitted on all training rows."""
+        train, y = search.sample.train, self._test_y
+        fitted = search.judge.fit(search.matrix(features)[train], search.sample.y[train])
+        x = side_by_side(len(y), (self._test_columns[each] for each in self._own + features))
+        return search.judge.score(fitted, x, y)
+
+    def figures(self, search: Search, features: list[Feature], seconds: float) -> Measured:
+        return {
+            "test": self.test(search, features),
+            "valid": search.score(features),
+            "features": len(features),
+            "seconds": seconds,
+            "join_seconds": sum(self._join_seconds[name] for name in search.arms),
+        }
+
+
+def run(data: Path, records: Records) -> None:
+    for task, metric in TASKS.items():
+        with opened(data, task) as found:
+            bench = Bench(found)
+            records.take((task,), bench.size)
+            for seed, method in product(SEEDS, [*METHODS, *DQNS, "sensitivity"]):
+                if metric == "AUC" or method not in ("filter chi2", "filter gini"):
+                    measure = _strategy if method in METHODS else _dqn if method in DQNS else _sensitivity
+                    records.take((task, method, seed), measure, bench, method, seed)
+
+
+def _strategy(bench: Bench, method: str, seed: int) -> Measured:
+    search = bench.search(seed, FEATURES if method == "all" else MAX_FEATURES)
+    return bench.figures(search, *timed(strategies.find(method.split()[0], METHODS[method]), search))
+
+
+def _dqn(bench: Bench, method: str, seed: int) -> Measured:
+    search = bench.search(seed)
+    with one_thread():
+        agent = Agent(Augmentation(Pool(search, rows=ROWS), table_actions=method == "branch-dqn"))
+        untrained = agent.infer(STEPS)
+        _, training = timed(agent.train, EPISODES, STEPS)
+        features, inference = timed(agent.infer, STEPS)
+    return bench.figures(search, features, training + inference) | {
+        "training_seconds": training,
+        "untrained_valid": search.score(untrained),
+        "untrained_test": bench.test(search, untrained),
+    }
+
+
+def _sensitivity(bench: Bench, _: str, seed: int) -> Measured:
+    search = bench.search(seed, PULLS * max(TOPS))
+    pool, found = Pool(search, rows=ROWS), {}
+    for top, gamma in product(TOPS, GAMMAS):
+        pool.rng = np.random.default_rng(seed)
+        found[f"{top} {gamma}"] = bench.test(search, play(pool, Bounds(gamma), top, PULLS))
+    return found
+
+
+def report(records: Records) -> dict[str, str]:
+    def values(task: str, method: str, *fields: str) -> list[float]:
+        runs = filter(None, (records.get(task, method, seed) for seed in SEEDS))
+        return [sum(found[field] for field in fields) for found in runs]
+
+    def score(task: str, method: str, field: str = "test") -> str:
+        found = values(task, method, field)
+        return f"{fmean(found):.3f} ± {stdev(found):.3f}" if len(found) == len(SEEDS) else ""
+
+    def mean(task: str, method: str, digits: int, *fields: str) -> str:
+        found = values(task, method, *fields)
+        return f"{fmean(found):.{digits}f}" if len(found) == len(SEEDS) else ""
+
+    with panels("autofeature", 1, len(TASKS)) as grid:
+        methods = [*METHODS, *DQNS][:0:-1]
+        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
+            for place, method in enumerate(methods):
+                found = values(task, method, "test")
+                axes.plot(found, [place] * len(found), ".", color="C1" if place < 3 else "C0")
+            axes.set_yticks(range(len(methods)), methods if axes is grid[0, 0] else [""] * len(methods))
+            axes.set(title=task, xlabel=f"test {metric}")
+            axes.grid(axis="y", linewidth=0.3)
+    with panels("bandit", 1, len(TASKS)) as grid:
+        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
+            for place, gamma in enumerate(GAMMAS):
+                found = np.array([values(task, "sensitivity", f"{top} {gamma}") for top in TOPS])
+                at = np.arange(len(TOPS)) + (place - 1.5) / 10
+                axes.errorbar(
+                    at, found.mean(axis=1), found.std(axis=1, ddof=1), fmt="o", label=f"gamma {gamma}"
+                )
+            axes.set_xticks(range(len(TOPS)), TOPS)
+            axes.set(title=task, xlabel="features a pull", ylabel=f"test {metric}")
+        grid[0, 0].figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right")
+
+    named = [f"`{task}` {metric}" for task, metric in TASKS.items()]
+    pools = [
+        cell
+        for task in TASKS
+        for cell in ("{tables} tables, {features} features".format(**records.get(task)), "")
+    ]
+    methods_rows = [
+        [
+            f"`{method}`",
+            *(
+                cell
+                for task in TASKS
+                for cell in (score(task, method), mean(task, method, 1, "seconds", "join_seconds"))
+            ),
+        ]
+        for method in [*METHODS, *DQNS]
+    ]
+    sensitivity_rows = [
+        [top, gamma, *(score(task, "sensitivity", f"{top} {gamma}") for task in TASKS)]
+        for top, gamma in product(TOPS, GAMMAS)
+    ]
+    dqn_rows = [
+        [
+            name,
+            f"`{method}`",
+            mean(task, method, 1, "training_seconds"),
+            *(
+                mean(task, method, 3, field)
+                for field in ("untrained_valid", "valid", "untrained_test", "test")
+            ),
+        ]
+        for (task, name), method in product(zip(TASKS, named, strict=True), DQNS)
+    ]
+    dqn_header = [
+        "Task",
+        "Network",
+        "Training, s",
+        "Untrained: valid",
+        "Trained: valid",
+        "Untrained: test",
+        "Trained: test",
+    ]
+    return {
+        "methods": table(
+            ["Method", *(cell for name in named for cell in (name, "s"))],
+            [["The pool", *pools], *methods_rows],
+        ),
+        "sensitivity": table(["`top`", "`gamma`", *named], sensitivity_rows),
+        "dqn": table(dqn_header, dqn_rows),
+    }

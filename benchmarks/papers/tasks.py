@@ -1,0 +1,51 @@
+"""A real task, ready for strategies to be replayed on it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import process_time
+from typing import Any, TypeVar
+
+import sqlfeat
+from sqlfeat.engines import Database
+from sqlfeat.inspection import resolve
+from sqlfeat.models.base import Indices
+from sqlfeat.searching.context import Search
+from sqlfeat.searching.evaluator import Evaluator
+from sqlfeat.searching.labels import Labels
+from sqlfeat.searching.preparation import prepare_all
+from sqlfeat.searching.settings import Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Opened:
+    db: Database
+    search: Search
+    labels: Labels
+
+    def evaluator(self, rows: Indices) -> Evaluator:
+        """For any of the label rows, the test rows too."""
+        graph = self.search.graph
+        return Evaluator(self.db, graph.schema, graph.templates, self.labels.rows.take(rows))
+
+
+def located(data: Path, task: str) -> tuple[Path, sqlfeat.Task]:
+    file = data / f"{task}.toml"
+    return file.parent, sqlfeat.Task.load(file)
+
+
+@contextmanager
+def opened(data: Path, task: str, **options: Any) -> Iterator[Opened]:
+    folder, stated = located(data, task)
+    with sqlfeat.connect(folder) as db:
+        prepared = prepare_all(db, resolve(db, stated), Settings(options=options))
+        yield Opened(db, prepared.search, prepared.labels)
+
+
+def timed(function: Callable[..., T], *arguments: Any, **named: Any) -> tuple[T, float]:
+    """The result and its CPU seconds, which include DuckDB's and do not depend on what else is running."""
+    started = process_time()
+    return function(*arguments, **named), process_time() - started
