@@ -23,9 +23,7 @@ def load(url: str) -> None:
         write_demo(folder)
         with duckdb.connect(folder / DATABASE, read_only=True) as demo:
             for name, definition in demo.sql("SELECT table_name, sql FROM duckdb_tables()").fetchall():
-                if postgres.execute(
-                    "SELECT to_regclass($${}$$)".replace("$${}$$", "%s"), [name]
-                ).fetchone() != (None,):
+                if postgres.execute("SELECT to_regclass(%s)", [name]).fetchone() != (None,):
                     print(f"{name} is already there")
                     continue
                 postgres.execute(sqlglot.transpile(definition, "duckdb", "postgres")[0])

@@ -7,7 +7,7 @@ from uuid import uuid4
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.errors import InputError, suggestion
+from sqlfeat.errors import InputError, QueryError, SqlfeatError, suggestion
 from sqlfeat.plan.binding import Binding, count_rows
 from sqlfeat.plan.validation import MAX_NAME_BYTES
 
@@ -37,8 +37,13 @@ def write_into(binding: Binding, name: str, view: bool, if_exists: IfExists) -> 
         raise InputError(
             f"into {name}: it already exists. Choose another name, or add --replace or --append."
         )
-    with binding.db.expecting(binding.label_rows):
-        binding.db.write(statements)
+    try:
+        with binding.db.expecting(binding.label_rows):
+            binding.db.write(statements)
+    except QueryError as error:
+        # The catalog does not list empty schemas, so a misspelt one could not be refused sooner.
+        is_unknown = target.db not in {"", *(table.namespace for table in binding.catalog.tables)}
+        raise (InputError if is_unknown else SqlfeatError)(f"into {name}: {error}") from error
     if existing and if_exists == "append":
         _warn_of_late_rows(binding, target, name)
     return None if view else count_rows(binding.db, target) - rows_before

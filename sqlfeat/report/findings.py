@@ -94,8 +94,10 @@ class Findings:
         return [{"what": each.what, "seconds": each.seconds, "sql": _shortened(each.sql)} for each in slowest]
 
 
-def figure(score: float) -> str:
-    return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.3f}" if abs(score) >= 0.1 else f"{score:.3g}"
+def figure(number: float, like: float | None = None) -> str:
+    """A score, or a difference of scores with the decimals of the score `like`."""
+    size = abs(number if like is None else like)
+    return f"{number:,.0f}" if size >= 1000 else f"{number:.3f}" if size >= 0.1 else f"{number:.3g}"
 
 
 def _shortened(sql: str) -> str:

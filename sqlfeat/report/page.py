@@ -78,10 +78,8 @@ def _target(findings: Findings) -> tuple[Floats, str]:
     if outcome.kind == "number":
         return y, f"Mean {name}"
     shown = 1 if outcome.kind == "binary" else int(np.bincount(y.astype(int)).argmax())
-    value = outcome.classes[shown]
-    return (y == shown).astype(
-        float
-    ), f"Share where {name} is {str(value).lower() if value is True else value}"
+    value = "true" if outcome.classes[shown] is True else outcome.classes[shown]
+    return (y == shown).astype(float), f"Share where {name} is {value}"
 
 
 def _entry(findings: Findings, position: int, name: str, target: Floats) -> Entry:
