@@ -110,6 +110,9 @@ class Worker:
 
     def finish(self, running: Future[T], timeout: float | None = None) -> T:
         try:
+            # An endless wait would not wake for Ctrl-C on Windows, nor once Polars has set its handler.
+            while timeout is None and not running.done():
+                wait([running], timeout=0.2)
             return running.result(timeout)
         finally:
             self.stop(running)
