@@ -18,7 +18,7 @@ from sqlfeat.plan.job import Job
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.plan.validation import MAX_COLUMNS
 from sqlfeat.schema.catalog import Catalog
-from sqlfeat.schema.derivations import Query
+from sqlfeat.schema.derivations import Outcomes, Query
 from sqlfeat.schema.model import Column, Table, Type
 
 
@@ -80,9 +80,10 @@ def bind(job: Job, db: Database) -> Binding:
             columns = catalog.table(".".join(filter(None, [namespace, table.relation]))).columns
         return _retyped(table, columns, wanted)
 
+    needed = columns_read(schema, job.plan.features.values(), making_labels=job.labels is None)
     sources = [
         found(schema[name], columns)
-        for name, columns in columns_read(schema, job.plan.features.values()).items()
+        for name, columns in needed.items()
         if schema[name].derivation is None or isinstance(schema[name].derivation, Query)
     ]
     schema = schema.with_tables(sources)
@@ -91,7 +92,10 @@ def bind(job: Job, db: Database) -> Binding:
         for table in schema.tables
         if table.derivation and table.derivation.sources
     )
-    labels = found(job.labels or job.plan.schema.label_table, job.needed_columns)
+    if job.labels is None and isinstance(schema.label_table.derivation, Outcomes):
+        labels = schema.label_table
+    else:
+        labels = found(job.labels or job.plan.schema.label_table, job.needed_columns)
     _check_room(labels, job)
     binding = Binding(replace(job, plan=replace(job.plan, schema=schema), labels=labels), db, catalog, labels)
     if labels.derivation:  # counting its rows would run its query twice

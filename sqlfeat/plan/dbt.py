@@ -12,7 +12,7 @@ from sqlfeat.compiler import sql
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.errors import InputError
 from sqlfeat.plan.atomic import staged_folder
-from sqlfeat.plan.job import Job, stored_tables
+from sqlfeat.plan.job import POSTGRES_BULK_SETTINGS, Job, stored_tables
 
 _DEFAULT_NAMESPACE = {"duckdb": "main", "postgres": "public", "spark": "default"}
 _WORD = re.compile(r"[a-z_][a-z0-9_]*")
@@ -35,12 +35,10 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
     description = _escaped(
         f"Features for predicting {label.target}, one row for each row of {job.label_name}."
     )
-    model = {
-        "name": name,
-        "description": description,
-        "config": {"materialized": "table"},
-        "columns": columns,
-    }
+    config: dict[str, Any] = {"materialized": "table"}
+    if dialect == "postgres":
+        config["pre_hook"] = [f"SET LOCAL {setting}" for setting in POSTGRES_BULK_SETTINGS]
+    model = {"name": name, "description": description, "config": config, "columns": columns}
     with staged_folder(folder) as stage:
         text = _escaped(sql.render(query, dialect, pretty=True)).replace(_OPEN, "{{")
         (stage / f"{name}.sql").write_text(text + "\n", encoding="utf-8")

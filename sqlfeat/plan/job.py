@@ -28,6 +28,9 @@ Namespaces = str | Mapping[str, str]
 Q = TypeVar("Q", bound=exp.Expr)
 
 _MOVING_TIMES = ("now", "today")
+# Postgres cannot estimate the rows of a CTE, and a misjudged loop or merge is quadratic. The engine turns
+# these off by itself; exported SQL has to ask.
+POSTGRES_BULK_SETTINGS = ("jit = off", "enable_nestloop = off", "enable_mergejoin = off")
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,10 @@ class Job:
         if as_of and dialect == "duckdb" and isinstance(own[0], exp.Star):
             # The table may have a cutoff too. Other engines call that ambiguous; DuckDB takes the first.
             own[0] = _all_columns_but(own[1].alias)
-        query.comments = self._heading()
+        query.comments = self._heading(tuned_for_postgres=dialect == "postgres" and not plain)
         return self.moved(query)
 
-    def _heading(self) -> list[str]:
+    def _heading(self, tuned_for_postgres: bool) -> list[str]:
         schema = self.plan.schema
         lines = [
             f"Each row of {self.label_name}, with features for predicting {schema.label.target}. By sqlfeat."
@@ -97,6 +100,9 @@ class Job:
             lines.append(
                 f"A feature sees only rows from strictly before the cutoff, label.{schema.cutoff.name}."
             )
+        if tuned_for_postgres:
+            settings = " ".join(f"SET {setting};" for setting in POSTGRES_BULK_SETTINGS)
+            lines.append(f"For many rows, first run: {settings}")
         return lines
 
     def place(self, namespace: str | None, relation: str) -> str | None:

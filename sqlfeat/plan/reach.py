@@ -13,7 +13,7 @@ from sqlfeat.schema.model import Schema, Table
 
 def pruned(schema: Schema, features: Iterable[Feature]) -> Schema:
     """The schema without what the features do not read. The label table stays whole."""
-    read = columns_read(schema, features)
+    read = columns_read(schema, features, making_labels=True)
 
     def narrowed(table: Table) -> Table:
         if table.derivation or table.name == schema.label.table:
@@ -30,9 +30,16 @@ def pruned(schema: Schema, features: Iterable[Feature]) -> Schema:
     return replace(schema, tables=tables, links=links)
 
 
-def columns_read(schema: Schema, features: Iterable[Feature]) -> dict[str, set[str]]:
-    """For each table that the features read other than as the label row, the columns that they rely on."""
+def columns_read(
+    schema: Schema, features: Iterable[Feature], making_labels: bool = False
+) -> dict[str, set[str]]:
+    """For each table that the features read other than as the label row, the columns that they rely on.
+
+    If `making_labels`, also what a recipe reads to make the label rows.
+    """
     read: dict[str, set[str]] = defaultdict(set)
+    if making_labels:
+        _visit_sources(schema, schema.label_table, read)
     for aggregate in (aggregate for feature in features for aggregate in aggregates(feature)):
         for name in aggregate.body.tables:
             _visit(schema, schema[name], read)
@@ -52,16 +59,20 @@ def _visit(schema: Schema, table: Table, read: dict[str, set[str]]) -> None:
     if table.name in read:
         return
     read[table.name].update(table.key, _times(table))
+    _visit_sources(schema, table, read)
+    # A row with no time of its own is known no earlier than its parents.
+    for link in [] if table.time else schema.links_from(table.name):
+        if _leads_to_time(schema, link.parent, {table.name}):
+            _visit(schema, schema[link.parent], read)
+
+
+def _visit_sources(schema: Schema, table: Table, read: dict[str, set[str]]) -> None:
     if table.derivation and table.derivation.sources:
         query = derived_query(table.derivation, table, schema, "duckdb")
         mentioned = {column.name for column in query.find_all(exp.Column)}
         for source in table.derivation.sources:
             _visit(schema, schema[source], read)
             read[source] |= mentioned & schema[source].by_name.keys()
-    # A row with no time of its own is known no earlier than its parents.
-    for link in [] if table.time else schema.links_from(table.name):
-        if _leads_to_time(schema, link.parent, {table.name}):
-            _visit(schema, schema[link.parent], read)
 
 
 def _times(table: Table) -> list[str]:

@@ -1,0 +1,91 @@
+"""Plans that were saved in format 1 keep their meaning. The samples are frozen: add one, never edit one."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from sqlfeat import Plan
+from sqlfeat.features.model import Feature, Window
+from sqlfeat.schema.derivations import Derivation
+
+SAMPLES = Path(__file__).parent / "samples"
+TABLES = {
+    "labels": (
+        "customer INTEGER, cutoff TIMESTAMP, product TEXT, city TEXT, age INTEGER, churned BOOLEAN",
+        [
+            (1, "2024-01-01", "q", "Genva", 29, True),
+            (1, "2024-02-20", "q", "Genva", 30, False),
+            (1, "2024-03-01 09:00", "p", "ZÜRICH", 30, None),
+        ],
+    ),
+    "orders": (
+        "id INTEGER, customer INTEGER, product TEXT, placed TIMESTAMP, amount DOUBLE, channel TEXT, "
+        "refund DOUBLE, refunded TIMESTAMP",
+        [
+            (1, 1, "p", "2024-02-10 09:00", 10, "web", 3, "2024-02-12"),
+            (2, 1, "q", "2024-02-20 09:00", 20, "shop", 5, "2024-03-05"),
+            (3, 1, "p", "2024-02-25 09:00", 60, "web", None, None),
+            (4, 1, "p", "2024-03-02 09:00", 1000, "web", None, None),
+            (5, 2, "p", "2024-02-01 09:00", 7, "web", None, None),
+        ],
+    ),
+    "customers": ("id INTEGER", [(1,), (2,)]),
+    "stock.products": ("id TEXT, price DECIMAL(9, 2)", [("p", 2.5), ("q", 4)]),
+    "tiers": (
+        "customer INTEGER, since TIMESTAMP, until TIMESTAMP, tier INTEGER",
+        [(1, "2024-01-01", "2024-02-01", 9), (1, "2024-02-01", None, 4)],
+    ),
+    "rates": (
+        "day DATE, loaded TIMESTAMP, rate DOUBLE",
+        [("2024-02-27", "2024-02-28", 1.5), ("2024-02-28", "2024-03-09", 8)],
+    ),
+    "cities": ("name TEXT, size INTEGER", [("Zurich", 400), ("Geneva", 200)]),
+}
+# At the last cutoff, a Friday, the orders of 10, 20 and 60 are 20, 10 and 5 days old.
+EXPECTED = {
+    **{"count": 3, "exists": 1, "count_distinct": 2, "sum": 90, "mean": 30, "min": 10, "max": 60},
+    **{
+        "median": 20,
+        "std": 700**0.5,
+        "spread": 50,
+        "last": 60,
+        "mode": 2,
+        "since_first": 20,
+        "since_last": 5,
+    },
+    **{"decayed_count": 13 / 16, "decayed_sum": 570 / 16, "decayed_mean": 570 / 13, "trend": 8},
+    **{"span": 60, "recent": 80, "equal_to": 70, "between": 20, "two_keys": 2, "two_hops": 9, "lookup": 2.5},
+    **{"known_later": 3, "valid_until": 4, "universal": 1.5, "past_labels": 1, "query": 2},
+    **{"rollup_gap": 7.5, "rollup_size": 1, "rollup_total": 30, "cluster": 2},
+    **{"normalised": 400, "fuzzy": 400, "earlier": 1.5, "own_number": 30, "own_code": 2},
+    **{"hour": 9, "weekday": 5, "day": 1, "month": 3, "arithmetic": 20, "custom": 2},
+}
+
+
+@pytest.mark.filterwarnings("ignore:rates may be stale")
+def test_the_samples_keep_their_values(store):
+    store.sql("CREATE SCHEMA stock")
+    for name, (columns, rows) in TABLES.items():
+        store.create(name, columns, rows)
+
+    plan = Plan.load(SAMPLES / "plan-1.json")
+    misspelt, _, last = plan.transform(store.source).sort_by("cutoff").select(list(plan.features)).to_pylist()
+    assert last == pytest.approx(EXPECTED)
+    assert (misspelt["normalised"], misspelt["fuzzy"]) == (None, 200)
+
+    made = Plan.load(SAMPLES / "plan-1-recipe.json").transform(store.source).sort_by("cutoff")
+    assert made.to_pylist() == [
+        {"customer": 1, "cutoff": datetime(2024, 2, 11), "spend": 0, "count": 1},
+        {"customer": 1, "cutoff": datetime(2024, 2, 21), "spend": 60, "count": 2},
+    ]
+
+    for name, value in EXPECTED.items() if store.dialect == "duckdb" else ():
+        assert plan.explain(store.source, name).value == pytest.approx(value), name
+
+
+def test_every_kind_of_feature_and_relation_is_in_a_sample():
+    saved = {kind for path in SAMPLES.iterdir() for kind in re.findall(r'"kind": "(\w+)"', path.read_text())}
+    assert saved == {each.kind for each in get_args(Feature | Window | Derivation)}
