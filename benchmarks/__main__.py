@@ -1,36 +1,53 @@
-"""Runs the benchmarks, stores the measurements, and rewrites the tables of docs/benchmarks.md."""
+"""Runs the benchmarks, stores the measurements, and rewrites the tables and plots of docs/benchmarks.md."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.records import Records, rewrite_page
+from benchmarks.parts import PARTS
+from benchmarks.records import RESULTS, Records
 from benchmarks.suite import Suite
 
-# Each is a module with `run(suite, records)` and `report(records)`. Later parts read the peers' records.
-PARTS = ("peers", "accuracy")
 
-
-def main() -> None:
+def arguments() -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("parts", nargs="+", choices=[*PARTS, "all", "page"], help="`page` only rewrites the tables")
+    add("--only", nargs="+", default=[], help="some of a part's tasks, peers, strategies, sizes or steps")
+    add("--again", action="store_true", help="measure again what has been measured")
+    add("--results", type=Path, default=RESULTS, help="another folder for the results; the docs stay as is")
     add("--suite", type=Path, help="the folder that holds data/, referee.py and peers.py")
     add("--peer-python", default="peers/{}/bin/python", help="each peer's Python, with {} for its name")
-    add("--only", nargs="+", default=[], help="some of a part's tasks, peers, strategies or steps")
+    add("--postgres", metavar="URL", help="a scratch server, in which databases are created")
+    add("--generated", type=Path, default=Path("build/generated"), help="where generated data is kept")
+    add("--repeats", type=int, default=3, help="runs of a short statement, for their median (default: 3)")
     add("--seconds", type=float, default=600, help="the cap on each command's time (default: 600)")
-    add("--gigabytes", type=float, default=8, help="the cap on each command's memory (default: 8)")
-    given = parser.parse_args()
+    return parser.parse_args()
 
-    modules = {part: import_module(f"benchmarks.{part}") for part in PARTS}
+
+def main() -> None:
+    given = arguments()
+    modules = {part: import_module(f"benchmarks.parts.{part}") for part in PARTS}
     for part in PARTS if "all" in given.parts else [part for part in given.parts if part in PARTS]:
+        records = Records(given.results, part, given.again)
         with TemporaryDirectory(prefix="sqlfeat-benchmark-") as scratch:
-            caps = given.seconds, given.gigabytes
-            suite = Suite(given.suite, given.peer_python, Path(scratch), tuple(given.only), *caps)
-            modules[part].run(suite, Records(part))
-    for part, module in modules.items():
-        rewrite_page(part, module.report(Records(part)))
+            suite = Suite(
+                home=given.suite,
+                peer_python=given.peer_python,
+                postgres=given.postgres,
+                generated=given.generated,
+                scratch=Path(scratch),
+                only=tuple(given.only),
+                repeats=given.repeats,
+                seconds=given.seconds,
+            )
+            modules[part].run(suite, records)
+        print(f"\n{modules[part].report(records)}\n", flush=True)
+    if given.results == RESULTS:
+        for part, module in modules.items():
+            records = Records(RESULTS, part)
+            records.publish(module.report(records))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import time
 from contextlib import suppress
 from tempfile import TemporaryFile
@@ -16,7 +15,7 @@ Measured = dict[str, Any]
 
 
 def measure(command: list[Any], seconds: float, gigabytes: float) -> Measured:
-    """`seconds`, `peak_gb` and `other_cores` (kept busy by the rest of the machine), and `stopped` or `failed`.
+    """`seconds`, `peak_gb`, `output`, `other_cores` (busy with other work), and `stopped` or `failed`.
 
     If the command's last line is a JSON object, its fields are added, and its own `seconds` prevail.
     """
@@ -33,11 +32,13 @@ def measure(command: list[Any], seconds: float, gigabytes: float) -> Measured:
         peak, own_cpu, exceeded = watched
         found = {
             "seconds": elapsed,
+            "cpu_seconds": own_cpu,
             "other_cores": max(0, (_busy_seconds() - busy_before - own_cpu) / elapsed),
         }
         out.seek(0)
         errors.seek(0)
-        last_line = out.read().strip().rpartition("\n")[2]
+        found["output"] = out.read()
+        last_line = found["output"].strip().rpartition("\n")[2]
         if exceeded:
             found["stopped"] = f"{seconds:.0f} s" if exceeded == "time" else f"{gigabytes:g} GB"
         elif process.returncode:
@@ -64,10 +65,12 @@ def _watch(process: psutil.Popen, deadline: float, most_bytes: float) -> tuple[i
         peak = max(peak, resident)
         if peak > most_bytes or time.perf_counter() > deadline:
             return peak, sum(cpu.values()), "memory" if peak > most_bytes else "time"
-        time.sleep(0.1)
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.1)
     return peak, sum(cpu.values()), None
 
 
 def _busy_seconds() -> float:
+    """The machine's CPU time, less that of this process, which only watches."""
     times = psutil.cpu_times()
-    return times.user + times.nice + times.system
+    return times.user + times.nice + times.system - time.process_time()

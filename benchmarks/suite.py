@@ -1,12 +1,13 @@
-"""The real tasks and their referee, which are kept outside the repository for the sake of the data's terms."""
+"""What the parts work with. The real tasks and their referee are kept outside, for the data's terms."""
 
 import json
 import runpy
 import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -26,6 +27,8 @@ MAIN_TASKS = (
     "dblp/venue",
 )
 F1_TASKS = ("f1/dnf", "f1/top3", "f1/position")
+RESULT_FIELDS = ("features", "candidates_evaluated", "metric", "baseline", "valid", "test")
+PROFILE_FIELDS = ("database", "transfer", "model", "python")
 SQLFEAT = Path(sys.executable).with_name("sqlfeat")
 
 
@@ -33,10 +36,13 @@ SQLFEAT = Path(sys.executable).with_name("sqlfeat")
 class Suite:
     home: Path | None  # holds data/, referee.py and peers.py
     peer_python: str  # with {} for a peer's name
+    postgres: str | None
+    generated: Path
     scratch: Path
     only: tuple[str, ...]
+    repeats: int
     seconds: float
-    gigabytes: float
+    gigabytes: float = 8
 
     def chosen(self, names: Iterable[str]) -> list[str]:
         """Those that `--only` names, or all if it names none of them."""
@@ -69,26 +75,51 @@ class Suite:
         verdict = self._referee(self.folder(task), self.task_file(task), table)
         return {"metric": verdict["metric"], "score": verdict["test"]}
 
-    def blinded(self, task: str) -> Path:
-        """The task's folder with no label in its test rows."""
+    def relabelled(self, task: str, targets: Callable[[pa.Table, dict[str, str]], pa.Array]) -> Path:
+        """The task's folder with other targets, made from the label table and the task's options."""
         options = tomllib.loads(self.task_file(task).read_text())["task"]
         copy, labels = self.new_folder(), self.folder(task) / f"{options['table']}.parquet"
         for path in set(self.folder(task).glob("*.parquet")) - {labels}:
             (copy / path.name).symlink_to(path)
         table, target = pq.read_table(labels), options["target"]
-        kept = pc.if_else(pc.equal(table[options["split"]], "test"), pa.scalar(None), table[target])
-        pq.write_table(table.set_column(table.column_names.index(target), target, kept), copy / labels.name)
+        changed = table.set_column(table.column_names.index(target), target, targets(table, options))
+        pq.write_table(changed, copy / labels.name)
         return copy
 
-    def search(self, database: Path | str, task_file: Path, out: Path, *options: Any) -> Measured:
+    def blinded(self, task: str) -> Path:
+        """The task's folder with no label in its test rows."""
+
+        def without_test(table: pa.Table, options: dict[str, str]) -> pa.Array:
+            is_test = pc.equal(table[options["split"]], "test")
+            return pc.if_else(is_test, pa.scalar(None), table[options["target"]])
+
+        return self.relabelled(task, without_test)
+
+    def search(
+        self, database: Path | str, task_file: Path, *options: Any, out: Path | None = None
+    ) -> Measured:
         """The whole `sqlfeat search` command, from start to exit."""
+        out = out or self.new_folder() / "run"
         found = self.measure(SQLFEAT, "search", database, "--task", task_file, "--out", out, *options)
         if finished(found):
             result = json.loads((out / "result.json").read_text())
-            found |= {name: result[name] for name in ("features", "candidates_evaluated", "valid")}
+            found |= {name: result[name] for name in RESULT_FIELDS}
+            found["profile"] = {name: result["profile"][name] for name in PROFILE_FIELDS}
+            found["trace"] = _changes(result["trace"])
         return found
 
     def refereed_search(self, task: str, *options: Any) -> Measured:
         out = self.new_folder() / "run"
-        found = self.search(self.blinded(task), self.task_file(task), out, *options)
+        found = self.search(self.blinded(task), self.task_file(task), *options, out=out)
         return found | self.score(task, out / "features.parquet") if finished(found) else found
+
+    def timed(self, action: str, source: Path, database: Path | str, out: Path) -> Measured:
+        """One of the actions of `benchmarks.timed`, in a process of its own."""
+        arguments = action, source, database, out, self.repeats, self.gigabytes
+        return self.measure(sys.executable, "-m", "benchmarks.timed", *arguments)
+
+
+def _changes(trace: list[dict[str, Any]]) -> list[tuple[float, float]]:
+    """The moments at which the validation score changed."""
+    steps = [(step["seconds"], step["score"]) for step in trace if step["score"] is not None]
+    return [next(run) for _, run in groupby(steps, key=lambda step: step[1])]

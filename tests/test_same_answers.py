@@ -3,23 +3,19 @@
 `pytest tests/test_same_answers.py --seeds 0:500` tries more problems than a normal run does.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from random import Random
 
 import pytest
 
-from sqlfeat.compiler.shapes import SHAPES
-from sqlfeat.compiler.sql import render
-from sqlfeat.compiler.statement import feature_query
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import builtin_templates
 from tests.support.forms import FORMS, Columns, by_sql
 from tests.support.oracle import FUNCTIONS, Oracle, close_to
-from tests.support.random_databases import ROW_NUMBER, TIME_TYPES, RandomDatabase, draw_database
+from tests.support.random_databases import TIME_TYPES, RandomDatabase, draw_database
 from tests.support.random_features import draw_features
 from tests.support.random_futures import with_another_future
 from tests.support.stores import Store
-
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

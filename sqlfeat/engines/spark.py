@@ -80,7 +80,9 @@ class SparkDatabase(Database):
             except QueryError as error:
                 forbidden[name] = f"Spark cannot read it: {error}"
         # A temporary view hides the table of the same name.
-        on_path = [name for name, (within, relation) in found.items() if within == current and relation not in found]
+        on_path = [
+            name for name, (within, relation) in found.items() if within == current and relation not in found
+        ]
         return Catalog(tuple(tables), on_path=frozenset(on_path), forbidden=forbidden)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:

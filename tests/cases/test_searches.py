@@ -24,11 +24,18 @@ def shop(case, cutoffs=("Mar 1",), split=None, **options):
     random, rows = Random(0), [(user, day(cutoff)) for cutoff in cutoffs for user in USERS]
     if split:
         rows, options = [(*row, split(*row)) for row in rows], options | {"split": "part"}
-    case.labels("user_id INTEGER, cutoff TIMESTAMP" + ", part TEXT" * bool(split), rows, time="cutoff", **options)
+    case.labels(
+        "user_id INTEGER, cutoff TIMESTAMP" + ", part TEXT" * bool(split), rows, time="cutoff", **options
+    )
     users = [(user, "fm"[user % 2]) for user in USERS]
     case.table("users", "id INTEGER PRIMARY KEY, gender TEXT", users, "labels.user_id -> users.id", key="id")
     events = [
-        (user, day("Jan 1", random.randint(-30, 60)), round(random.gauss(2 * (user % 2), 1), 2), random.choice("xyz"))
+        (
+            user,
+            day("Jan 1", random.randint(-30, 60)),
+            round(random.gauss(2 * (user % 2), 1), 2),
+            random.choice("xyz"),
+        )
         for user in USERS
         for _ in range(4)
     ]
@@ -39,7 +46,12 @@ def noise(case):
     """A table of random numbers, whose aggregates make over 1,000 candidates."""
     random, names = Random(0), [f"c{number}" for number in range(40)]
     case.table("users", "id INTEGER", [(user,) for user in USERS], "labels.user_id -> users.id", key="id")
-    case.table("noise", ", ".join(["user_id INTEGER", *(f"{name} DOUBLE" for name in names)]), [], "noise.user_id -> users.id")
+    case.table(
+        "noise",
+        ", ".join(["user_id INTEGER", *(f"{name} DOUBLE" for name in names)]),
+        [],
+        "noise.user_id -> users.id",
+    )
     rows = [(user, *(random.randrange(1000) for _ in names)) for user in USERS for _ in range(3)]
     case.store.sql(f"INSERT INTO noise VALUES {', '.join(map(str, rows))}")
 
@@ -126,7 +138,10 @@ def test_a_plan_that_no_longer_fits_is_refused(local_case, tmp_path):
 def declared_shop(store):
     case = Case(store)
     shop(case, ignore="users.gender")
-    for name, table, columns in (("orders", "events", "happened TIMESTAMP, amount DOUBLE"), ("targets", "labels", "cutoff TIMESTAMP, y INTEGER")):
+    for name, table, columns in (
+        ("orders", "events", "happened TIMESTAMP, amount DOUBLE"),
+        ("targets", "labels", "cutoff TIMESTAMP, y INTEGER"),
+    ):
         store.create(name, f"buyer INTEGER REFERENCES users (id), {columns}")
         kept = ", ".join(column.split()[0] for column in columns.split(", "))
         store.sql(f"INSERT INTO {name} SELECT user_id, {kept} FROM {table}; DROP TABLE {table}")

@@ -55,7 +55,9 @@ def test_a_row_is_unseen_until_it_is_loaded(case):
 
 def refunded_order(case, **options):
     case.users([(1, day("Jan 10")), (1, day("Jan 21"))])
-    case.events([(1, day("Jan 1"), 1, 30, day("Jan 20"))], more="refund DOUBLE, refunded_at TIMESTAMP", **options)
+    case.events(
+        [(1, day("Jan 1"), 1, 30, day("Jan 20"))], more="refund DOUBLE, refunded_at TIMESTAMP", **options
+    )
 
 
 def test_a_column_is_unseen_until_it_is_filled_in(case):

@@ -22,8 +22,8 @@ def test_no_rows_and_no_values(case):
     case.users([(1, CUTOFF), (2, CUTOFF)])
     case.events([(2, EVE, None), (3, EVE, 4.5)])
     plan = case.check({COUNT: [0, 1], MEAN: [None, None]})
-    case.create("full", "n INTEGER, y INTEGER, user_id INTEGER, cutoff TIMESTAMP", [(0, 0, 3, CUTOFF)])
-    full = plan.transform(case.store.source, table="full")
+    case.create("complete", "n INTEGER, y INTEGER, user_id INTEGER, cutoff TIMESTAMP", [(0, 0, 3, CUTOFF)])
+    full = plan.transform(case.store.source, table="complete")
     assert full["f1"].to_pylist() == [4.5]
     assert plan.transform(case.store.source).schema.types == full.schema.types
 
@@ -55,7 +55,9 @@ def test_awkward_names_and_values(case):
     case.create('"Order"', f'"user" INTEGER, note TEXT, "{long}" DOUBLE', rows)
     case.include("Order", "Order.user -> users.unique id")
     answers = {
-        over("label.user = Order.user", "sum", f"Order.{long}", where=[Condition(Ref(0, "note"), "=", text)]): [n]
+        over(
+            "label.user = Order.user", "sum", f"Order.{long}", where=[Condition(Ref(0, "note"), "=", text)]
+        ): [n]
         for n, text in enumerate(texts, start=1)
     }
     plan = case.check(answers)

@@ -7,32 +7,32 @@ from benchmarks.records import Records, table, usage
 from benchmarks.suite import F1_TASKS, MAIN_TASKS, Suite
 
 PEERS = {"fastdfs": "fastdfs 1.2", "featuretools": "featuretools 1.31", "getml": "getML 1.5.1"}
+# These need over ten minutes each, so they run only if `--only` names both the task and the peer.
+TOO_SLOW = {("flights/late", "featuretools"), ("flights/late", "getml")}
 # getML starts a server, which is given a network of its own with nothing but loopback.
 OFFLINE = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+
+
+def _measure(suite: Suite, task: str, peer: str) -> Measured:
+    out = suite.new_folder() / "features.parquet"
+    python = (*OFFLINE * (peer == "getml"), suite.peer_python.format(peer))
+    found = suite.measure(
+        *python, suite.file("peers.py"), peer, suite.folder(task), suite.task_file(task), out
+    )
+    if finished(found):
+        found |= suite.score(task, out) | {"rows": pq.read_metadata(out).num_rows}
+    return found
 
 
 def run(suite: Suite, records: Records) -> None:
     for task in suite.chosen(MAIN_TASKS + F1_TASKS):
         for peer in suite.chosen(PEERS):
-            out = suite.new_folder() / "features.parquet"
-            python = (*OFFLINE * (peer == "getml"), suite.peer_python.format(peer))
-            found = suite.measure(
-                *python, suite.file("peers.py"), peer, suite.folder(task), suite.task_file(task), out
-            )
-            if finished(found):
-                found |= suite.score(task, out) | {"rows": pq.read_metadata(out).num_rows}
-            records.put(task, peer, measured=found)
+            if (task, peer) not in TOO_SLOW or {task, peer} <= set(suite.only):
+                records.take((task, peer), _measure, suite, task, peer)
 
 
-def finished_runs(task: str) -> dict[str, Measured]:
-    records = Records("peers")
-    return {peer: found for peer in PEERS if (found := records.finished(task, peer))}
-
-
-def best_score(task: str) -> float | None:
-    runs = finished_runs(task).values()
-    best = max(runs, key=lambda run: run["score"] * (1 if run["metric"] == "auc" else -1), default=None)
-    return best and best["score"]
+def finished_runs(records: Records, task: str) -> dict[str, Measured]:
+    return {peer: found for peer in PEERS if (found := records.of("peers").finished(task, peer))}
 
 
 def report(records: Records) -> str:

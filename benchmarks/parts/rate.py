@@ -1,0 +1,81 @@
+"""On the tasks where the peers take a while: feature values a second, and the score in the peers' time."""
+
+from itertools import islice
+
+from matplotlib.figure import Figure
+
+import sqlfeat
+from benchmarks.parts.peers import PEERS, finished_runs
+from benchmarks.plans import graph_of, save_plan
+from benchmarks.processes import Measured
+from benchmarks.records import Records, duration, figure, scored, table, usage
+from benchmarks.suite import MAIN_TASKS, Suite
+
+TASKS = MAIN_TASKS[:4]
+
+
+def rate(measured: Measured) -> float:
+    return measured["features"] * measured["rows"] / measured["seconds"]
+
+
+def _compute(suite: Suite, task: str, count: int) -> Measured:
+    graph, folder = graph_of(suite.folder(task), sqlfeat.Task.load(suite.task_file(task))), suite.new_folder()
+    features = {f"f{number}": each for number, each in enumerate(islice(graph.breadth_first(), count))}
+    plan = save_plan(graph, features, folder)
+    found = suite.timed("transform", plan, suite.folder(task), folder / "features.parquet")
+    return found | {"features": len(features)}
+
+
+def _search(suite: Suite, task: str, budget: float) -> Measured:
+    return suite.refereed_search(task, "--budget", budget) | {"budget": budget}
+
+
+def run(suite: Suite, records: Records) -> None:
+    for task in suite.chosen(TASKS):
+        if not (peers := finished_runs(records, task).values()):
+            print(f"{task}: no peer has finished it. Run the part `peers` first.")
+            continue
+        steps = {
+            "compute": (_compute, max(peer["features"] for peer in peers)),
+            "search": (_search, min(peer["seconds"] for peer in peers)),
+        }
+        for step in suite.chosen(steps):
+            records.take((task, step), steps[step][0], suite, task, steps[step][1])
+
+
+def report(records: Records) -> str:
+    rates, scores = [], []
+    for task in TASKS:
+        peers = finished_runs(records, task)
+        if peers and (ours := records.finished(task, "compute")):
+            fastest = max(peers, key=lambda peer: rate(peers[peer]))
+            theirs = rate(peers[fastest])
+            cells = [f"{ours['features']} features, {usage(ours)}", f"{rate(ours):,.0f}"]
+            cells += [f"{theirs:,.0f} ({PEERS[fastest]})", f"**{rate(ours) / theirs:.0f}**"]
+            rates.append([f"`{task}`", *cells])
+        if peers and (ours := records.get(task, "search")):
+            best = (max if ours.get("metric") == "auc" else min)(peer["score"] for peer in peers.values())
+            cells = [f"{ours['budget']:.0f} s", duration(ours), f"**{scored(ours)}**", figure(best)]
+            scores.append([f"`{task}`", *cells])
+    return "\n\n".join(
+        [
+            table(["Task", "sqlfeat", "Its values a second", "The fastest peer's", "Ratio"], rates),
+            *([_plot(records)] if rates else []),
+            table(["Task", "Budget", "Time taken", "sqlfeat's score", "The best peer's"], scores),
+        ]
+    )
+
+
+def _plot(records: Records) -> str:
+    chart = Figure((6.5, 3.6), layout="constrained")
+    axes, tools = chart.subplots(), {"sqlfeat": "sqlfeat", **PEERS}
+    runs = [finished_runs(records, task) | {"sqlfeat": records.finished(task, "compute")} for task in TASKS]
+    for place, (tool, name) in enumerate(tools.items()):
+        values = [rate(each[tool]) / 1e6 if each.get(tool) else 0 for each in runs]
+        bars = axes.barh([n + (place - 1.5) / 5 for n in range(len(TASKS))], values, 0.2, label=name)
+        axes.bar_label(bars, [f"{value:.2f}" * bool(value) for value in values], padding=2, fontsize=8)
+    axes.set(yticks=range(len(TASKS)), yticklabels=TASKS, xlabel="Millions of feature values a second")
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    chart.legend(loc="outside upper center", ncols=len(tools), frameon=False, fontsize=9)
+    return records.plot(chart, "Feature values a second, by tool and task")
