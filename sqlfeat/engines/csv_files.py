@@ -82,7 +82,7 @@ def _create(name: str, rows: exp.Query) -> exp.Expr:
 
 def _partition(path: Path) -> dict[str, str]:
     """The columns in the names of Hive's folders: `year=2024/part-0.csv`."""
-    pairs = (part.partition("=") for part in path.parts[:-1])
+    pairs = (part.partition("=") for part in path.parts[:-1] if "=" in part)
     return {name: unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for name, _, value in pairs}
 
 
@@ -241,4 +241,6 @@ class _Typing:
             raise InputError(
                 f"{stray} is not a number. Remove that row if it holds units, a note or a total."
             )
-        self.cautions.append(f"{stray} is not a number like the others, so the column is read as text.")
+        self.cautions.append(  # which is saved with the run, and so quotes no value
+            f"column {census.name} is read as text, since row {row + 1:,} below the header holds no number."
+        )

@@ -23,6 +23,7 @@ FORMATS = {
     **dict.fromkeys([".parquet", ".pq", ".parq"], "Parquet"),
     **dict.fromkeys([".csv", ".tsv", ".csv.gz", ".tsv.gz", ".csv.zst"], "CSV"),
 }
+SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 
 def open_path(path: Path, writable: bool) -> DuckDB:
@@ -68,6 +69,11 @@ class Folder(DuckDB):
         self.folder = path
         self._damaged: dict[str, str] = {}
         self._cautions: dict[str, str] = {}
+        self._unread = {
+            f"main.{file.stem}": "spreadsheets are not read. Save each sheet as CSV."
+            for file in sorted(path.iterdir())
+            if file.suffix.lower() in SPREADSHEETS and file.stem not in sources and not _is_hidden(file.name)
+        }
         self._reads_csv = False
         for name, entries in sources.items():
             try:
@@ -79,12 +85,22 @@ class Folder(DuckDB):
 
     def catalog(self) -> Catalog:
         catalog = super().catalog()
-        on_path = catalog.on_path.union(self._damaged)
-        return replace(catalog, damaged=self._damaged, cautions=self._cautions, on_path=on_path)
+        return replace(
+            catalog,
+            on_path=catalog.on_path.union(self._damaged, self._unread),
+            cautions=self._cautions,
+            forbidden=self._unread,
+            damaged=self._damaged,
+        )
 
     def _load(self, name: str, entries: list[Path]) -> None:
         if len(entries) > 1:
             raise InputError(f"{entries[0]} and {entries[1]} would be one table. Remove or rename one.")
+        if (entries[0] / "_delta_log").exists():
+            raise InputError(
+                f"{entries[0]} is a Delta table, whose files also hold deleted rows. "
+                "Read it through Spark, or export it as Parquet."
+            )
         files = _data_files(entries[0])
         formats = {found[1] for file in files if (found := _split_name(file))}
         if len(formats) > 1:
@@ -129,9 +145,10 @@ def _is_hidden(name: str) -> bool:
 def _data_files(entry: Path) -> list[Path]:
     if entry.is_file():
         return [entry] if _split_name(entry) else []
-    # Only the folders of Hive partitions are entered, so a project's other folders cost nothing.
+    # Only the folders of partitions, `year=2024` or `2024`, are entered: a project's others cost nothing.
     inside = (part for part in sorted(entry.glob("*")) if not _is_hidden(part.name))
-    return [file for part in inside if part.is_file() or "=" in part.name for file in _data_files(part)]
+    parts = (part for part in inside if part.is_file() or "=" in part.name or part.name[0].isdigit())
+    return [file for part in parts for file in _data_files(part)]
 
 
 def _sources(folder: Path) -> dict[str, list[Path]]:

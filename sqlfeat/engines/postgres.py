@@ -28,8 +28,10 @@ T = TypeVar("T")
 
 MAX_CONNECTIONS = 64
 VALUES_IN_BATCH = 2_000_000
-# From this many label rows on, hashing a table beats probing it, and a misjudged nested loop takes hours.
+# From this many label rows on, hashing a table beats probing it. A misjudged nested loop takes hours, and so
+# does a merge join that reuses a window's order to match on only the first of its keys.
 BULK_ROWS = 500
+BULK_SETTINGS = {"enable_nestloop": "off", "enable_mergejoin": "off"}
 SETTINGS = {
     "client_encoding": "UTF8",
     "TimeZone": "UTC",
@@ -166,7 +168,7 @@ class Postgres(Database):
 
     def _planning(self, label_rows: int = 0) -> dict[str, str]:
         is_bulk = max(label_rows, self._label_rows) >= BULK_ROWS
-        return self._settings | ({"enable_nestloop": "off"} if is_bulk else {})
+        return self._settings | (BULK_SETTINGS if is_bulk else {})
 
     def _reading(self, label_rows: int = 0, timeout: float | None = None) -> dict[str, str]:
         settings = self._planning(label_rows) | {"transaction_read_only": "on"}

@@ -67,13 +67,13 @@ class Draft:
         keys = [self.catalog.table(table.name).key, *self.catalog.unique.get(full_name, ())]
         return any(key and set(key) <= set(columns) for key in keys)
 
-    def repetition(self, table: Table, columns: tuple[str, ...]) -> str | None:
-        """Why the columns are no key, if they are not: `1 appears 2 times`."""
+    def repetition(self, table: Table, columns: tuple[str, ...], quote: bool = False) -> str | None:
+        """Why the columns are no key, if they are not. Only an error may `quote`: warnings are saved."""
         if self.is_declared_unique(table, columns) or not (found := self.probes.repeat(table, columns)):
             return None
         times, *value = found
-        is_secret = any((table.name, column) in self.sensitive for column in columns)
-        return f"{'a value' if is_secret else ', '.join(value)[:60]} appears {times:,} times"
+        quote &= not any((table.name, column) in self.sensitive for column in columns)
+        return f"{', '.join(value)[:60] if quote else 'a value'} appears {times:,} times"
 
 
 def column_of(table: Table, name: str, option: str) -> Column:

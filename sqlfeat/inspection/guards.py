@@ -90,16 +90,14 @@ def hide_later_times(draft: Draft, table: Table, cutoff: Column, stated: set[str
         elif is_overwritten(column) and column.name not in explained | stated:
             draft.change_column(table.name, column.name, role=Role.UNUSED)
             draft.doubts[table.name].append(
-                f"{place} suggests that rows are changed in place, "
-                "so their values may be later than a cutoff. "
-                "It is not read. Ignore the columns that change, or declare their known_at."
+                f"{place} suggests that rows are changed in place, so their values may be later than a "
+                "cutoff. It is not read. Ignore the columns that change, or declare their known_at."
             )
         elif table.name == draft.label and column.name in late:
             draft.change_column(table.name, column.name, role=Role.UNUSED)
             draft.doubts[table.name].append(
-                f"{place} is later than the cutoff in some rows, so it is not read. "
-                "Ignore the columns that are "
-                f'filled in with it. If it is known in advance, set roles = {{ {column.name} = "time" }}.'
+                f"{place} is later than the cutoff in some rows, so it is not read. Ignore the columns that "
+                f'are filled in with it. If it is known in advance, set roles = {{ {column.name} = "time" }}.'
             )
         else:
             draft.change_column(table.name, column.name, known_at=column.name)
@@ -141,7 +139,6 @@ def warn_of_untimed_tables(draft: Draft) -> None:
         if name not in timed and (len(table.columns) > 1 or draft.linked_columns(name))
     ]:
         draft.warnings.append(
-            f"No time is known for {listed(untimed, 20)}: every row is visible at every cutoff, "
-            "as it is today. "
-            "If such rows are added or changed over time, give the table a time, or ignore what changes."
+            f"No time is known for {listed(untimed, 20)}: every row is visible at every cutoff, as it is "
+            "today. If rows are added or changed over time, give the table a time, or ignore what changes."
         )

@@ -72,7 +72,9 @@ def infer_key(draft: Draft, table: Table) -> None:
     candidates += [
         ((name,), "unique, and named as a key")
         for name in likely_keys(draft, table)
-        if name not in linked and is_id_like(name) and is_own_id(name, table.relation)
+        if name not in linked
+        and is_id_like(name)
+        and (is_own_id(name, table.relation) or name == table.columns[0].name)
     ]
     if not table.time and table.name != draft.label and 2 <= len(linked) <= 3:
         candidates.append(

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from sqlfeat.inspection.draft import Draft, can_join
+from sqlfeat.errors import QueryError
+from sqlfeat.inspection.draft import Draft, can_join, listed
 from sqlfeat.inspection.keys import could_identify, likely_composite_keys, likely_keys
 from sqlfeat.inspection.probes import PROBE_VALUES, Place
 from sqlfeat.inspection.stated import rate_words
@@ -25,23 +26,31 @@ from sqlfeat.schema.model import Column, Link, Table, Type
 
 GOOD_MATCH = 0.9
 CANDIDATES_TRIED = 5  # for one column
+SECONDS_FOR_CHECK = 120  # a guess is not worth a longer statement
 
 _SIDES = vocabulary(
     "from to src source dst dest destination target origin home away parent child citing cited"
 )
 _HIERARCHY = vocabulary("parent manager boss supervisor reports reportsto referrer referred reply")
+_ACTORS = vocabulary(
+    "by rep representative agent salesperson owner author creator assignee approver reviewer manager "
+    "sender recipient receiver buyer seller follower followee"
+)
+_PEOPLE = vocabulary("user employee staff member person")
 _GENERIC = vocabulary("name title label value type description index")
 
 
 class Clue(IntEnum):
     VALUES = 0
-    PART_OF_NAME = 1
-    SAME_NAME = 2
-    TABLE_NAME = 3
+    ACTOR = 1
+    PART_OF_NAME = 2
+    SAME_NAME = 3
+    TABLE_NAME = 4
 
 
 _REASONS = {
     Clue.VALUES: "its values are the key's",
+    Clue.ACTOR: "named for a person",
     Clue.PART_OF_NAME: "its name suggests the table",
     Clue.SAME_NAME: "named like the key",
     Clue.TABLE_NAME: "named for the table",
@@ -66,6 +75,7 @@ def infer_links(draft: Draft) -> None:
     for key in keys:
         for initials in _initials(key.column.name) | _initials(key.table.relation):
             by_initials[initials].append(key)
+    people = [key for key in keys if entity(key.table.relation)[-1] in _PEOPLE]
 
     unnamed = []
     for table in draft.tables.values():
@@ -76,6 +86,7 @@ def infer_links(draft: Draft) -> None:
                 continue
             near = [
                 *own,
+                *people,
                 *(key for initials in sorted(_initials(column.name)) for key in by_initials[initials]),
             ]
             clues = {id(key): (clue, key) for key in near if (clue := _clue(table, column, key))}
@@ -87,6 +98,7 @@ def infer_links(draft: Draft) -> None:
                 unnamed.append((table, column.name))
     _link_by_values(draft, unnamed, [key for key in keys if key.is_first])
     _report_repeated_keys(draft, unnamed)
+    _report_loose_identifiers(draft, unnamed)
 
 
 def _initials(name: str) -> set[str]:
@@ -102,6 +114,8 @@ def _clue(table: Table, column: Column, key: Key) -> Clue | None:
     is_own = is_own_id(key.column.name, key.table.relation)
     # `laps` is a count, where `lap` or `lap_id` is a reference.
     is_reference = is_id_like(name) or singular(words(name)[-1]) == words(name)[-1]
+    if not is_id_like(name) and any(is_id_like(c) and subject(c) == named for c in table.by_name):
+        return None  # beside `account_id`, `account` is something else
     if names_table(name, key.table.relation) and is_reference and (key.is_first or is_same_name):
         return Clue.TABLE_NAME if key.table is not table else None
     if is_same_name:
@@ -114,12 +128,16 @@ def _clue(table: Table, column: Column, key: Key) -> Clue | None:
         and (len(named) == 1 or words(name)[-1] in ("to", "by"))
     ):
         return Clue.PART_OF_NAME
-    if not (is_id_like(name) or column.type is not Type.INTEGER or (mentions(name, _SIDES) and is_reference)):
+    is_party = is_reference and mentions(name, _SIDES | {"by"})
+    if not (is_id_like(name) or column.type is not Type.INTEGER or is_party):
         return None
     parts = [named[start:] for start in range(len(named))] + [tuple(w for w in named if w not in _SIDES)]
     whole = entity(key.table.relation)
-    known = (whole, subject(key.column.name), whole[-1:] if len(named) == 1 else ())
-    return Clue.PART_OF_NAME if any(is_same(part, each) for part in parts for each in known) else None
+    if any(is_same(part, each) for part in parts for each in (whole, subject(key.column.name))):
+        return Clue.PART_OF_NAME
+    if any(is_same(named, whole[start:]) for start in range(1, len(whole))):  # `shop_orderitem`
+        return Clue.PART_OF_NAME
+    return Clue.ACTOR if named[-1] in _ACTORS and whole[-1] in _PEOPLE else None
 
 
 def _standing(draft: Draft, key: Key) -> tuple[bool, bool, int, str]:
@@ -172,12 +190,20 @@ def _least_match(clue: Clue, column: Column) -> float:
 def _try(draft: Draft, link: Link, clue: Clue, least: float) -> str:
     """Add the link, or say why not."""
     child, parent = draft.tables[link.child], draft.tables[link.parent]
-    rate = draft.probes.match_rate(child, link.child_columns, parent, link.parent_columns)
-    if clue < Clue.TABLE_NAME if rate is None else rate < least:
-        return rate_words(rate)
-    if repetition := draft.repetition(parent, link.parent_columns):
-        return f"the parent's column is not unique ({repetition})"
+    try:
+        with draft.probes.limited_to(SECONDS_FOR_CHECK):
+            rate = draft.probes.match_rate(child, link.child_columns, parent, link.parent_columns)
+            if clue < Clue.TABLE_NAME if rate is None else rate < least:
+                return rate_words(rate)
+            if repetition := draft.repetition(parent, link.parent_columns):
+                return f"the parent's column is not unique ({repetition})"
+    except QueryError as error:
+        return f"it could not be checked ({error})"
     draft.links[link] = f"{_REASONS[clue]}; {rate_words(rate)}"
+    if clue is Clue.ACTOR and parent[link.parent_columns[0]].type.is_number:
+        draft.doubts[link.child].append(
+            f"link {link}: this is a guess from its name. Remove it if it is wrong."
+        )
     if rate is not None and rate < 0.5:
         draft.doubts[link.child].append(f"link {link}: only {rate_words(rate)}. Remove it if it is wrong.")
     return ""
@@ -226,15 +252,28 @@ def _link_by_values(draft: Draft, columns: list[Place], keys: list[Key]) -> None
     kinds = {key.column.type for key in keys}
     columns = [(t, name) for t, name in columns if t[name].type in kinds and is_telling(t, name, False)]
     found = defaultdict[int, list[tuple[Clue, Key]]](list)
-    for child, parent, count in sorted(
-        draft.probes.shared_values(columns, [(k.table, k.column.name) for k in keys])
-    ):
+    try:
+        with draft.probes.limited_to(SECONDS_FOR_CHECK):
+            shared = sorted(draft.probes.shared_values(columns, [(k.table, k.column.name) for k in keys]))
+    except QueryError as error:
+        draft.warnings.append(f"Links were sought by name alone, since comparing values failed: {error}.")
+        return
+    for child, parent, count in shared:
         sought = min(draft.probes.profile(*columns[child]).distinct, PROBE_VALUES)
         if count >= max(2, 0.7 * sought):
             found[child].append((Clue.VALUES, keys[parent]))
     for child, candidates in found.items():
         table, name = columns[child]
         _link_best(draft, table, table[name], candidates)
+
+
+def _report_loose_identifiers(draft: Draft, unnamed: list[Place]) -> None:
+    loose = defaultdict[str, list[str]](list)
+    for table, name in unnamed:
+        if is_id_like(name) and name not in draft.linked_columns(table.name):
+            loose[table.name].append(name)
+    for name, columns in loose.items():
+        draft.evidence[name].append(f"no table was found for {listed(columns)} to refer to")
 
 
 def _report_repeated_keys(draft: Draft, unlinked: list[Place]) -> None:

@@ -1,6 +1,7 @@
 """The questions that inspection asks of the data. Each is one statement, and returns a few numbers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -32,10 +33,6 @@ class Profile:
     length: float
 
     @property
-    def is_unique(self) -> bool:
-        return self.rows == self.distinct
-
-    @property
     def is_whole_table(self) -> bool:
         return self.rows < SAMPLE_ROWS
 
@@ -44,6 +41,7 @@ class Probes:
     def __init__(self, db: Database, tables: Callable[[], Iterable[Table]]) -> None:
         self.db = db
         self._tables = tables
+        self._timeout: float | None = None
         self._profiles: dict[tuple[str, str], Profile] = {}
         self._repeats: dict[tuple[str, tuple[str, ...]], tuple[Any, ...] | None] = {}
 
@@ -51,39 +49,44 @@ class Probes:
         schema = Schema(tuple(self._tables()), (), Label(table.name, "")) if table.derivation else None
         return read(schema, table, self.db.dialect, alias)
 
-    def rows_of(self, query: exp.Query, timeout: float | None = None) -> list[tuple[Any, ...]]:
-        columns = self.db.fetch(query, timeout=timeout).columns
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        """Within it, a statement that takes longer fails."""
+        before, self._timeout = self._timeout, seconds
+        try:
+            yield
+        finally:
+            self._timeout = before
+
+    def rows_of(self, query: exp.Query) -> list[tuple[Any, ...]]:
+        columns = self.db.fetch(query, timeout=self._timeout).columns
         return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
-    def ask(
-        self, measures: Sequence[exp.Expr], source: exp.Expr, timeout: float | None = None
-    ) -> tuple[Any, ...]:
+    def ask(self, measures: Sequence[exp.Expr], source: exp.Expr) -> tuple[Any, ...]:
         named = [sql.alias(measure, f"m{position}") for position, measure in enumerate(measures)]
-        return self.rows_of(sql.select(named, source), timeout)[0]
+        return self.rows_of(sql.select(named, source))[0]
 
-    def sample(
-        self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = (), rows: int = SAMPLE_ROWS
-    ) -> exp.Expr:
+    def sample(self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = ()) -> exp.Expr:
         """The first rows: unlike a random sample, they cost no scan, and a view has them too."""
         columns = [sql.alias(values.stored(table[name]), name) for name in dict.fromkeys(names)]
-        return sql.subquery(sql.select(columns, self.source(table), where=where, limit=rows), "sample")
+        return sql.subquery(sql.select(columns, self.source(table), where=where, limit=SAMPLE_ROWS), "sample")
 
     def measure(
-        self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = (), timeout: float | None = None
+        self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = ()
     ) -> dict[str, Profile]:
         profiles = {}
         for part in _parts(names):
             measures = [each for name in part for each in _measures(table[name])]
-            rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where), timeout)
+            rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where))
             for position, name in enumerate(part):
                 filled, distinct, one, other = (each or 0 for each in found[4 * position : 4 * position + 4])
                 sizes = (0, 0, one) if table[name].type is Type.TEXT else (one, other, 0)
                 profiles[name] = Profile(rows, filled, distinct, *sizes)
         return profiles
 
-    def profiles(self, table: Table, names: Sequence[str], timeout: float | None = None) -> list[Profile]:
+    def profiles(self, table: Table, names: Sequence[str]) -> list[Profile]:
         new = [name for name in names if (table.name, name) not in self._profiles]
-        self._profiles |= {(table.name, name): p for name, p in self.measure(table, new, (), timeout).items()}
+        self._profiles |= {(table.name, name): p for name, p in self.measure(table, new).items()}
         return [self._profiles[table.name, name] for name in names]
 
     def profile(self, table: Table, name: str) -> Profile:

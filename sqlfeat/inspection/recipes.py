@@ -102,10 +102,10 @@ def _link_to_entity(draft: Draft, recipe: Recipe) -> Link:
 
     links = [link for link in links if link.parent == entity.name and recipe.via in ((), link.child_columns)]
     if not links:
+        start = f"{events.name}.{', '.join(recipe.via)}" if recipe.via else events.name
         raise InputError(
-            "recipe.entity: "
-            f"no link leads from {events.name}{'.' if recipe.via else ''}{', '.join(recipe.via)} to "
-            f"{entity.name}. Add it under [[links]], or name a column of {events.name} as the entity."
+            f"recipe.entity: no link leads from {start} to {entity.name}. "
+            f"Add it under [[links]], or name a column of {events.name} as the entity."
         )
     if len(links) > 1:
         choices = " or ".join(", ".join(link.child_columns) for link in links)
@@ -171,9 +171,8 @@ def _first_cutoff(draft: Draft, recipe: Recipe, link: Link, every: float, horizo
     cutoffs = (high + GRAIN.get(column.type, 0) - horizon - first) // every + 1
     if cutoffs < 1:
         raise InputError(
-            "recipe.horizon: "
-            f"no cutoff is followed by {span_words(horizon, temporal)} of data in {events.name}. "
-            "Shorten the horizon, or start earlier."
+            f"recipe.horizon: no cutoff is followed by {span_words(horizon, temporal)} of data in "
+            f"{events.name}. Shorten the horizon, or start earlier."
         )
     [entities] = draft.probes.count(draft.tables[link.parent])
     rows = 0 if recipe.active_within else cutoffs * entities
@@ -181,8 +180,7 @@ def _first_cutoff(draft: Draft, recipe: Recipe, link: Link, every: float, horizo
         raise InputError(
             f"recipe.every: this makes {cutoffs:,.0f} cutoffs for {entities:,} entities, and the limits are "
             f"{limits.CUTOFFS_IN_RECIPE:,} cutoffs and {limits.ROWS_IN_RECIPE:,} rows. Lengthen every, "
-            "set start "
-            f"or active_within, or check {events.name}.{column.name} for times far from the others."
+            f"set start or active_within, or check {events.name}.{column.name} for times far from the others."
         )
     return (datetime(1970, 1, 1) + timedelta(seconds=first)).isoformat(sep=" ") if temporal else float(first)
 

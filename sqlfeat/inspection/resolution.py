@@ -70,7 +70,9 @@ def resolve(db: Database, task: Task) -> Resolved:
         _forget_times(draft)
     is_source = label_delay is not None or task.table in (task.tables or ())
     label = Label(task.table, task.target, task.split, is_source)
-    schema = Schema(tuple(draft.tables.values()), tuple(draft.links), label)
+    # The order in which a task lists things must have no say in the search.
+    tables = sorted(draft.tables.values(), key=lambda table: (table.name != task.table, table.name))
+    schema = Schema(tuple(tables), tuple(sorted(draft.links)), label)
     return Resolved(task, schema, findings, _spread_over_links(draft), label_delay, windows, draft.matches)
 
 

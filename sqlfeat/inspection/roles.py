@@ -57,8 +57,7 @@ def assign_roles(draft: Draft, table: Table, stated: Mapping[str, Role], where: 
     ]:
         draft.doubts[table.name].append(
             f"{table.name}: skipped {listed(odd)}. Only numbers, text, booleans, UUIDs, dates, "
-            "timestamps and "
-            "intervals are read; a view can take them out of JSON or arrays."
+            "timestamps and intervals are read; a view can take them out of JSON or arrays."
         )
 
 

@@ -12,7 +12,7 @@ from sqlfeat.inspection.words import is_id_like
 from sqlfeat.schema import limits
 from sqlfeat.schema.model import Column, Type
 
-SECONDS_FOR_SAMPLE = 20
+SECONDS_FOR_SAMPLE = 30
 
 
 def add_all_tables(draft: Draft, ignore: Collection[str]) -> None:
@@ -45,9 +45,8 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None)
             likely = [
                 c.name for c in could_identify(draft, table) if c.type is Type.TEXT or is_id_like(c.name)
             ]
-            draft.probes.profiles(
-                table, likely or [c.name for c in draft.usable(table)[:1]], SECONDS_FOR_SAMPLE
-            )
+            with draft.probes.limited_to(SECONDS_FOR_SAMPLE):
+                draft.probes.profiles(table, likely or [c.name for c in draft.usable(table)[:1]])
             if draft.label and (sign := sign_of_labels(draft, table, target)):
                 unfit.add(table.name)
                 draft.warnings.append(
@@ -109,7 +108,6 @@ def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> Non
     if unlinked := [name for name in draft.tables if name not in reached]:
         draft.warnings.append(
             f"Left out {listed(unlinked)}: no link leads there from {label}. "
-            "Add [[links]] to a task file, or "
-            "set universal = true for a table that holds for every row."
+            "Add [[links]] to a task file, or set universal = true for a table that holds for every row."
         )
     draft.keep(kept)

@@ -43,7 +43,7 @@ def apply_options(draft: Draft, name: str, options: TableOptions) -> None:
             _check_usable(draft, table, column, f"{section}.{option}")
     if name == draft.label and options.time not in (None, table.time):
         raise InputError(
-            f'{section}.time: the label table\'s time is its cutoff. Set time = "{options.time}" under [task].'
+            f'{section}.time: a label table\'s time is its cutoff. Set time = "{options.time}" under [task].'
         )
     if options.universal and not options.time:
         raise InputError(
@@ -66,7 +66,7 @@ def apply_options(draft: Draft, name: str, options: TableOptions) -> None:
 
 
 def check_key(draft: Draft, table: Table) -> None:
-    if table.key and (repetition := draft.repetition(table, table.key)):
+    if table.key and (repetition := draft.repetition(table, table.key, quote=True)):
         raise InputError(
             f"tables.{table.name}.key: {', '.join(table.key)} is not unique ({repetition}). "
             "Name the columns that tell the rows apart, or remove the key."
@@ -77,9 +77,8 @@ def check_time(table: Table, name: str, cutoff: Column | None, option: str) -> N
     kind = column_of(table, name, option).type
     if not (kind.is_temporal or kind.is_number):
         raise InputError(
-            f"{option}: {table.name}.{name} is of type {kind}, and a time is a date, "
-            "a timestamp or a number. "
-            "Convert it in a view or a query; in a CSV file, write each time as 2024-01-31 09:30."
+            f"{option}: {table.name}.{name} is of type {kind}, and a time is a date, a timestamp or a "
+            "number. Convert it in a view or a query; in a CSV file, write each time as 2024-01-31 09:30."
         )
     if cutoff and kind.is_temporal != cutoff.type.is_temporal:
         raise InputError(
@@ -115,11 +114,10 @@ def add_link(draft: Draft, options: LinkOptions) -> None:
     if options.match != "exact":
         draft.matches[link] = options.match
         return
-    if repetition := draft.repetition(parent, referenced):
+    if repetition := draft.repetition(parent, referenced, quote=True):
         raise InputError(
             f"link {link}: {str(link).partition(' -> ')[2]} is not unique ({repetition}), "
-            "so sums would double. "
-            "Link to a unique column, or remove the link from the task."
+            "so sums would double. Link to a unique column, or remove the link from the task."
         )
     rate = draft.probes.match_rate(child, columns, parent, referenced)
     draft.links[link] = f"given in the task; {rate_words(rate)}"

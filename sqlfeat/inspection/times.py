@@ -10,7 +10,8 @@ from sqlfeat.schema.model import Column, Table, Type
 _UNITS = vocabulary("year yr season quarter month week day date time timestamp ts epoch step period tick")
 _MOMENTS = vocabulary("at on date datetime timestamp ts")
 _ATTRIBUTE = vocabulary(
-    "birth born dob birthday birthdate death died due deadline planned scheduled expected next"
+    "birth born dob birthday birthdate death died "
+    "due deadline limit planned scheduled expected estimated required promised next"
 )
 _OVERWRITTEN = vocabulary("updated update modified changed edited last latest lastupdate lastmodified")
 _LOADED = vocabulary("loaded load ingested ingestion imported inserted synced etl")

@@ -17,6 +17,7 @@ _NOT_GLUED = vocabulary(
     "paid unpaid prepaid repaid overpaid valid invalid humid liquid fluid solid rapid hybrid lipid avoid "
     "covid android squid pyramid steroid thyroid opioid medicaid madrid turkey hockey jockey monkey whiskey"
 )
+_IRREGULAR = {"people": "person", "children": "child"}
 _TABLE_PREFIXES = vocabulary("dim fact fct tbl tb t stg raw src")
 
 
@@ -38,6 +39,8 @@ def is_id_like(name: str) -> bool:
 
 
 def singular(word: str) -> str:
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
     if word.endswith("ies"):
         return word[:-3] + "y"
     if word.endswith(("sses", "xes", "ches", "shes", "tuses")):

@@ -118,7 +118,7 @@ def test_codes_keep_their_spelling_and_other_columns_settle_a_doubt(tmp_path):
 
 def test_a_stray_word_among_numbers_draws_a_warning(tmp_path):
     with sqlfeat.connect(write(tmp_path, {"t.csv": MANY.replace("7.5", "about 7", 1)})) as db:
-        assert "column amount: 'about 7', in row 8" in db.catalog().cautions["main.t"]
+        assert "column amount is read as text, since row 8" in db.catalog().cautions["main.t"]
 
 
 def test_parts_and_partitions_are_one_table(tmp_path):

@@ -204,7 +204,7 @@ def test_links_that_cannot_be_made_are_explained():
     loans = {"user_id": [1, 2], "shop_id": [7, 8], "granted_at": [day(5)] * 2, "defaulted": [0, 1]}
     found = resolved(frames(loans=loans, users={"id": [1, 1, 2]}, shops={"id": ["007", "008"]}))
     assert not found.schema.links
-    assert "1 appears 2 times" in warning(found, "loans.user_id -> users.id")
+    assert "a value appears 2 times" in warning(found, "loans.user_id -> users.id")
     assert "integer and text" in warning(found, "loans.shop_id -> shops.id")
 
 
