@@ -8,8 +8,8 @@ from sqlfeat.features.model import Aggregate, Feature, aggregates
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Schema
 
-# The work of reading a row, and of planning and starting one pass, next to that of joining a row.
-_READ_COST, _PASS_COST = 1.0, 200_000
+# The work of reading a row and each of its columns, and of planning and starting one pass.
+_READ_COST, _COLUMN_COST, _PASS_COST = 0.5, 0.3, 300_000
 
 
 def estimated_work(
@@ -21,7 +21,9 @@ def estimated_work(
         passes = shapes.choose(layout, members)
         read = [layout.intervals[instance].table for instance in layout.route.far]
         sources = [schema[name] for table in read if table.derivation for name in table.derivation.sources]
-        work += _READ_COST * sum(table.rows for table in read + sources * 3)
+        width = len({ref for each in members for ref in each.refs}) + len(read)
+        work += (_READ_COST + _COLUMN_COST * width) * sum(table.rows for table in read + sources * 3)
+        work += _COLUMN_COST * width * layout.rows
         work += shapes.cost(layout, passes) + len(passes) * (_PASS_COST + 3 * label_rows)
     return work
 

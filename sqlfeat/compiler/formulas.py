@@ -30,6 +30,9 @@ class Part(NamedTuple):
     argument: exp.Expr | None
 
 
+HIGHEST, LOWEST = Part("MAX", VALUE), Part("MIN", VALUE)
+
+
 def reading(context: Context, aggregate: Aggregate, column: Column, alias: str) -> exp.Expr:
     """What the template's `value` is, in one row."""
     if aggregate.codes:

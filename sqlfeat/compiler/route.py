@@ -54,7 +54,8 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
     for position, instance in enumerate(far[1:], start=1):
         table = schema[body.tables[instance]]
         if tested := bound_columns(body, instance, joined) - bound_columns(body, instance, far[:position]):
-            far_rows *= _fanout(schema, table, tested) / max(table.rows, 1)
+            # A key's rows favour some parents, and so do its label rows: more match than chance would have.
+            far_rows *= (_fanout(schema, table, tested) / max(table.rows, 1)) ** 0.7
             narrowed = True
     size = root.size_of(key)
     return Route(

@@ -5,7 +5,7 @@ instances. *Rows* are the far instances, for those keys alone. Both grow a colum
 asks for one, and the shapes (see `shapes`) differ in how they bring the two sides together.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -201,9 +201,10 @@ class Scan:
         joined = joins.join_instances(layout.body, layout.intervals, far, self._read, {})
         columns = {field: joins.stored(layout.intervals, ref) for field, ref in self._far_links.items()}
         where = joined.where + self._conditions_on(far)
-        for instance in far:
-            if wanted := self._wanted(instance, layout.intervals[instance].alias):
-                where.append(wanted)
+        linked = dict.fromkeys(ref.instance for ref in self._far_links.values())
+        where += [self._wanted(instance, layout.intervals[instance].alias) for instance in linked]
+        if len(linked) > 1:
+            where.append(self._asked_for(columns))
 
         if layout.far_is_timed:
             columns[KNOWN_AT] = visibility.known_at(context, intervals)
@@ -228,14 +229,15 @@ class Scan:
     def _extreme_cutoff(self, function: str) -> exp.Expr:
         return sql.subquery(sql.select([sql.call(function, sql.column(CUTOFF))], sql.table(self.probes)))
 
-    def _wanted(self, instance: int, alias: str) -> exp.Expr | None:
+    def _wanted(self, instance: int, alias: str) -> exp.Expr:
         """The test that some probe asks for the instance's row."""
         table = self.layout.intervals[instance].table
         links = {field: ref.column for field, ref in self._far_links.items() if ref.instance == instance}
-        if not links:
-            return None
+        return self._asked_for({field: values.stored(table[name], alias) for field, name in links.items()})
+
+    def _asked_for(self, links: Mapping[str, exp.Expr]) -> exp.Expr:
         asked = sql.select([sql.column(field, PROBE) for field in links], sql.table(self.probes, PROBE))
-        return sql.among([values.stored(table[name], alias) for name in links.values()], asked)
+        return sql.among(list(links.values()), asked)
 
     def _read(self, table: Table, alias: str) -> exp.Expr:
         """A rollup is made for the wanted keys alone: no engine moves that filter below its grouping."""

@@ -6,7 +6,7 @@ a name, and a node may appear in several places, since printing works on a copy.
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import Literal
 
 from sqlglot import ErrorLevel, exp
@@ -77,7 +77,13 @@ def literal(value: Constant | None) -> exp.Expr:
 
 
 def cast(value: exp.Expr, to: str) -> exp.Expr:
-    return exp.Cast(this=value, to=exp.DataType.build(to))
+    kind = _data_type(to)
+    return value if isinstance(value, exp.Cast) and value.to == kind else exp.Cast(this=value, to=kind)
+
+
+@cache
+def _data_type(text: str) -> exp.DataType:
+    return exp.DataType.build(text)
 
 
 def call(function: str, *arguments: exp.Expr) -> exp.Expr:

@@ -19,8 +19,8 @@ SHAPES: dict[str, Shape] = {
     "running": Running(),
     "ledger": Ledger(),
     "distinct": Distinct(),
-    "blocks": Blocks(),
     "latest": Latest(),
+    "blocks": Blocks(),
     "merged_pairs": MergedPairs(),
     "pairs": Pairs(),
 }

@@ -31,8 +31,9 @@ class Distinct(Shape):
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         edges = len({0, *map(span_of, aggregates)})
-        streaks = timeline.cost(layout.rows, 2) if edges > 1 else 4 * layout.rows
-        return streaks + timeline.cost(layout.rows * layout.route.instants + layout.probes * edges, 2 * edges)
+        streaks = timeline.cost(layout.rows, 1) if edges > 1 else 4 * layout.rows
+        rows = layout.rows * layout.route.instants + layout.probes * edges
+        return streaks + timeline.cost(rows, totals=2 * edges)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         first = next(iter(outputs))
@@ -74,9 +75,8 @@ class Distinct(Shape):
             "streaks", sql.select([*links, time, *totals], sql.table(seen, ROW), group=[*links, time])
         )
 
-        line, so_far = timeline.Timeline(scan, sorted({0, *spans})), timeline.so_far(scan)
-        running = {name: sql.over(exp.Sum(this=sql.column(name)), so_far) for name in counts}
-        swept = line.sweep(streaks, {name: sql.column(name) for name in counts}, running, [so_far])
+        line = timeline.Timeline(scan, sorted({0, *spans}))
+        swept = line.totals(streaks, {name: sql.column(name) for name in counts})
         return line.answer(
             swept,
             outputs,

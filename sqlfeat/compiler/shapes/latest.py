@@ -5,14 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql
-from sqlfeat.compiler.formulas import VALUE, Part
+from sqlfeat.compiler.formulas import HIGHEST, LOWEST, Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
 from sqlfeat.compiler.shapes import timeline
 from sqlfeat.compiler.shapes.base import MERGE, Shape, count_parts, from_parts, functions, span_of
 from sqlfeat.features.model import Aggregate, Recent
-
-_HIGHEST = Part("MAX", VALUE)
 
 
 class Latest(Shape):
@@ -21,7 +19,9 @@ class Latest(Shape):
         if not (used and layout.route.is_single and layout.follows_clock and not layout.expires):
             return False
         if template.rows == "latest":
-            return formulas.parts(template) == (_HIGHEST,)
+            return formulas.parts(template) == (HIGHEST,)
+        if aggregate.window is None:
+            return _reads_clock(layout, aggregate) and set(formulas.parts(template)) <= {HIGHEST, LOWEST}
         return isinstance(aggregate.window, Recent) and used <= MERGE.keys()
 
     def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
@@ -29,35 +29,47 @@ class Latest(Shape):
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         times = layout.rows * layout.route.instants
-        ranking = timeline.cost(layout.rows, 1) if _needs_tie_break(layout, aggregates[0]) else 0
-        rolling = timeline.cost(times, count_parts(layout, aggregates, by_window=True))
-        return ranking + rolling + timeline.cost(times + layout.probes, 1)
+        ranking = timeline.cost(layout.rows) if _needs_tie_break(layout, aggregates[0]) else 0
+        rolled = count_parts(layout, [each for each in aggregates if each.window], by_window=True)
+        rolling = timeline.cost(times, rolled / 2) if rolled else 0
+        return ranking + rolling + timeline.cost(times + layout.probes, len(aggregates) / 10)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         ranked = _needs_tie_break(scan.layout, next(iter(outputs)))
         states, names = (_last_rows if ranked else _rolling)(scan, list(outputs))
-
-        line, so_far = timeline.Timeline(scan, [0]), timeline.so_far(scan)
-        latest = scan.names.claim("latest_at")
-        row_time = sql.when([sql.is_null(sql.column(EDGE))], sql.column(KNOWN_AT))
-        swept = line.sweep(states, {}, {latest: sql.over(exp.Max(this=row_time), so_far)}, [so_far])
 
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
             edge = scan.context.shifted(sql.column(CUTOFF, PROBE), -span_of(aggregate))
             in_window = [sql.at_least(sql.column(KNOWN_AT, ROW), edge)] if span_of(aggregate) else []
             return sql.when(in_window, sql.column(names[aggregate, part], ROW))
 
-        on = [sql.equal(sql.column(link, ROW), sql.column(link, PROBE)) for link in scan.links]
-        on.append(sql.equal(sql.column(KNOWN_AT, ROW), sql.column(latest, PROBE)))
-        return sql.select(
-            from_parts(scan, outputs, total),
-            sql.table(swept, PROBE),
-            [sql.join(sql.table(states, ROW), on)],
-            where=[sql.not_null(sql.column(EDGE, PROBE))],
-        )
+        return _as_of(scan, states, from_parts(scan, outputs, total))
 
 
 _Columns = dict[tuple[Aggregate, Part], str]
+
+
+def _as_of(scan: Scan, states: str, columns: Sequence[exp.Expr]) -> exp.Select:
+    """Each probe with the latest of the states before its cutoff."""
+    source, time = sql.table(states, ROW), sql.column(KNOWN_AT, ROW)
+    on = [sql.equal(sql.column(link, ROW), sql.column(link, PROBE)) for link in scan.links]
+    if scan.context.dialect == "duckdb":
+        join = sql.join(source, [*on, sql.less(time, sql.column(CUTOFF, PROBE))])
+        join.set("method", "ASOF")
+        return sql.select(columns, sql.table(scan.probes, PROBE), [join])
+    latest, so_far = scan.names.claim("latest_at"), timeline.so_far(scan)
+    row_time = sql.when([sql.is_null(sql.column(EDGE))], sql.column(KNOWN_AT))
+    running = {latest: sql.over(exp.Max(this=row_time), so_far)}
+    swept = timeline.Timeline(scan, [0]).sweep(states, {}, running, [so_far])
+    join = sql.join(source, [*on, sql.equal(time, sql.column(latest, PROBE))])
+    return sql.select(columns, sql.table(swept, PROBE), [join], where=[sql.not_null(sql.column(EDGE, PROBE))])
+
+
+def _reads_clock(layout: Layout, aggregate: Aggregate) -> bool:
+    """Then the highest value is at the latest time, and the lowest at the first."""
+    ref = aggregate.value
+    is_time = ref is not None and layout.intervals[ref.instance].table.time == ref.column
+    return is_time and ref is not None and ref.instance == layout.clock and not aggregate.codes
 
 
 def _needs_tie_break(layout: Layout, aggregate: Aggregate) -> bool:
@@ -67,21 +79,23 @@ def _needs_tie_break(layout: Layout, aggregate: Aggregate) -> bool:
 
 def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns]:
     links, time = [sql.column(name, ROW) for name in scan.links], sql.column(KNOWN_AT, ROW)
+    order = [sql.ascending(time)]
     names: _Columns = {}
     rolled: dict[tuple[str, int], str] = {}
     columns: list[exp.Expr] = [*links, time]
     for aggregate in aggregates:
         template, window = scan.layout.template(aggregate), aggregate.window
-        count = window.count if isinstance(window, Recent) and template.rows != "latest" else 1
+        latest = window.count if isinstance(window, Recent) and template.rows != "latest" else 1
         for part in formulas.parts(template):
             state = scan.state(aggregate, part)
+            count = 0 if window is None and part == LOWEST else latest
             if (state, count) not in rolled:
-                rolled[state, count] = scan.names.claim(f"{state}_last_{count}")
+                rolled[state, count] = scan.names.claim(f"{state}_last_{count}" if count else f"{state}_ever")
                 value: exp.Expr = sql.column(state, ROW)
                 if count > 1:
-                    value = sql.window(
-                        sql.call(MERGE[part.function], value), links, [sql.ascending(time)], count - 1
-                    )
+                    value = sql.window(sql.call(MERGE[part.function], value), links, order, count - 1)
+                elif not count:
+                    value = sql.window(sql.call("FIRST_VALUE", value), links, order, "UNBOUNDED")
                 columns.append(sql.alias(value, rolled[state, count]))
             names[aggregate, part] = rolled[state, count]
     passing = []
@@ -111,4 +125,4 @@ def _last_rows(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Colum
         where=[sql.equal(sql.column(place, ROW), sql.literal(1))],
         group=instant,
     )
-    return scan.add("last_rows", last), {(each, _HIGHEST): scan.value(each).name for each in aggregates}
+    return scan.add("last_rows", last), {(each, HIGHEST): scan.value(each).name for each in aggregates}

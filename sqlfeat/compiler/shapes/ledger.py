@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from sqlglot import exp
 
-from sqlfeat.compiler import formulas, sql
+from sqlfeat.compiler import sql
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import EXPIRES_AT, KNOWN_AT, ROW, Scan
 from sqlfeat.compiler.shapes import timeline
@@ -21,16 +21,11 @@ class Ledger(Shape):
         return aggregate.window
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        return timeline.cost(
-            2 * layout.rows * layout.route.instants + layout.probes, count_parts(layout, aggregates)
-        )
+        rows = 2 * layout.rows * layout.route.instants + layout.probes
+        return timeline.cost(rows, totals=count_parts(layout, aggregates))
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
-        amounts = {
-            scan.state(each, part): timeline.exact(part, sql.column(scan.state(each, part)))
-            for each in outputs
-            for part in formulas.parts(scan.layout.template(each))
-        }
+        amounts = timeline.exact_amounts(scan, outputs)
         ends: list[exp.Expr] = [sql.column(EXPIRES_AT)] if scan.layout.expires else []
         if span := span_of(next(iter(outputs))):
             ends.append(scan.context.shifted(scan.clock.column, span))
@@ -48,13 +43,8 @@ class Ledger(Shape):
             merged,
             where=[sql.not_null(end)],
         )
-        line, so_far = timeline.Timeline(scan, [0]), timeline.so_far(scan)
-        swept = line.sweep(
-            scan.add("ledger", sql.union_all([entries, exits])),
-            {name: sql.column(name) for name in amounts},
-            {name: sql.over(exp.Sum(this=sql.column(name)), so_far) for name in amounts},
-            [so_far],
-        )
+        line, ledger = timeline.Timeline(scan, [0]), scan.add("ledger", sql.union_all([entries, exits]))
+        swept = line.totals(ledger, {name: sql.column(name) for name in amounts})
         return line.answer(
             swept, outputs, lambda each, part: sql.cast(line.at(0, scan.state(each, part)), "double")
         )

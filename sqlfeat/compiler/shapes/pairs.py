@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql, values
-from sqlfeat.compiler.formulas import Part
+from sqlfeat.compiler.formulas import HIGHEST, Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EXPIRES_AT, KNOWN_AT, PROBE, ROW, Field, Scan
 from sqlfeat.compiler.shapes.base import (
@@ -86,8 +86,15 @@ def _is_ranked(layout: Layout, aggregate: Aggregate) -> bool:
     return layout.template(aggregate).rows == "latest" or isinstance(aggregate.window, Recent)
 
 
-def _ranking(layout: Layout, aggregate: Aggregate) -> Hashable:
-    return (aggregate.value, aggregate.codes) if layout.template(aggregate).rows == "latest" else None
+def _ranking(layout: Layout, aggregate: Aggregate) -> tuple[bool, Hashable]:
+    """The columns, beyond the clock, that decide which rows are the latest."""
+    template = layout.template(aggregate)
+    if template.rows != "latest":
+        return False, None
+    assert layout.clock is not None
+    # Of rows that tie, the one with the highest value counts. MAX finds that one by itself.
+    by_value = None if formulas.parts(template) == (HIGHEST,) else (aggregate.value, aggregate.codes)
+    return bool(layout.intervals[layout.clock].table.key), by_value
 
 
 def _widest(aggregates: Sequence[Aggregate]) -> float:
@@ -184,10 +191,10 @@ def _ranked(scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         is_latest = layout.template(aggregate).rows == "latest"
         if (ranking := _ranking(layout, aggregate)) not in ranks:
             ranks[ranking] = scan.names.claim("recency")
-            order = [scan.clock]
-            if is_latest:
-                order += scan.tie_breaks() + ([fields["value"]] if aggregate.value else [])
-            function = exp.RowNumber() if is_latest else exp.DenseRank()
+            by_key, by_value = ranking
+            order = [scan.clock, *(scan.tie_breaks() if by_key else [])]
+            order += [fields["value"]] if by_value and aggregate.value else []
+            function = exp.RowNumber() if by_value else exp.DenseRank()
             carried[ranks[ranking]] = sql.window(
                 function, keys, [sql.descending(each.column) for each in order]
             )

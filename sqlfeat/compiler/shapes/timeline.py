@@ -1,19 +1,19 @@
 """Rows and probes in one sorted list, so that a window pass can stand in for a range join."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
-from sqlfeat.compiler import sql
+from sqlfeat.compiler import formulas, sql
 from sqlfeat.compiler.formulas import Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
 from sqlfeat.compiler.shapes.base import from_parts, key_columns
 from sqlfeat.features.model import Aggregate, Recent
 
-# A row of a timeline is sorted, then read once for each running state. Measured on DuckDB.
-_SORT_COST, _STATE_COST = 14, 2.5
+# A row of a timeline is sorted, then added to each state or each running total. Measured on DuckDB.
+_SORT_COST, _STATE_COST, _TOTAL_COST = 8, 6, 1.2
 # Sums of this type are exact, so an outlier long ago cancels out completely.
 _FIXED_POINT = "decimal(38, 9)"
 
@@ -29,17 +29,26 @@ def is_ordered(layout: Layout, aggregate: Aggregate) -> bool:
     return not layout.expires and (aggregate.window is None or layout.follows_clock)
 
 
-def cost(rows: float, states: int) -> float:
-    return rows * (_SORT_COST + _STATE_COST * states)
+def cost(rows: float, states: float = 0, totals: int = 0) -> float:
+    return rows * (_SORT_COST + _STATE_COST * states + _TOTAL_COST * totals)
 
 
-def exact(part: Part, state: exp.Expr) -> exp.Expr:
-    return sql.cast(state, _FIXED_POINT) if part.function == "SUM" else state
+def exact_amounts(scan: Scan, aggregates: Iterable[Aggregate]) -> dict[str, exp.Expr]:
+    """The aggregates' states in the step `merged`, in types that add up exactly."""
+    states = {
+        scan.state(each, part): part.function
+        for each in aggregates
+        for part in formulas.parts(scan.layout.template(each))
+    }
+    return {
+        name: sql.cast(sql.column(name), _FIXED_POINT) if function == "SUM" else sql.column(name)
+        for name, function in states.items()
+    }
 
 
 def so_far(scan: Scan, *partition: exp.Expr) -> exp.Window:
     """Up to the current row. At equal times probes come first, so they do not see those rows."""
-    order = [sql.ascending(sql.column(KNOWN_AT)), sql.ascending(sql.column(EDGE))]
+    order = [sql.ascending(sql.column(name)) for name in (KNOWN_AT, EDGE)]
     return sql.window(sql.name("so_far"), [*map(sql.column, scan.links), *partition], order, "UNBOUNDED")
 
 
@@ -56,25 +65,30 @@ class Timeline:
         carried: Mapping[str, exp.Expr],
         running: Mapping[str, exp.Expr],
         windows: Sequence[exp.Window],
-        where: Sequence[exp.Expr] = (),
     ) -> str:
         """The step with the `running` window functions over the values `carried` from the step `rows`."""
-        scan = self.scan
-        own = [key for key in scan.keys if key not in scan.links]
-        nothing = sql.literal(None)
-        events = {name: sql.column(name) for name in (*scan.links, KNOWN_AT)}
-        columns = events | dict.fromkeys([EDGE, *own], nothing) | dict(carried)
-        branches = [
-            sql.select([sql.alias(v, name) for name, v in columns.items()], sql.table(rows, ROW), where=where)
-        ]
-        for edge, span in enumerate(self.spans):
-            time = scan.context.shifted(sql.column(CUTOFF), -span)
-            probe = [*map(sql.column, scan.links), time, sql.literal(edge), *map(sql.column, own)]
-            branches.append(sql.select(probe + [nothing] * len(carried), sql.table(scan.probes)))
-        timeline = scan.add("timeline", sql.union_all(branches))
-        kept = [sql.column(name) for name in (*scan.links, EDGE, *own)]
-        totals = [sql.alias(value, name) for name, value in running.items()]
-        return scan.add("running", sql.select(kept + totals, sql.table(timeline), windows=windows))
+        timeline = self.scan.add("timeline", sql.union_all(self._branches(rows, carried)))
+        return self._running(sql.table(timeline), running, windows)
+
+    def totals(self, rows: str, amounts: Mapping[str, exp.Expr]) -> str:
+        """The step with each key's running totals of the `amounts`, which must add up exactly."""
+        scan, window = self.scan, so_far(self.scan)
+        running = {name: sql.over(exp.Sum(this=sql.column(name)), window) for name in amounts}
+        if scan.context.dialect != "duckdb":
+            return self.sweep(rows, amounts, running, [window])
+        # DuckDB streams a total over sorted rows some eight times faster than one with a PARTITION BY.
+        links: list[exp.Expr] = [sql.column(name) for name in scan.links]
+        blanks = [sql.literal(None)] * (2 + len(self._own_keys))
+        undone = [exp.Neg(this=exp.Sum(this=each)) for each in amounts.values()]
+        resets = sql.select([*links, *blanks, *undone], sql.table(rows, ROW), group=links)
+        timeline = scan.add(
+            "timeline",
+            sql.union_all([*self._branches(rows, amounts), resets]),
+            "The last branch sets the totals back to zero after each key.",
+        )
+        order = [sql.ascending(sql.column(name)) for name in (*scan.links, KNOWN_AT, EDGE)]
+        in_order = sql.subquery(sql.select([exp.Star()], sql.table(timeline), order=order), "in_order")
+        return self._running(in_order, running, [sql.window(window.this, [], back="UNBOUNDED")])
 
     def at(self, span: float, name: str) -> exp.Expr:
         """A running value at one edge, for use in `answer`."""
@@ -89,7 +103,9 @@ class Timeline:
         """What has entered by the cutoff, less what had `left` by the window's start."""
         if not span:
             return self.at(0, entered)
-        return sql.minus(self.at(0, entered), sql.coalesce(self.at(span, left), sql.literal(0)))
+        signed = {0: sql.column(entered, PROBE), self.spans.index(span): exp.Neg(this=sql.column(left, PROBE))}
+        edges = [exp.If(this=sql.literal(edge), true=total) for edge, total in signed.items()]
+        return exp.Sum(this=exp.Case(this=sql.column(EDGE, PROBE), ifs=edges))
 
     def answer(
         self, swept: str, outputs: Mapping[Aggregate, str], total: Callable[[Aggregate, Part], exp.Expr]
@@ -100,3 +116,27 @@ class Timeline:
             where=[sql.not_null(sql.column(EDGE, PROBE))],
             group=key_columns(self.scan) if len(self.spans) > 1 else (),
         )
+
+    @property
+    def _own_keys(self) -> list[str]:
+        return [key for key in self.scan.keys if key not in self.scan.links]
+
+    def _branches(self, rows: str, carried: Mapping[str, exp.Expr]) -> list[exp.Query]:
+        scan, own, nothing = self.scan, self._own_keys, sql.literal(None)
+        events = {name: sql.column(name) for name in (*scan.links, KNOWN_AT)}
+        columns = events | dict.fromkeys([EDGE, *own], nothing) | dict(carried)
+        branches: list[exp.Query] = [
+            sql.select([sql.alias(value, name) for name, value in columns.items()], sql.table(rows, ROW))
+        ]
+        for edge, span in enumerate(self.spans):
+            time = scan.context.shifted(sql.column(CUTOFF), -span)
+            probe = [*map(sql.column, scan.links), time, sql.literal(edge), *map(sql.column, own)]
+            branches.append(sql.select(probe + [nothing] * len(carried), sql.table(scan.probes)))
+        return branches
+
+    def _running(
+        self, timeline: exp.Expr, running: Mapping[str, exp.Expr], windows: Sequence[exp.Window]
+    ) -> str:
+        kept = [sql.column(name) for name in (*self.scan.links, EDGE, *self._own_keys)]
+        totals = [sql.alias(value, name) for name, value in running.items()]
+        return self.scan.add("running", sql.select(kept + totals, timeline, windows=windows))
