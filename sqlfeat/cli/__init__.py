@@ -1,5 +1,6 @@
 """The command line: a thin layer over the Python API. Each command imports what it needs when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -59,4 +60,6 @@ def main() -> None:
     # A scheduler's request to stop is treated as Ctrl-C, so that queries are cancelled and drafts removed.
     signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getpid(), signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # SQL that is sent to a file is UTF-8 in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     sys.exit(run(sys.argv[1:]))

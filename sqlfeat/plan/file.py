@@ -79,4 +79,6 @@ def _faults(error: pydantic.ValidationError) -> Iterator[str]:
     telling = [f for f in faults if not any(f["loc"][: len(kind)] == kind for kind in other_kinds)]
     for fault in telling or [fault for fault in faults if fault["loc"][-1:] == ("kind",)]:
         place = ".".join(str(part) for part in fault["loc"] if not str(part)[:1].isupper())
+        if place.endswith(".bool"):  # the first of the types that a constant may have
+            yield f"{place.removesuffix('.bool')}: input should be a finite number, a text or a boolean"
         yield f"{place}: {fault['msg'][:1].lower()}{fault['msg'][1:]}"

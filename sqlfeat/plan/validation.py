@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
+from sqlfeat.compiler.relations import derived_query
 from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError
 from sqlfeat.features.model import (
@@ -19,7 +20,7 @@ from sqlfeat.features.model import (
 )
 from sqlfeat.features.templates import Templates, builtin_templates, check_template
 from sqlfeat.schema.derivations import Query
-from sqlfeat.schema.model import Schema, Table
+from sqlfeat.schema.model import Column, Constant, Schema, Table, Type
 
 MAX_NAME_BYTES = 63  # Postgres silently cuts a longer one
 MAX_COLUMNS = 1_600  # the widest table of Postgres, and nearly its widest SELECT
@@ -48,6 +49,8 @@ def check_references(schema: Schema, templates: Templates, features: Mapping[str
     for link in schema.links:
         _has(schema, link.child, link.child_columns)
         _has(schema, link.parent, link.parent_columns)
+    for table in schema.tables:
+        _check_derivation(schema, table)
     for name, feature in features.items():
         try:
             for leaf in leaves(feature):
@@ -75,12 +78,28 @@ def _check_table(schema: Schema, table: Table) -> None:
             raise ValueError(f"the query of {table.name} is not a SELECT.")
 
 
+def _check_derivation(schema: Schema, table: Table) -> None:
+    """Each kind has its own rules, and writing its query tries them all."""
+    try:
+        if table.derivation:
+            derived_query(table.derivation, table, schema, "duckdb")
+    except (ArithmeticError, AssertionError, LookupError, RecursionError, ValueError) as error:
+        raise ValueError(f"the derivation of {table.name} is damaged ({error!r}).") from error
+
+
+def _check_constants(column: Column, constants: Iterable[Constant]) -> None:
+    for constant in constants:
+        if column.type in ((Type.INTEGER, Type.FLOAT) if isinstance(constant, str) else (Type.TEXT,)):
+            raise ValueError(f"{constant!r} is not of the type of {column.name}, {column.type}.")
+
+
 def _check_leaf(schema: Schema, templates: Templates, leaf: Leaf) -> None:
     match leaf:
         case Aggregate():
             _check_aggregate(schema, templates, leaf)
         case LabelColumn():
             _has(schema, schema.label.table, [leaf.column])
+            _check_constants(schema.label_table[leaf.column], leaf.codes)
         case Custom():
             parse_read_only(leaf.sql, leaf.dialect)
         case Calendar() if not schema.is_temporal:
@@ -99,6 +118,12 @@ def _check_aggregate(schema: Schema, templates: Templates, aggregate: Aggregate)
         if not LABEL <= ref.instance < len(tables):
             raise ValueError(f"{ref.column} belongs to instance {ref.instance}, and there is none.")
         _has(schema, aggregate.body.table(schema, ref.instance).name, [ref.column])
+    for condition in aggregate.body.conditions:
+        _check_constants(aggregate.body.column(schema, condition.column), [condition.value])
+        if condition.operator != "=" and isinstance(condition.value, str):
+            raise ValueError(f"{condition.operator} takes a number, and found {condition.value!r}.")
+    if aggregate.value:
+        _check_constants(aggregate.body.column(schema, aggregate.value), aggregate.codes)
     timed = [instance for instance, table in enumerate(tables) if schema[table].time]
     if (window or template.needs_clock or aggregate.clock is not None) and aggregate.clock not in timed:
         raise ValueError("its clock is not an instance of a table with a time.")

@@ -5,9 +5,9 @@ from io import BytesIO
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import pytest
 
 from tests.support.postgres_server import find_programs
 from tests.support.stores import Store
@@ -29,8 +29,7 @@ def assert_same_rows(found: pa.Table, expected: pa.Table) -> None:
     order = [(name, "ascending") for name in expected.column_names[:2]]
     found, expected = found.sort_by(order), expected.sort_by(order)
     for name in expected.column_names:
-        values = expected[name].to_pylist()
-        inexact = pa.types.is_floating(expected[name].type)
-        assert found[name].to_pylist() == (
-            pytest.approx(values, rel=1e-5, abs=1e-6) if inexact else values
-        ), name
+        if pa.types.is_floating(expected[name].type):
+            np.testing.assert_allclose(found[name], expected[name], rtol=1e-5, atol=1e-6, err_msg=name)
+        else:
+            assert found[name].to_pylist() == expected[name].to_pylist(), name

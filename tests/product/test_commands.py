@@ -1,6 +1,7 @@
 """The command line, as a user meets it."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -181,6 +182,14 @@ def test_a_wrong_postgres_database_is_named_without_its_password(postgres_store,
     failed = sqlfeat_cli("search", url, *LABELS, "--out", "run")
     assert failed.code == 2 and "_missing" in failed.err and "secret" not in failed.err
     assert not Path("run").exists()
+
+
+def test_sql_is_printed_as_utf_8_in_any_locale(tmp_path):
+    shop.plan().rename("spent", "dépensé").save(tmp_path / "plan.json")
+    command = [sys.executable, "-m", "sqlfeat", "sql", tmp_path, "--dialect", "duckdb"]
+    assert "dépensé".encode() in subprocess.check_output(
+        command, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
 
 
 def test_help_loads_no_heavy_library():

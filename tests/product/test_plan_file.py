@@ -7,6 +7,7 @@ import pytest
 from sqlfeat import InputError, Plan
 from sqlfeat.plan import file
 from tests.product import shop
+from tests.product.test_plan_samples import SAMPLES
 
 PLAN = shop.plan()
 
@@ -49,6 +50,20 @@ def test_a_damaged_plan_is_refused_with_its_cause(path, old, new, message):
     assert old in text
     path.write_text(text.replace(old, new, 1))
     with pytest.raises(InputError, match=f"plan.json.*{message}"):
+        Plan.load(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"value": 20.0', '"value": "n/a"', "feature between: 'n/a' is not of the type of amount"),
+        ('"value": 20.0', '"value": NaN', r"conditions\.0\.value: input should be a finite number"),
+        ('"item": "product"', '"item": "produce"', "derivation of tastes.*produce"),
+    ],
+)
+def test_damaged_constants_and_derivations_are_refused(path, old, new, message):
+    path.write_text((SAMPLES / "plan-1.json").read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
         Plan.load(path)
 
 

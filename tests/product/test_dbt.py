@@ -1,0 +1,62 @@
+"""The exported dbt model, built by dbt itself."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+import yaml
+
+from tests.conftest import unavailable
+from tests.product import shop
+from tests.product.clients import assert_same_rows
+
+JINJA = "{{ 1 }} {% if %} {# #}"
+
+
+@pytest.fixture
+def dbt():
+    if not (program := shutil.which("dbt", path=f"{sys.prefix}/dbt/bin{os.pathsep}{os.environ['PATH']}")):
+        unavailable("dbt is not installed. `make test-all` installs it.")
+    return program
+
+
+def test_dbt_builds_the_rows_that_apply_gives(dbt, duckdb_store, sqlfeat_cli):
+    shop.fill(duckdb_store)
+    duckdb_store.sql("""CREATE SCHEMA "Raw"; CREATE TABLE "Raw"."Gift cards" AS SELECT 1 AS customer""")
+    cards = f"""SELECT COUNT(*) + LENGTH('{JINJA}') FROM "Raw"."Gift cards" WHERE customer = label.customer"""
+    plan = shop.plan().add(JINJA, cards)
+    plan.save("plan.json")
+    assert (
+        sqlfeat_cli("dbt", "plan.json", "--dialect", "duckdb", "--out", "models", "--name", "churn").code == 0
+    )
+    Path("dbt_project.yml").write_text(
+        "{name: shop, profile: shop, flags: {send_anonymous_usage_stats: false}}"
+    )
+    output = {"type": "duckdb", "path": duckdb_store.source}
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"target": "dev", "outputs": {"dev": output}}}))
+
+    built = subprocess.run([dbt, "run", "--select", "churn"], capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout
+    with duckdb.connect(duckdb_store.source, read_only=True) as connection:
+        assert_same_rows(connection.table("churn").to_arrow_table(), plan.transform(connection))
+
+    model = json.loads(Path("target/manifest.json").read_text())["nodes"]["model.shop.churn"]
+    assert len(model["depends_on"]["nodes"]) == 3
+    described = {name: column["description"] for name, column in model["columns"].items()}
+    assert described == {name: plan.describe(name) for name in plan.features}
+
+
+def test_a_postgres_model_sets_the_planner_for_its_transaction(postgres_store, tmp_path):
+    shop.plan().to_dbt(tmp_path, "postgres")
+    [model] = yaml.safe_load((tmp_path / "features.yml").read_text())["models"]
+    with postgres_store.connection() as connection:
+        with connection.transaction():
+            for hook in model["config"]["pre_hook"]:
+                connection.execute(hook)
+            assert connection.execute("SHOW enable_mergejoin").fetchone() == ("off",)
+        assert connection.execute("SHOW enable_mergejoin").fetchone() == ("on",)
