@@ -4,6 +4,7 @@ A task's pool is computed once. Each method is then replayed on it, and charged 
 """
 
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
@@ -45,6 +46,8 @@ class Bench:
 
     def __init__(self, task: Opened) -> None:
         self._search, test = task.search, task.labels.part(Part.TEST)
+        # Every method lists the same pool, which would take longer than most of them do.
+        task.search.graph.features_of = cache(task.search.graph.features_of)
         self.tables = candidate_tables(task.search, FEATURES, PER_TABLE)
         self._join_seconds = {
             each.name: timed(task.search.evaluator.columns, each.features)[1] for each in self.tables

@@ -21,7 +21,7 @@ _LATIN = {letter: unicodedata.normalize("NFD", letter)[0].lower() for letter in 
 _ACCENTED = {letter: plain for letter, plain in _LATIN.items() if plain.isascii()}
 _IGNORED = string.punctuation + " \t\xa0\u2013\u2014\u2018\u2019\u201c\u201d"
 _FOR_LABEL_ROWS = "matches"  # marks the step that reads them
-_VALUE, _MATCHED, _SPELLING, _DISTANCE = map(sql.column, ("value", "matched", "spelling", "distance"))
+_VALUE, _MATCHED, _DISTANCE = map(sql.column, ("value", "matched", "distance"))
 
 
 @derived_query.register
@@ -118,11 +118,10 @@ def _alike(
 
     The parent that was known first wins, so that a later row never changes a match; then the closest.
     """
-    shared = list(map(sql.column, keys))
     known = [sql.column("known")] if "known" in offered.named_selects else []
     first = values.in_byte_order(Column("matched", Type.TEXT), None, context.dialect)
     spelt = _spellings(offered, "matched", fuzzy)
-    parents = _best(spelt, [*shared, _SPELLING], [*known, _DISTANCE, first])
+    parents = _best(spelt, [*keys, "spelling"], [*known, _DISTANCE, first])
     pairs = sql.select(
         [
             *(sql.column(name, "children") for name in (*keys, "value")),
@@ -143,7 +142,7 @@ def _alike(
             )
         ],
     )
-    return _best(pairs, [*shared, _VALUE], [*known, _DISTANCE, first])
+    return _best(pairs, [*keys, "value"], [*known, _DISTANCE, first])
 
 
 def _spellings(rows: exp.Select, name: str, fuzzy: bool) -> exp.Select:
@@ -155,7 +154,10 @@ def _spellings(rows: exp.Select, name: str, fuzzy: bool) -> exp.Select:
         sql.literal("".join(_ACCENTED) + _IGNORED),
         sql.literal("".join(_ACCENTED.values())),
     )
-    normalised = sql.select([exp.Star(), sql.alias(folded, "plain")], sql.subquery(rows, "texts"))
+    # DISTINCT keeps an engine from folding the text again for each edit.
+    normalised = sql.select(
+        [exp.Star(), sql.alias(folded, "plain")], sql.subquery(rows, "texts"), distinct=True
+    )
     edits = exp.Values(
         expressions=[
             exp.Tuple(expressions=[sql.literal(n)]) for n in range(-1, FUZZY_REACH + 1 if fuzzy else 1)
@@ -175,7 +177,7 @@ def _spellings(rows: exp.Select, name: str, fuzzy: bool) -> exp.Select:
             "TRANSLATE", sql.call("SUBSTR", plain, edit, one), sql.literal(string.digits), sql.literal("")
         )
         droppable = [
-            sql.at_least(length, sql.literal(FUZZY_SHORTEST)),
+            sql.at_least(length, sql.greatest(edit, sql.literal(FUZZY_SHORTEST))),
             sql.less(zero, sql.call("LENGTH", not_digit)),
         ]
         tests.append(sql.any_of([sql.less(edit, one), sql.all_of(droppable)]))
@@ -191,11 +193,12 @@ def _spellings(rows: exp.Select, name: str, fuzzy: bool) -> exp.Select:
     )
 
 
-def _best(rows: exp.Select, of: Sequence[exp.Expr], order: Sequence[exp.Expr]) -> exp.Select:
-    place = sql.window(exp.RowNumber(), of, list(map(sql.ascending, order)))
-    ranked = sql.select([exp.Star(), sql.alias(place, "place")], sql.subquery(rows, "candidates"))
-    return sql.select(
-        map(sql.column, rows.named_selects),
-        sql.subquery(ranked, "ranked"),
-        where=[sql.equal(sql.column("place"), sql.literal(1))],
-    )
+def _best(rows: exp.Select, of: Sequence[str], order: Sequence[exp.Expr]) -> exp.Select:
+    """The first row of each group. A filter on ROW_NUMBER would make Postgres expect one row, and loop."""
+    group, ranking = list(map(sql.column, of)), list(map(sql.ascending, order))
+    firsts = [
+        sql.alias(sql.window(sql.call("FIRST_VALUE", sql.column(name)), group, ranking), name)
+        for name in rows.named_selects
+        if name not in of
+    ]
+    return sql.select([*group, *firsts], sql.subquery(rows, "candidates"), distinct=True)

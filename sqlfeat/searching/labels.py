@@ -18,6 +18,7 @@ from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.models.base import Floats, Indices, Kind
 from sqlfeat.schema.model import Role, Schema, Type
+from sqlfeat.searching.sample import draw_lots, stratified
 from sqlfeat.searching.split import Part, Parts, Splitter, given_parts
 from sqlfeat.searching.target import Target, cleaned
 
@@ -34,12 +35,16 @@ class Labels:
     y: Floats
     parts: Parts
     splitter: Splitter
+    lots: Floats  # samples take the rows with the lowest
     held_out_by: Literal["split", "time", "entity"]
     last_training_cutoff: datetime | float | None
     warnings: tuple[str, ...]
 
     def part(self, part: Part) -> Indices:
         return np.flatnonzero(self.parts == part)
+
+    def sample(self, part: Part, size: int) -> Indices:
+        return stratified(self.part(part), self.y, self.target.kind, size, self.lots)
 
     def positions_in(self, table: pa.Table) -> Indices | None:
         """Where each of these rows is in a table of features, or None if the label table has changed."""
@@ -99,7 +104,8 @@ def read_labels(
         if cutoff.type.is_temporal:
             last = np.datetime64(round(last * 1e6), "us").item()
     by = splitter.by(np.flatnonzero(labelled)) if given is None else "split"
-    return Labels(rows, total, target, y, parts, splitter, by, last, tuple(warnings))
+    lots = draw_lots(splitter.entities, seed)
+    return Labels(rows, total, target, y, parts, splitter, lots, by, last, tuple(warnings))
 
 
 def _columns(schema: Schema, also: Collection[str]) -> list[str]:

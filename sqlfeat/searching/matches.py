@@ -41,8 +41,12 @@ def with_matches(
             else f"{schema[given.child].relation}_matched"
         )
         table = _matching_table(schema, derivation, names.claim(stem))
-        to_parent = replace(
-            link, child=table.name, child_columns=(*link.child_columns[:-1], table.columns[-1].name)
+        # The matched column leads, since the graph follows no link that begins with one of the label's keys.
+        to_parent = Link(
+            table.name,
+            (table.columns[-1].name, *link.child_columns[:-1]),
+            link.parent,
+            (link.parent_columns[-1], *link.parent_columns[:-1]),
         )
         if is_label:
             schema = schema.with_tables(

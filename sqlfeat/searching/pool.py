@@ -86,9 +86,8 @@ class Pool:
         drawn = np.arange(len(sample.y))
         if len(sample.folds) == 1:
             parts = (sample.train, rows * 2 // 3), (sample.valid, rows // 3)
-            drawn = np.union1d(
-                *(stratified(part, sample.y, sample.kind, size, self.rng) for part, size in parts)
-            )
+            lots = self.rng.random(len(drawn))
+            drawn = np.union1d(*(stratified(part, sample.y, sample.kind, size, lots) for part, size in parts))
         self._drawn = drawn
         self._folds = [(self._among(fit), self._among(scored)) for fit, scored in sample.folds]
         self.train = self._among(sample.fitting)

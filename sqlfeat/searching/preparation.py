@@ -24,7 +24,7 @@ from sqlfeat.searching.context import Search
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels, read_labels
 from sqlfeat.searching.matches import with_matches
-from sqlfeat.searching.sample import MAX_ROWS, Sample, stratified
+from sqlfeat.searching.sample import MAX_ROWS, Sample
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
 from sqlfeat.searching.statistics import measure
@@ -56,12 +56,10 @@ def prepare_all(
     target = labels.target
     judge = Judge.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
 
-    rng = np.random.default_rng(settings.seed)
     train, valid = labels.part(Part.TRAIN), labels.part(Part.VALID)
-    share = MAX_ROWS / (len(train) + len(valid))
     # Where the validation rows are few, none of them is dropped.
-    valid = stratified(valid, labels.y, target.kind, max(int(share * len(valid)), MAX_ROWS // 6), rng)
-    train = stratified(train, labels.y, target.kind, MAX_ROWS - len(valid), rng)
+    valid = labels.sample(Part.VALID, max(MAX_ROWS * len(valid) // (len(train) + len(valid)), MAX_ROWS // 6))
+    train = labels.sample(Part.TRAIN, MAX_ROWS - len(valid))
     folds = labels.splitter.folds(labels.y, target.kind, train, valid, given=labels.held_out_by == "split")
     if not folds:
         raise InputError(

@@ -27,7 +27,7 @@ from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels
 from sqlfeat.searching.outcome import Outcome, Profile, Rows, Seen
 from sqlfeat.searching.preparation import Prepared, prepare_all
-from sqlfeat.searching.sample import MAX_ROWS, stratified
+from sqlfeat.searching.sample import MAX_ROWS
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
 
@@ -157,8 +157,7 @@ def _test_rows(
 ) -> HeldOut | None:
     """The test rows' columns, taken from the table of all features where there is one."""
     search, labels = prepared.search, prepared.labels
-    rng = np.random.default_rng(search.seed)
-    rows = stratified(labels.part(Part.TEST), labels.y, labels.target.kind, MAX_ROWS, rng)
+    rows = labels.sample(Part.TEST, MAX_ROWS)
     if not len(rows):
         return None
     columns: dict[Feature, Floats] = {}

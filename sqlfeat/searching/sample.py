@@ -10,6 +10,8 @@ MAX_ROWS = 60_000
 _NUMBER_STRATA = 10
 # A class keeps at least this many rows, or all that it has, however rare it is.
 _RARE_ROWS = 2_000
+# Entities enter a sample so many at a time, with their rows shuffled, so that it never rests on a few.
+_ENTITIES_AT_ONCE = 1_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,17 @@ class Sample:
         return self.train if len(self.folds) == 1 else np.arange(len(self.y))
 
 
-def stratified(rows: Indices, y: Floats, kind: Kind, size: int, rng: np.random.Generator) -> Indices:
+def draw_lots(entities: Indices, seed: int) -> Floats:
+    """A number for each row. The rows with the lowest make a sample of whole entities.
+
+    Statements read the history of the sampled entities alone, so fewer entities mean less to read.
+    """
+    rng = np.random.default_rng(seed)
+    batches = rng.permutation(entities.max() + 1) // _ENTITIES_AT_ONCE
+    return np.asarray(batches[entities] + rng.random(len(entities)))
+
+
+def stratified(rows: Indices, y: Floats, kind: Kind, size: int, lots: Floats) -> Indices:
     """About `size` of the rows, in their order, with each class or tenth of the target at its share."""
     if len(rows) <= size:
         return rows
@@ -42,8 +54,8 @@ def stratified(rows: Indices, y: Floats, kind: Kind, size: int, rng: np.random.G
     shares = counts * (size / len(rows))
     rare = shares < floor
     quotas = np.where(rare, floor, counts * ((size - floor[rare].sum()) / max(counts[~rare].sum(), 1)))
+    members = (rows[strata == value] for value in values)
     drawn = [
-        rng.choice(rows[strata == value], max(int(quota), 1), replace=False)
-        for value, quota in zip(values, quotas, strict=True)
+        own[lots[own].argsort()[: max(int(quota), 1)]] for own, quota in zip(members, quotas, strict=True)
     ]
     return np.sort(np.concatenate(drawn))

@@ -13,6 +13,7 @@ from typing import Literal
 
 import numpy as np
 
+from sqlfeat.errors import InputError
 from sqlfeat.features.model import Body, Feature, aggregates
 from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.regression import Regression
@@ -90,8 +91,7 @@ class Streams:
         self.streams: dict[str, Stream] = {}
         self._taken: set[Feature] = set()
         for feature in features:
-            names = rule(feature)
-            for name in [names] if isinstance(names, str) else sorted(set(names)):
+            for name in _as_names(rule(feature)):
                 self.streams.setdefault(name, Stream(name)).queue.append(feature)
 
     def __iter__(self) -> Iterator[tuple[Stream, Feature]]:
@@ -100,6 +100,13 @@ class Streams:
             if (feature := stream.queue.popleft()) not in self._taken:
                 self._taken.add(feature)
                 yield stream, feature
+
+
+def _as_names(given: object) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"option by: the rule gave {given!r:.80}. It must give a stream's name, or several.")
+    return sorted(set(map(str, names)))
 
 
 class Selection:

@@ -1,0 +1,164 @@
+"""The bandit, the DQNs and the baselines, against what their paper says of them."""
+
+from statistics import fmean
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import sqlfeat
+from sqlfeat.models import relevance
+from sqlfeat.searching.pool import Pool
+from sqlfeat.searching.strategies import baselines
+from sqlfeat.searching.strategies.arda import arda
+from sqlfeat.searching.strategies.augmentation import Augmentation
+from sqlfeat.searching.strategies.bandit import Bounds, play
+from tests.cases.harness import links
+from tests.strategies.worlds import SIGNAL, World, most_tried, planted, tables_read
+
+
+def test_the_bounds_of_example_7():
+    bounds, rng, arms = Bounds(gamma=0.02), np.random.default_rng(0), [1, 2, 3, 4]
+    assert [bounds[arm] for arm in arms] == [0, 0, 0, 0]
+    for arm, reward, expected, highest in [
+        (4, 0.01, [0.028, 0.028, 0.028, 0.03], {4}),
+        (4, 0.02, [0.04, 0.04, 0.04, 0.038], {1, 2, 3}),
+        (2, 0.01, [0.049, 0.045, 0.049, 0.043], {1, 3}),
+    ]:
+        bounds.rewards[arm].append(reward)
+        assert [round(bounds[each], 3) for each in arms] == expected
+        assert {bounds.highest(arms, rng) for _ in range(30)} == highest
+
+
+def pulls(gamma, kind="binary"):
+    pool, bounds = Pool(planted(columns=6, kind=kind).prepared(), per_table=40), Bounds(gamma)
+    play(pool, bounds, top=1, iterations=18)
+    return {min(tables_read(pool.tables[arm].features)): len(own) for arm, own in bounds.rewards.items()}
+
+
+@pytest.mark.parametrize("kind", ["binary", "number"])
+def test_at_a_small_gamma_the_table_with_the_signal_is_pulled_most(kind):
+    assert most_tried(counts := pulls(0.02, kind)) == SIGNAL
+    assert counts[SIGNAL] >= 6
+
+
+def test_at_the_papers_gamma_the_bonus_swamps_gains_in_auc():
+    assert set(pulls(0.6).values()) == {3}
+
+
+def test_features_are_dropped_on_a_negative_reward():
+    pool, bounds = Pool(planted().prepared()), Bounds(0.6)
+    chosen = play(pool, bounds, top=2, iterations=12)
+    rewards = [reward for own in bounds.rewards.values() for reward in own]
+    assert min(rewards) < 0
+    assert len(chosen) == 2 * sum(reward >= 0 for reward in rewards)
+
+
+def test_a_regression_reward_is_a_share_of_the_baselines_error():
+    pool = Pool(planted(kind="number").prepared())
+    features = pool.join_all()
+    assert pool.score(()) > 1_000
+    assert pool.reward(features) == pytest.approx(1 - pool.score(features) / pool.score(()))
+
+
+@pytest.fixture
+def chain():
+    """Example 3: the signal is in the courses, which are reached only through the scores."""
+    rng, ids = np.random.default_rng(0), np.arange(400)
+    courses, videos = rng.integers(0, 100, (400, 2)), rng.normal(size=100)
+    source = {
+        "students": pa.table({"id": ids, "y": (videos[courses].sum(axis=1) > 0) * 1}),
+        "scores": pa.table(
+            {"student": ids.repeat(2), "course": courses.ravel(), "mark": rng.normal(size=800)}
+        ),
+        "courses": pa.table({"id": ids[:100], "videos": videos}),
+    }
+    tables = {"students": {"key": "id"}, "scores": {}, "courses": {"key": "id"}}
+    linked = links("scores.student -> students.id", "scores.course -> courses.id")
+    return World(source, sqlfeat.Task(table="students", target="y", tables=tables, links=linked))
+
+
+def test_a_table_is_reached_through_another(chain):
+    result = chain.search("bandit", options={"iterations": 4})
+    assert "courses" in tables_read(result.plan.features.values())
+    assert result.test > 0.9
+    assert len(result.table) == 400
+
+
+def test_masks_and_state_follow_what_is_joined(chain):
+    world = Augmentation(Pool(chain.prepared()), table_actions=True)
+    m, d, reads = world.m, world.d, [tables_read(table.features) for table in world.pool.tables]
+    scores, courses = reads.index({"scores"}), reads.index({"scores", "courses"})
+    assert np.flatnonzero(world.mask).tolist() == [scores]
+    assert world.state.tolist() == [0] * (m + 4 * d)
+
+    world.step(scores)
+    assert world.mask[m + scores]
+    assert world.step(courses) > 0.3  # what its features would gain, though none is added
+    assert (world.chosen, world.mask[m + scores]) == ([], False)
+
+    total = next(
+        n for n, each in enumerate(world.features) if (each.function, len(each.body.tables)) == ("sum", 2)
+    )
+    variance, pearson, information = world.state[m + d :].reshape(d, 3)[total]
+    assert (variance > 0, pearson > 0.7, information > 0.5) == (True, True, True)
+    gain = world.step(2 * m + total)
+    assert (world.chosen, world.state[m + total]) == ([world.features[total]], 1)
+    assert world.mask[[2 * m + total, 2 * m + d + total]].tolist() == [False, True]
+    assert world.step(m + courses) == -gain < -0.3
+    assert world.chosen == []
+
+
+@pytest.mark.parametrize("branching", [True, False])
+def test_the_trained_policy_beats_its_untrained_self(branching):
+    pytest.importorskip("torch")
+    from sqlfeat.searching.strategies.dqn import Agent, one_thread
+
+    before, after = [], []
+    for seed in range(2):
+        pool = Pool(planted(columns=1, users=500).prepared(seed=seed), per_table=8)
+        with one_thread():
+            agent = Agent(Augmentation(pool, table_actions=branching))
+            before.append(pool.score(agent.infer(steps=3)))
+            agent.train(episodes=50, steps=3)
+            after.append(pool.score(agent.infer(steps=3)))
+    assert min(after) > 0.85
+    assert fmean(after) > fmean(before) + 0.1
+
+
+def test_replay_draws_a_surprising_transition_more_and_weighs_it_less():
+    torch = pytest.importorskip("torch")
+    from sqlfeat.searching.strategies.dqn import Replay, Transition
+
+    replay = Replay(np.random.default_rng(0))
+    for number in range(10):
+        replay.add(Transition(*[torch.tensor(number)] * 5))
+    replay.priorities[7] = 100
+    drawn, batch, weights = replay.draw()
+    assert drawn.count(7) > len(drawn) / 2
+    assert weights[batch.action == 7].max() < weights[batch.action != 7].min()
+
+
+@pytest.mark.parametrize("by", ["chi2", "gini", "mutual-information", "xgboost"])
+def test_each_filter_ranks_the_signal_first(by):
+    assert tables_read(baselines.filtered(planted().prepared(max_features=2), by=by)) == {SIGNAL}
+
+
+def test_arda_keeps_little_but_the_signal():
+    chosen = arda(planted().prepared(), rounds=4)
+    assert fmean(tables_read([each]) == {SIGNAL} for each in chosen) > 0.7
+
+
+def test_forward_begins_with_the_best_single_feature():
+    search = planted(("calls", SIGNAL)).prepared(max_features=1)
+    [chosen] = baselines.forward(search)
+    pool = Pool(planted(("calls", SIGNAL)).prepared())
+    assert max(pool.score([each]) for each in pool.join_all()) == pool.score([chosen])
+
+
+def test_the_measures_of_a_table_worked_by_hand():
+    joint = relevance.joint_shares(np.array([1, 1, 1, np.nan]), np.array([0, 0, 1, 1]), "binary")
+    assert joint.tolist() == [[0.5, 0.25], [0, 0.25]]
+    assert relevance.chi_squared(joint) == pytest.approx(1 / 3)
+    assert relevance.gini_gain(joint) == pytest.approx(1 / 2 - 3 / 4 * 4 / 9)
+    assert relevance.mutual_information(joint) == pytest.approx(0.75 * np.log(4 / 3))
