@@ -83,7 +83,7 @@ def findings_of(draft: Draft) -> Findings:
     doubts = [doubt for name in draft.tables for doubt in draft.doubts[name]]
     return Findings(
         tuple(draft.tables.values()),
-        dict(draft.links),
+        dict(sorted(draft.links.items())),
         dict(draft.matches),
         {name: tuple(draft.evidence[name]) for name in draft.tables},
         tuple(dict.fromkeys([*draft.warnings, *cautions, *doubts])),

@@ -15,7 +15,7 @@ from sqlfeat.inspection.findings import Findings, findings_of
 from sqlfeat.inspection.keys import infer_key
 from sqlfeat.inspection.links import infer_links
 from sqlfeat.inspection.roles import assign_roles
-from sqlfeat.inspection.times import infer_times
+from sqlfeat.inspection.times import infer_times, warn_of_unstated_time
 from sqlfeat.schema.model import Column, Label, Link, Role, Schema, Table
 from sqlfeat.schema.spans import parse_span
 from sqlfeat.schema.task import Match, TableOptions, Task
@@ -57,7 +57,7 @@ def resolve(db: Database, task: Task) -> Resolved:
         if task.tables is None:
             infer_key(draft, table)
         else:
-            stated.check_key(draft, table)
+            _check_listed(draft, table, task, cutoff)
     task = _ignore_copies_of_target(draft, task)
     task = _completed(draft, task)
     _assign_roles(draft, task, cutoff)
@@ -155,6 +155,17 @@ def _add_declared_links(draft: Draft) -> None:
         )
         if is_usable and (link.child, frozenset(link.child_columns)) not in given:
             draft.links[link] = "declared in the database"
+
+
+def _check_listed(draft: Draft, table: Table, task: Task, cutoff: Column | None) -> None:
+    stated.check_key(draft, table)
+    if cutoff and not (table.time or table.loaded_at):
+        warn_of_unstated_time(draft, table, cutoff)
+    if table.name != task.table and (sign := guards.sign_of_labels(draft, table, task.target)):
+        draft.doubts[table.name].append(
+            f"{table.name} looks like the labels of another task: {sign}. Labels tell of the time after "
+            "their own, so remove it from [tables] unless its time is when each became known."
+        )
 
 
 def _ignore_copies_of_target(draft: Draft, task: Task) -> Task:

@@ -40,8 +40,7 @@ def unreadable_time(table: Table, cutoff: Column) -> Column | None:
 
 def infer_times(draft: Draft, table: Table, cutoff: Column | None) -> None:
     """With no cutoff to compare them with, dates and timestamps are sought."""
-    times = [column for column in draft.usable(table) if _is_time(draft, table, column, cutoff)]
-    times = [column for column in times if not (mentions(column.name, _ATTRIBUTE) or is_overwritten(column))]
+    times = _possible_times(draft, table, cutoff)
     loads = [column for column in times if mentions(column.name, _LOADED)]
     ends = [column for column in times if mentions(column.name, _ENDING)]
     events = [column for column in times if column not in loads + ends] or loads
@@ -58,6 +57,24 @@ def infer_times(draft: Draft, table: Table, cutoff: Column | None) -> None:
     for option, name in (("loaded_at", loaded_at), ("valid_until", valid_until)):
         if name:
             draft.evidence[table.name].append(f"{option} {name}: by its name")
+
+
+def warn_of_unstated_time(draft: Draft, table: Table, cutoff: Column) -> None:
+    """A task's own word stands, but a table that it lists with no time may be one of events."""
+    if times := [c.name for c in _possible_times(draft, table, cutoff) if not mentions(c.name, _ENDING)]:
+        draft.doubts[table.name].append(
+            f"{table.name} has no time in the task, though it has {listed(times)}, so later rows may leak. "
+            f'If that is when a row came to be, set time = "{times[0]}" under [tables.{table.name}].'
+        )
+
+
+def _possible_times(draft: Draft, table: Table, cutoff: Column | None) -> list[Column]:
+    return [
+        column
+        for column in draft.usable(table)
+        if not (mentions(column.name, _ATTRIBUTE) or is_overwritten(column))
+        and _is_time(draft, table, column, cutoff)
+    ]
 
 
 def _is_time(draft: Draft, table: Table, column: Column, cutoff: Column | None) -> bool:

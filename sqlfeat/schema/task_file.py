@@ -14,6 +14,11 @@ from sqlfeat.schema import limits
 from sqlfeat.schema.task import LinkOptions, Task
 
 SECTIONS = ("recipe", "tables", "links")
+_HEADING = (
+    "A sqlfeat task. The comments give the evidence for what was inferred; correct whatever is wrong.",
+    'A table takes key, time, loaded_at, valid_until, known_at and roles = { COLUMN = "category" }.',
+    "To keep a table or a column out of all features, list it under [task] in ignore = [...].",
+)
 
 # Comments for a task file, by table name, by link, and for its top under None.
 Comments = Mapping[str | LinkOptions | None, Sequence[str]]
@@ -90,6 +95,8 @@ def task_text(task: Task, comments: Comments | None = None) -> str:
     if links == []:
         options["links"] = []
     document = tomlkit.document()
+    for line in _HEADING if comments else ():
+        document.add(tomlkit.comment(line))
     document["task"] = _section(options, comments.get(None, ()))
     if recipe:
         document["recipe"] = _section(recipe, ())

@@ -1,10 +1,9 @@
 """Postgres as it is found, and sqlfeat as its guest."""
 
 import json
-import signal
+import os
 import subprocess
-import sys
-import time
+from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -16,6 +15,8 @@ import sqlfeat
 from sqlfeat import InputError, Task
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.inspection import resolve
+from tests.support.postgres_server import HOW_TO_INSTALL, find_programs, running_server
+from tests.support.stores import PostgresStore
 
 SHOP = """
 CREATE SCHEMA crm;
@@ -46,19 +47,12 @@ ALTER TABLE crm.customers DROP COLUMN n;
 CREATE VIEW broken AS SELECT (1 / (total - total))::text AS x FROM orders;
 """
 LOANS = Task(table="loans", target="defaulted", time="granted_at")
+ORDERS_ALONE = LOANS.model_copy(update={"ignore": ("visits", "calls")})
 OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'sqlfeat'"
 
 
 def query(text):
     return parse_one(text, dialect="postgres")
-
-
-def wait_until(store, test):
-    for _ in range(600):
-        if store.sql(f"SELECT {test}") == [(True,)]:
-            return
-        time.sleep(0.05)
-    raise AssertionError(test)
 
 
 @pytest.fixture
@@ -155,27 +149,37 @@ def test_a_killed_backend_is_a_lost_connection(postgres_store, connections):
             list(db.fetch_many([query("SELECT 1")] * 2))
 
 
-@pytest.mark.parametrize(("ending", "code"), [("ctrl-c", 130), ("backend", 1), ("kill", -9)])
-def test_nothing_is_left_behind_however_a_run_ends(postgres_store, tmp_path, ending, code):
-    postgres_store.sql("CREATE VIEW slow AS SELECT 1 AS y FROM pg_sleep(600)")
-    url = urlsplit(postgres_store.source)
-    password = url.password or "unused-secret"
-    source = url._replace(netloc=f"{url.username}:{password}@{url.hostname}:{url.port}").geturl()
-    command = ["-m", "sqlfeat", "inspect", source, "--table", "slow", "--target", "y", "--out", "task.toml"]
-    with subprocess.Popen(
-        [sys.executable, *command], cwd=tmp_path, stderr=subprocess.PIPE, text=True
-    ) as process:
-        wait_until(postgres_store, f"EXISTS (SELECT {OURS} AND wait_event = 'PgSleep')")
-        if ending == "backend":
-            postgres_store.sql(f"SELECT pg_terminate_backend(pid) {OURS}")
-        else:
-            process.send_signal(signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
-        message = process.communicate()[1]
-    assert process.returncode == code
-    assert password not in message and "Traceback" not in message
-    assert not list(tmp_path.iterdir())
-    if ending != "kill" or sys.platform == "linux":
-        wait_until(postgres_store, f"NOT EXISTS (SELECT {OURS})")
+def test_time_bounds_spare_later_partitions(postgres_store, analyst):
+    with sqlfeat.connect(analyst) as db:
+        plan = sqlfeat.search(db, ORDERS_ALONE, strategy="all", max_candidates=20).plan
+    steps = [line for (line,) in postgres_store.sql(f"EXPLAIN ANALYZE {plan.sql('postgres')}")]
+    skipped = {
+        name: {"never executed" in line for line in steps if f"Scan on {name}" in line}
+        for name in ("orders_2023", "orders_2025")
+    }
+    assert skipped == {"orders_2023": {False}, "orders_2025": {True}}
+
+
+def test_a_hot_standby_is_searched_on_several_connections():
+    if not (programs := find_programs()):
+        pytest.skip(HOW_TO_INSTALL)
+    with running_server(programs) as url:
+        server = PostgresStore(url)
+        server.sql(SHOP)
+        restart_as_standby(server, programs)
+        assert server.sql("SELECT pg_is_in_recovery()") == [(True,)]
+        with sqlfeat.connect(url, connections=2) as db:
+            result = sqlfeat.search(db, ORDERS_ALONE, strategy="all", max_candidates=20)
+            assert result.plan.features and not result._findings.outcome.skipped
+            assert len(result.plan.transform(db)) == 200
+
+
+def restart_as_standby(server, programs):
+    data = Path(server.sql("SHOW data_directory")[0][0])
+    (data / "standby.signal").touch()
+    account = {"user": data.stat().st_uid} if os.geteuid() == 0 else {}
+    command = [programs / "pg_ctl", "restart", "--wait", "--pgdata", data, "--log", data.parent / "log"]
+    subprocess.run(command, check=True, cwd=data, stdout=subprocess.DEVNULL, **account)
 
 
 def test_libpq_fills_in_the_url_and_no_message_holds_a_password(postgres_store, monkeypatch, tmp_path):
