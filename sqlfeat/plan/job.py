@@ -12,11 +12,11 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
 from sqlfeat.compiler import sql, values
-from sqlfeat.compiler.relations import derived_query
+from sqlfeat.compiler.relations import derived_query, read
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.compiler.statement import feature_query, needed_label_columns
 from sqlfeat.errors import InputError, suggestion
-from sqlfeat.schema.derivations import Query
+from sqlfeat.schema.derivations import Outcomes, Query
 from sqlfeat.schema.model import Column, Schema, Table, Type
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ class Job:
         needed = job.needed_columns
         columns = tuple(column for column in plan.schema.label_table.columns if column.name in needed)
         namespace = table.partition(".")[0] if "." in table else None
-        return replace(job, labels=Table(table, columns, namespace, time=plan.schema.label_table.time))
+        labels = Table(table, columns, namespace, time=plan.schema.label_table.time)
+        return replace(job, labels=replace(labels, derivation=_entities(plan.schema, table)))
 
     @property
     def label_name(self) -> str:
@@ -132,6 +133,19 @@ def stored_tables(query: exp.Expr) -> Iterator[exp.Table]:
             named = isinstance(table.this, exp.Identifier) and table.name != sql.ROWS
             if named and (table.db or table.name not in scope.cte_sources):
                 yield table
+
+
+def _entities(schema: Schema, table: str) -> Query | None:
+    """A recipe's table of entities, with its key also under the name that the label rows give it."""
+    recipe = schema.label_table.derivation
+    if not isinstance(recipe, Outcomes) or table != recipe.entity:
+        return None
+    entity = schema[table]
+    names = zip(entity.key, schema.label_table.by_name, strict=False)
+    if not (renamed := [sql.alias(sql.column(key), name) for key, name in names if key != name]):
+        return None
+    query = sql.select([exp.Star(), *renamed], read(schema, entity, "duckdb", entity.relation))
+    return Query(sql.render(query, "duckdb"), "duckdb")
 
 
 def _all_columns_but(name: str) -> exp.Expr:

@@ -171,7 +171,7 @@ class Plan:
         with opened(db) as database:
             return explain(bind(job, database), where or {}, limit)
 
-    def feature(self, name: str) -> Feature:
+    def _feature(self, name: str) -> Feature:
         if name not in self.features:
             raise InputError(
                 f"feature {name}: the plan has no such feature. {suggestion(name, self.features)}"
@@ -180,10 +180,10 @@ class Plan:
 
     def describe(self, name: str) -> str:
         """The feature as an English sentence."""
-        return describe(self.schema, self.templates, self.feature(name))
+        return describe(self.schema, self.templates, self._feature(name))
 
     def keep(self, *names: str) -> Plan:
-        wanted = {name: self.feature(name) for name in names}
+        wanted = {name: self._feature(name) for name in names}
         return self._with({name: wanted[name] for name in self.features if name in wanted})
 
     def drop(self, *names: str) -> Plan:
@@ -191,7 +191,7 @@ class Plan:
         return self.keep(*(name for name in self.features if name not in unwanted))
 
     def rename(self, old: str, new: str) -> Plan:
-        self.feature(old)
+        self._feature(old)
         names = [new if name == old else name for name in self.features]
         check_names(self.schema, names)
         return replace(self, features=dict(zip(names, self.features.values(), strict=True)))

@@ -6,12 +6,11 @@ from os import PathLike
 from time import monotonic
 from typing import Any
 
-from sqlfeat.compiler.cost import estimated_work
+from sqlfeat.compiler.layout import layouts
 from sqlfeat.compiler.sql import render
 from sqlfeat.compiler.statement import feature_query
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
-from sqlfeat.features.english import join_path
 from sqlfeat.features.model import aggregates
 from sqlfeat.features.names import feature_names
 from sqlfeat.inspection import resolve
@@ -106,14 +105,13 @@ def first_queries(db: Database, task: Task, settings: Settings) -> str:
     for body in islice(graph.bodies(), _DRY_JOINS):
         if not (features := list(graph.features_of(body))):
             continue
-        wanted = [each for feature in features for each in aggregates(feature)]
-        rows = estimated_work(schema, templates, wanted, label_rows)
+        (layout, _), *_ = layouts(schema, templates, aggregates(features[0]), label_rows)
+        each = layout.route.near_rows * layout.route.far_rows
         shown = feature_names(schema, templates, features[:_DRY_FEATURES])
         query = feature_query(schema, templates, shown, db.dialect)
         query.comments = [
-            join_path(schema, body),
-            f"About {float(f'{rows:.2g}'):,.0f} rows handled for its {len(features):,} candidates, "
-            f"of which {len(shown)} are shown.",
+            f"Estimated source rows: {layout.rows:,.0f} in all, up to {each:,.0f} for a label row.",
+            f"Candidates: {len(features):,}, with {len(shown)} shown here.",
         ]
         texts.append(render(query, db.dialect, pretty=True) + ";")
     return "\n\n".join(texts)

@@ -114,7 +114,7 @@ def test_an_edited_plan_is_scored_again(saved_run, shop_folder, sqlfeat_cli):
 
 def test_a_dry_run_prints_queries_and_writes_nothing(shop_folder, sqlfeat_cli):
     shown = sqlfeat_cli("search", shop_folder, *LABELS, "--dry-run", "--out", "run")
-    assert "label.customer = orders.customer" in shown.out and "rows handled" in shown.out
+    assert "label.customer = orders.customer" in shown.out and "Estimated source rows" in shown.out
     assert (shown.code, list(Path().iterdir())) == (0, [])
 
 

@@ -76,8 +76,10 @@ def test_the_samples_keep_their_values(store):
     assert last == pytest.approx(EXPECTED)
     assert (misspelt["normalised"], misspelt["fuzzy"]) == (None, 200)
 
-    made = Plan.load(SAMPLES / "plan-1-recipe.json").transform(store.source).sort_by("cutoff")
-    assert made.to_pylist() == [
+    recipe = Plan.load(SAMPLES / "plan-1-recipe.json")
+    entities = recipe.transform(store.source, "customers", as_of="2024-03-01").sort_by("id")
+    assert entities.select(["id", "count"]).to_pydict() == {"id": [1, 2], "count": [3, 1]}
+    assert recipe.transform(store.source).sort_by("cutoff").to_pylist() == [
         {"customer": 1, "cutoff": datetime(2024, 2, 11), "spend": 0, "count": 1},
         {"customer": 1, "cutoff": datetime(2024, 2, 21), "spend": 60, "count": 2},
     ]

@@ -1,0 +1,113 @@
+"""The examples in the README and the guides run as they are written, on smaller data and shorter searches."""
+
+import inspect
+import json
+import re
+import runpy
+import shlex
+import shutil
+from contextlib import redirect_stdout
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import pytest
+import yaml
+
+import sqlfeat
+from sqlfeat import cli
+from tests.product import shop
+
+pytestmark = pytest.mark.xdist_group("docs")
+ROOT = Path(__file__).parents[2]
+SHORT = ("--strategy", "all", "--max-candidates", "20")  # it keeps features even where few help
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory) -> Path:
+    folder = tmp_path_factory.mktemp("demo")
+    with (folder / "printed.txt").open("w") as printed, redirect_stdout(printed):
+        assert cli.run(["demo", "--out", str(folder), "--max-candidates", "150"]) == 0
+    with duckdb.connect(folder / "flights.duckdb") as connection:
+        connection.execute("DELETE FROM flights WHERE asked_at < '2013-06-20'")
+        connection.execute("DELETE FROM departures WHERE departed_at < '2013-06-15'")
+    return folder
+
+
+def run_examples(text: str, sqlfeat_cli, monkeypatch) -> None:
+    monkeypatch.setattr(sqlfeat, "search", partial(sqlfeat.search, max_candidates=30))
+    names, commands = {}, []
+    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if language == "python":
+            exec(code, names)
+        for line in re.findall(r"^sqlfeat (?!demo)(.*(?:\n .*)*)", code, re.MULTILINE):
+            words = shlex.split(re.sub(r" > \S+$", "", line), comments=True)
+            if "FEATURE" in words:
+                words[words.index("FEATURE")] = next(iter(sqlfeat.Plan.load(words[1]).features))
+            commands.append(sqlfeat_cli(*words, *SHORT * (words[0] == "search")))
+            assert commands[-1].code == 0, (line, commands[-1].err)
+    assert names or commands
+
+
+def test_the_demo_names_its_report_and_a_next_step_that_works(demo, sqlfeat_cli):
+    printed = (demo / "printed.txt").read_text()
+    assert Path(re.search("^Open (.*)", printed, re.MULTILINE)[1]).exists()
+    assert "Wrote 110 rows" in sqlfeat_cli(*shlex.split(printed.partition("try: sqlfeat")[2])).out
+
+
+@pytest.mark.parametrize("page", ["tutorial", "review", "deployment", "api"])
+def test_a_guide_runs_in_the_demo_folder(page, demo, sqlfeat_cli, monkeypatch):
+    shutil.copytree(demo, ".", dirs_exist_ok=True)
+    run_examples((ROOT / "docs" / f"{page}.md").read_text(), sqlfeat_cli, monkeypatch)
+
+
+def test_the_readme_runs_on_postgres(postgres_store, sqlfeat_cli, monkeypatch):
+    shop.fill_at_random(postgres_store)
+    postgres_store.sql("""
+        CREATE TABLE loans AS SELECT customer, cutoff AS granted_at, churned AS defaulted FROM labels;
+        CREATE TABLE applications AS SELECT customer, granted_at FROM loans LIMIT 5;
+        DROP TABLE labels""")
+    text = (
+        (ROOT / "README.md").read_text().replace("postgresql://analyst@localhost/shop", postgres_store.source)
+    )
+    run_examples(text, sqlfeat_cli, monkeypatch)
+    rows = postgres_store.sql("SELECT * FROM application_features")
+    assert len(rows) == 5 and len(rows[0]) > 2
+
+
+def test_the_compose_file_loads_the_demo_and_searches_it(postgres_store, sqlfeat_cli):
+    services = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
+    load = runpy.run_path(str(ROOT / "docker" / "load_demo.py"))["load"]
+    load(postgres_store.source)
+    postgres_store.sql("DELETE FROM flights WHERE asked_at < '2013-06-25'")
+    load(postgres_store.source)
+    assert postgres_store.sql("SELECT MIN(asked_at) > '2013-06-25' FROM flights") == [(True,)]
+
+    [url] = services["load"]["command"]
+    command = [postgres_store.source if word == url else word for word in services["search"]["command"]]
+    assert sqlfeat_cli(*command, *SHORT).code == 0
+    assert Path("run/report.html").exists()
+
+
+def test_the_public_names_and_their_parameters_are_the_documented_ones():
+    documented = set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text()))
+    public = {name: getattr(sqlfeat, name) for name in sqlfeat.__all__}
+    for kind in (sqlfeat.Plan, sqlfeat.Result):
+        names = [*vars(kind), *(field.name for field in fields(kind))]
+        members = {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
+        public |= {f"{kind.__name__}.{name}": member for name, member in members.items()}
+    for full_name, member in public.items():
+        name = full_name.rpartition(".")[2]
+        assert name in documented or name + _parameters(member) in documented, full_name
+
+
+def _parameters(function) -> str:
+    own = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    return str(inspect.Signature([inspect.Parameter(each.name, each.kind) for each in own]))
+
+
+def test_every_key_of_result_json_is_documented(saved_run):
+    table = (ROOT / "docs" / "review.md").read_text().partition("## result.json")[2]
+    keys = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]+)\|", table, re.MULTILINE)))
+    assert set(keys) == set(json.loads((saved_run / "result.json").read_text()))
