@@ -23,7 +23,7 @@ def fastdfs(peer, entities: pd.DataFrame, labels: pd.DataFrame, events: dict[str
         database, labels.copy(), {"entity": "entities.entity"}, "moment", config
     )
     found = found.sort_values("id").drop(columns=labels.columns)
-    return found.rename(columns=lambda name: name.removeprefix("entities."))
+    return found.rename(columns=lambda name: name.partition("entities.")[2])
 
 
 def featuretools(peer, entities: pd.DataFrame, labels: pd.DataFrame, events: dict[str, pd.DataFrame]):

@@ -1,9 +1,9 @@
-"""On random schemas, data and features: every form of the SQL agrees with brute force, and none sees the future.
+"""On random schemas, data and features: each form of the SQL equals brute force, and none sees the future.
 
 `pytest tests/test_same_answers.py --seeds 0:500` tries more problems than a normal run does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from random import Random
 
 import pytest
@@ -17,11 +17,16 @@ from tests.support.random_features import draw_features
 from tests.support.random_futures import with_another_future
 from tests.support.stores import Store
 
+# Spark takes seconds to plan a statement, so it gets every few problems, in two forms.
+SPARK_STRIDE = 5
+
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     seeds = metafunc.config.getoption("seeds")
     if "seed" in metafunc.fixturenames:
         metafunc.parametrize("seed", seeds)
+    if "spark_seed" in metafunc.fixturenames:
+        metafunc.parametrize("spark_seed", seeds[::SPARK_STRIDE])
     if "timed_seed" in metafunc.fixturenames:
         metafunc.parametrize("timed_seed", [seed for seed in seeds if TIME_TYPES[seed % len(TIME_TYPES)]])
 
@@ -41,12 +46,21 @@ def assert_same(found: Columns, expected: Columns, features: Mapping[str, Featur
         assert found[name] == close_to(expected[name]), f"{form} {name}: {feature}"
 
 
-def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
+def assert_equal_to_the_oracle(store: Store, seed: int, forms: Iterable[str]) -> None:
     database, features = problem(seed)
     database.load(store)
     expected = by_oracle(database, features)
-    for form, found in by_sql(store, database.schema, features, FORMS):
+    for form, found in by_sql(store, database.schema, features, forms):
         assert_same(found, expected, features, form)
+
+
+def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
+    assert_equal_to_the_oracle(store, seed, FORMS)
+
+
+@pytest.mark.xdist_group("spark")
+def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int) -> None:
+    assert_equal_to_the_oracle(spark_store, spark_seed, ["plain", "tuned"])
 
 
 def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:

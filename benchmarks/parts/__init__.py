@@ -13,4 +13,5 @@ PARTS = (
     "hot_key",
     "strategies",
     "noise",
+    "inference",
 )

@@ -26,7 +26,7 @@ TASKS = {
 
 @cache
 def _simplified(suite: Suite, task: str) -> Path:
-    """`entities`, and the label and event tables as (id, entity, moment, numbers), which all three can read."""
+    """`entities`, and the other tables as (id, entity, moment, numbers), which all three tools can read."""
     (key, tables), folder = TASKS[task], suite.new_folder()
     spec = sqlfeat.Task.load(suite.task_file(task))
     with duckdb.connect() as db:

@@ -131,7 +131,7 @@ def test_a_plan_that_no_longer_fits_is_refused(local_case, tmp_path):
     with pytest.raises(sqlfeat.InputError, match="999"):
         sqlfeat.Plan.load(path)
     case.store.sql("ALTER TABLE events DROP COLUMN amount")
-    with pytest.raises(sqlfeat.InputError, match="events.* amount"):
+    with pytest.raises(sqlfeat.InputError, match=r"events.* amount"):
         plan.transform(case.store.source)
 
 
@@ -159,7 +159,8 @@ def test_select_rights_are_enough(postgres_store):
     task, [(database,)] = declared_shop(store), store.sql("SELECT current_database()")
     store.sql(
         f"CREATE ROLE {role} LOGIN; ALTER ROLE {role} SET default_transaction_read_only = on;"
-        f"REVOKE TEMP ON DATABASE {database} FROM PUBLIC; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}"
+        f"REVOKE TEMP ON DATABASE {database} FROM PUBLIC;"
+        f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}"
     )
     catalog = "SELECT oid, relname FROM pg_class UNION SELECT oid, nspname FROM pg_namespace ORDER BY 1"
     before = store.sql(catalog)

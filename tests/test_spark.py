@@ -1,0 +1,127 @@
+"""What is particular to Spark. The cases and the oracle test run on it too."""
+
+from datetime import UTC, datetime
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import sqlglot
+
+import sqlfeat
+from sqlfeat import cli
+from sqlfeat.errors import QueryError
+from sqlfeat.schema.model import Type
+from tests.cases.harness import OWN_EVENTS, Case, day, over
+from tests.cases.test_searches import shop
+from tests.support.oracle import close_to
+from tests.support.stores import rows_of
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+@pytest.fixture
+def namespace(spark_store):
+    name = f"test_{uuid4().hex}"
+    spark_store.sql(f"CREATE SCHEMA {name}")
+    spark_store.sql(f"USE {name}")
+    yield name
+    spark_store.sql(f"DROP SCHEMA {name} CASCADE")
+
+
+@pytest.fixture
+def case(spark_store):
+    case = Case(spark_store)
+    case.users([(1, "2023-01-05 00:00:00+00:00"), (2, "2023-01-05 00:00:00+00:00")], "TIMESTAMPTZ")
+    case.events([(1, day("Jan 4"), 10), (1, day("Jan 5"), 100)])
+    return case
+
+
+def features_of(table, plan):
+    return table.sort_by("n").select(list(plan.features)).to_pydict()
+
+
+def search_and_compare(spark_store, duckdb_store):
+    """Search catalog tables and a view, and check the plan's values on another engine."""
+    case = Case(spark_store)
+    for each in (case, Case(duckdb_store)):
+        shop(each, ignore="users.gender")
+    for table, stored in (("labels", "labels"), ("users", "users"), ("events", "log")):
+        spark_store.source.table(table).write.saveAsTable(stored)
+        spark_store.drop(table)
+    spark_store.sql("CREATE VIEW events AS SELECT * FROM log")
+    before = spark_store.sql("SHOW TABLES")
+
+    result = case.search(max_candidates=40)
+    assert result.valid > 0.8
+    expected = features_of(result.plan.transform(duckdb_store.source), result.plan)
+    assert features_of(result.table, result.plan) == {name: close_to(v) for name, v in expected.items()}
+    assert spark_store.sql("SHOW TABLES") == before
+
+
+def test_a_search(spark_store, duckdb_store, namespace):
+    search_and_compare(spark_store, duckdb_store)
+
+
+@pytest.mark.skipif("not config.getoption('spark_cluster')", reason="slow, so it needs --spark-cluster")
+def test_a_search_on_two_executors(spark_store, duckdb_store, namespace):
+    search_and_compare(spark_store, duckdb_store)
+    driver_and_executors = spark_store.source.sparkContext._jsc.statusTracker().getExecutorInfos()
+    assert len(driver_and_executors) == 3
+
+
+def test_every_way_to_apply_a_plan_gives_the_same_rows(case, namespace, tmp_path, capsys):
+    spark, plan = case.store.source, case.plan(over(OWN_EVENTS, "sum", "events.amount", days=7))
+    cutoff = datetime(2023, 1, 5, tzinfo=UTC)
+    expected = [(0, 0, 1, cutoff, 10), (1, 1, 2, cutoff, 0)]
+
+    assert plan.to_parquet(spark, tmp_path / "features.parquet") == 2
+    assert sorted(rows_of(pq.read_table(tmp_path / "features.parquet"))) == expected
+    plan.save(tmp_path / "plan.json")
+    assert cli.run(["sql", str(tmp_path / "plan.json"), "--dialect", "spark"]) == 0
+    assert sorted(case.store.sql(capsys.readouterr().out)) == expected
+    assert plan.to_table(spark, "features") == 2
+    assert plan.to_table(spark, "features", if_exists="replace") == 2
+    assert sorted(case.store.sql("SELECT * FROM features")) == expected
+    assert plan.to_table(spark, "features", if_exists="append", as_of="2023-01-06") == 2
+    assert case.store.sql("SELECT f0 FROM features WHERE n = 0 ORDER BY cutoff") == [(10,), (110,)]
+
+
+def test_the_catalog(spark_store, namespace):
+    columns = {
+        "TINYINT": Type.INTEGER,
+        "FLOAT": Type.FLOAT,
+        "VARCHAR(3)": Type.TEXT,
+        "MAP<INT, INT>": Type.OTHER,
+    }
+    spark_store.sql(f"CREATE TABLE kinds ({', '.join(f'c{n} {kind}' for n, kind in enumerate(columns))})")
+    spark_store.sql("CREATE TABLE hidden (stored INT)")
+    spark_store.sql("CREATE TABLE gone (x INT)")
+    spark_store.sql("CREATE VIEW broken AS SELECT x FROM gone")
+    spark_store.sql("DROP TABLE gone")
+    spark_store.create("hidden", "temporary INTEGER")
+    with sqlfeat.connect(spark_store.source) as db:
+        catalog = db.catalog()
+    assert [column.type for column in catalog.table("kinds").columns] == list(columns.values())
+    assert list(catalog.table("hidden").by_name) == ["temporary"]
+    assert list(catalog.table(f"{namespace}.hidden").by_name) == ["stored"]
+    with pytest.raises(sqlfeat.InputError, match="Spark cannot read it"):
+        catalog.table(f"{namespace}.broken")
+
+
+def test_a_failure_or_a_timeout_leaves_the_session_as_it_was(spark_store):
+    spark, rows = spark_store.source, pa.table({"x": [1]})
+    endless = sqlglot.parse_one("SELECT MAX(HASH(id)) FROM RANGE(1000000000000)", "spark")
+    with sqlfeat.connect(spark) as db:
+        with pytest.raises(QueryError, match="stopped after"):
+            db.fetch(endless, rows, timeout=1)
+        with pytest.raises(QueryError, match="missing"):
+            db.fetch(sqlglot.parse_one("SELECT missing"), rows)
+        assert rows_of(db.fetch(sqlglot.parse_one("SELECT x FROM sqlfeat_rows"), rows)) == [(1,)]
+    assert spark.conf.get("spark.sql.session.timeZone") == "Asia/Tokyo"
+    assert spark_store.sql("SHOW TABLES") == []
+
+
+def test_a_data_frame_is_not_a_database(spark):
+    with pytest.raises(sqlfeat.InputError, match=r"DataFrame\. Give a SparkSession"):
+        sqlfeat.connect(spark.range(1))
