@@ -66,7 +66,9 @@ def _or_empty(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Ex
     elif any(interval.starts for interval in intervals):
         return value  # no row is before a NULL cutoff
     is_timed = any(interval.is_timed for interval in intervals)
-    return sql.when([sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))] if cutoff and is_timed else [], value)
+    return sql.when(
+        [sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))] if cutoff and is_timed else [], value
+    )
 
 
 def _own_value(context: Context, feature: LabelColumn) -> exp.Expr:

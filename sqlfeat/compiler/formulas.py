@@ -58,12 +58,20 @@ def fill(formula: exp.Expr, known: Mapping[str, exp.Expr], only: Sequence[exp.Ex
         return sql.when(only, sql.literal(1) if isinstance(argument, exp.Star) else argument)
 
     # The tests go in last: a column of theirs may be called `value` or `cutoff` too.
-    formula = _substitute(formula.copy(), lambda node: known.get(node.name) if isinstance(node, exp.Column) else None)
+    formula = _substitute(
+        formula.copy(), lambda node: known.get(node.name) if isinstance(node, exp.Column) else None
+    )
     for call in list(formula.find_all(exp.AggFunc)) if only else ():
         group = call.parent if isinstance(call.parent, exp.WithinGroup) else None
         holder = group.expression.expressions[0] if group else call
         holder.set("this", restricted(holder.this))
     return formula
+
+
+def as_double(value: exp.Expr) -> exp.Expr:
+    """The value as a DOUBLE, with no second cast where it aggregates one."""
+    inner = value.this if isinstance(value, exp.Avg | exp.Sum | exp.Min | exp.Max | exp.StddevSamp) else value
+    return value if isinstance(inner, exp.Cast) and inner.is_type("double") else sql.cast(value, "double")
 
 
 @cache

@@ -122,8 +122,10 @@ def _subquery(context: Context, aggregate: Aggregate) -> exp.Expr:
     is_staged = context.dialect == "spark" and bool(variables(formula) & {"age", "cutoff"})
     if is_staged and "cutoff" in variables(formula):
         per_row["cutoff"], formula = known["cutoff"], formula.transform(_aggregated_cutoff)
-    known |= {name: sql.column(name, "history") for name in per_row} if is_staged or rows.is_ranked else per_row
-    value = sql.cast(formulas.fill(formula, known), "double")
+    known |= (
+        {name: sql.column(name, "history") for name in per_row} if is_staged or rows.is_ranked else per_row
+    )
+    value = formulas.as_double(formulas.fill(formula, known))
     if rows.is_ranked:
         return sql.subquery(rows.select(per_row, [value]))
     if is_staged:

@@ -1,7 +1,7 @@
 """The order in which a body is joined, and how many rows that makes for each label row."""
 
 from dataclasses import dataclass
-from math import prod, sqrt
+from math import prod
 
 from sqlfeat.features.model import LABEL, Body
 from sqlfeat.features.structure import bound_columns, determined, reading_order
@@ -65,7 +65,7 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
         near_rows=near_rows,
         far_rows=far_rows,
         scanned=root.rows,
-        instants=size.instants if size and not narrowed else 1.0,
+        instants=size.instants ** (0.4 if narrowed else 1) if size else 1.0,
         lifespan=size.lifespan if size else root.lifespan,
     )
 
@@ -81,5 +81,6 @@ def _fanout(schema: Schema, table: Table, columns: set[str]) -> float:
         return rows / max(table[min(columns)].distinct, 1) if columns else rows
     alone = [_fanout(schema, table, {column}) for column in sorted(columns)]
     independent = max(rows * prod(each / rows for each in alone), 1.0)
-    # Real columns are correlated: the truth lies between independence and the most selective column.
-    return sqrt(independent * min(alone))
+    at_most = min(*alone, *(size.fanout for size in table.key_sizes if set(size.columns) <= columns))
+    # Real columns are correlated: the truth lies between independence and the most selective of them.
+    return float(min(independent, at_most) ** 0.3 * at_most**0.7)

@@ -1,5 +1,7 @@
 """Features in plain English."""
 
+from functools import reduce
+
 from sqlfeat.features.model import (
     LABEL,
     Aggregate,
@@ -14,8 +16,8 @@ from sqlfeat.features.model import (
     Ref,
     Span,
 )
-from sqlfeat.features.structure import bound_columns, determined, reading_order
-from sqlfeat.features.templates import Templates
+from sqlfeat.features.structure import alike, bound_columns, determined, reading_order
+from sqlfeat.features.templates import Template, Templates
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Constant, Schema, Table
 from sqlfeat.schema.spans import span_words
@@ -53,10 +55,11 @@ def join_path(schema: Schema, body: Body) -> str:
     return ", ".join(joins or body.tables)
 
 
-def _phrase(schema: Schema, templates: Templates, feature: Feature) -> str:
+def _phrase(schema: Schema, templates: Templates, feature: Feature, after: Feature | None = None) -> str:
+    """What has been said of the feature that it comes `after` is not said again."""
     match feature:
         case Aggregate():
-            return _Wording(schema, feature).sentence(templates[feature.function].says)
+            return _Wording(schema, feature, templates[feature.function]).sentence(after)
         case LabelColumn(column, codes):
             return f"This row's {column}{_coding(codes)}"
         case Calendar(part):
@@ -64,15 +67,16 @@ def _phrase(schema: Schema, templates: Templates, feature: Feature) -> str:
         case Custom():
             return "Written in SQL by an analyst"
         case Arithmetic(operator, left, right):
-            first, second = _phrase(schema, templates, left), _phrase(schema, templates, right)
-            if isinstance(right, Arithmetic):
-                second = f"({second})"
-            return f"{first}; {'less' if operator == '-' else 'divided by'}: {second[0].lower()}{second[1:]}"
+            first, second = _phrase(schema, templates, left), _phrase(schema, templates, right, left)
+            second = second[0].lower() + second[1:]
+            second = second if second.startswith(("the ", "this ", "whether ")) else f"the {second}"
+            second = f"({second})" if isinstance(right, Arithmetic) else second
+            return f"{first}, {'less' if operator == '-' else 'divided by'} {second}"
 
 
 class _Wording:
-    def __init__(self, schema: Schema, aggregate: Aggregate) -> None:
-        self.schema, self.aggregate, self.body = schema, aggregate, aggregate.body
+    def __init__(self, schema: Schema, aggregate: Aggregate, template: Template) -> None:
+        self.schema, self.aggregate, self.body, self.template = schema, aggregate, aggregate.body, template
         self.looked_up = determined(schema, self.body, [LABEL])
         order = reading_order(self.body)
         many = [each for each in order if each not in self.looked_up]
@@ -80,19 +84,31 @@ class _Wording:
         self.subject = max(reversed(many or order), key=lambda each: self._reach(each) if many else 0)
         self.told = {self.subject}
 
-    def sentence(self, says: str) -> str:
+    def sentence(self, after: Feature | None) -> str:
         aggregate, temporal = self.aggregate, self.schema.is_temporal
         words = {
-            "rows": self._rows(self.subject) + self._period(),
+            "rows": self._rows_again(after) or self._rows(self.subject) + self._period(),
             "value": self._column(aggregate.value, self.subject) if aggregate.value else "",
             "Units": "Days" if temporal else "Time",
             "unit": "day" if temporal else "unit of time",
         }
-        pieces = says.replace("}", "{").split("{")
+        pieces = self.template.says.replace("}", "{").split("{")
         return "".join(words.get(piece, piece) for piece in pieces) + _coding(aggregate.codes)
 
     def _reach(self, instance: int) -> int:
         return len(determined(self.schema, self.body, [instance], without=self.looked_up))
+
+    def _rows_again(self, said: Feature | None) -> str | None:
+        if not isinstance(said, Aggregate) or self.body not in (said.body, said.body.joins):
+            return None
+        rows = "those rows"
+        if self.body != said.body:
+            tested = (self._column(each.column, self.subject) for each in said.body.conditions)
+            rows = f"such rows with any {' and '.join(dict.fromkeys(tested))}"
+        if said.window == self.aggregate.window:
+            return rows
+        period = self._period() if self.aggregate.window else ", at any time before the cutoff"
+        return rows.replace("those", "such") + period.removeprefix(",")
 
     def _rows(self, instance: int) -> str:
         body = self.body
@@ -114,13 +130,29 @@ class _Wording:
                 self.told.add(other)
                 own_columns = " and ".join(own.column for own, ref in nested if ref.instance == other)
                 theirs = " and ".join(ref.column for _, ref in nested if ref.instance == other)
-                clauses.append(_having(own_columns, theirs, f"the {theirs} of {self._rows(other)}"))
-        is_single = instance in self.looked_up or (instance != self.subject and self._is_fixed(instance))
+                clauses.append(
+                    self._likeness(own_columns, other)
+                    or _having(own_columns, theirs, f"the {theirs} of {self._rows(other)}")
+                )
+        is_single = self.template.rows == "one" if instance == self.subject else self._is_fixed(instance)
         noun = _noun(self.schema, body.table(self.schema, instance), is_single)
-        return " ".join(filter(None, [noun, " and ".join(clauses).replace(" and with ", " and ")]))
+        return reduce(_followed_by, clauses[1:], " ".join([noun, *clauses[:1]]))
+
+    def _likeness(self, column: str, parent: int) -> str | None:
+        """The short way to say that a row's parent is like the label row's."""
+        twin = alike(self.schema, self.body, parent)
+        if twin is None or twin.instance not in self.looked_up or not self._is_fixed(parent):
+            return None
+        both = (parent, twin.instance)
+        bound = [equal for equal in self.body.equalities if any(ref.instance in both for ref in equal)]
+        label = [equal[0].column for equal in bound if equal[0].instance == LABEL]
+        if len(bound) > 3 or len(label) != 1 or any(c.column.instance in both for c in self.body.conditions):
+            return None
+        self.told.add(twin.instance)
+        return f"whose {column} has the same {twin.column} as this {label[0]}"
 
     def _is_fixed(self, instance: int) -> bool:
-        return instance in determined(self.schema, self.body, [self.subject])
+        return instance in (*self.looked_up, *determined(self.schema, self.body, [self.subject]))
 
     def _plain_lookups(self, instance: int) -> list[int]:
         """The instance's parents that only lend it columns."""
@@ -164,7 +196,13 @@ class _Wording:
 
 
 def _having(own: str, theirs: str, phrase: str) -> str:
-    return f"with {phrase}" if own == theirs else f"whose {own} is {phrase}"
+    return f"with {phrase}" if own == theirs else f"whose {own} {'are' if ' and ' in own else 'is'} {phrase}"
+
+
+def _followed_by(text: str, clause: str) -> str:
+    if " whose " in text or " of " in text:
+        return f"{text}, and {clause}"
+    return f"{text} and {clause.removeprefix('with ')}" if clause.startswith("with ") else f"{text} {clause}"
 
 
 def _noun(schema: Schema, table: Table, is_single: bool) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from sqlfeat.schema.model import Column, Constant, Schema, Table
@@ -144,9 +144,12 @@ def aggregates(feature: Feature) -> Iterator[Aggregate]:
     return (leaf for leaf in leaves(feature) if isinstance(leaf, Aggregate))
 
 
+def is_share(part: Feature, whole: Feature) -> bool:
+    """Whether the whole is the part without its conditions."""
+    return isinstance(part, Aggregate) and part != whole == replace(part, body=part.body.joins)
+
+
 def complexity(feature: Feature) -> int:
     """How many things a reader has to hold in mind."""
-    return sum(
-        1 + len(leaf.body.tables) + len(leaf.body.conditions) if isinstance(leaf, Aggregate) else 1
-        for leaf in leaves(feature)
-    )
+    parts = (len(a.body.tables) + len(a.body.conditions) + bool(a.value) for a in aggregates(feature))
+    return sum(parts) + len(list(leaves(feature)))

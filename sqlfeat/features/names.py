@@ -18,10 +18,12 @@ from sqlfeat.features.model import (
     Recent,
     Ref,
     Span,
+    is_share,
 )
-from sqlfeat.features.structure import follows_link, reading_order
+from sqlfeat.features.structure import alike, follows_link, reading_order
 from sqlfeat.features.templates import Templates
-from sqlfeat.schema.model import Schema
+from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.model import Schema, Table
 from sqlfeat.schema.spans import span_suffix
 
 # Postgres cuts longer names short, without a word.
@@ -61,19 +63,25 @@ def body_name(schema: Schema, body: Body) -> str:
     before = [LABEL]
     for instance in reading_order(body):
         table = body.table(schema, instance)
-        joins = [
-            (ref, other)
+        qualifiers = [
+            word
             for equal in body.equalities
             for ref in equal
             if ref.instance == instance
             for other in [each for each in equal if each.instance in before][:1]
+            for word in _qualifiers(schema, body, ref, other)
         ]
-        words += [word for ref, other in joins for word in _qualifiers(schema, body, ref, other)]
-        words.append(slug(table.relation))
+        if likeness := alike(schema, body, instance):
+            # Two products of one brand are `same_brand`, and no more needs saying.
+            words += [f"same_{_stem(likeness.column)}"] if likeness.instance in before else []
+        else:
+            noun = _noun(schema, table)
+            # `product_products` says nothing that `products` does not.
+            words += [*(each for each in dict.fromkeys(qualifiers) if noun not in (each, f"{each}s")), noun]
         before.append(instance)
-    distinct = list(dict.fromkeys(words))
-    # `product_products` says nothing that `products` does not.
-    return "_".join(word for word in distinct if f"{word}s" not in distinct)
+    if body.tables and all(alike(schema, body, each) for each in range(len(body.tables))):
+        words.append(slug(body.table(schema, 0).relation))
+    return "_".join(words)
 
 
 def short_name(schema: Schema, aggregate: Aggregate) -> str:
@@ -92,7 +100,7 @@ def short_name(schema: Schema, aggregate: Aggregate) -> str:
 
 def condition_name(condition: Condition) -> str:
     value = condition.value
-    text = value if isinstance(value, str | bool) else f"{value:g}".replace("-", "minus_")
+    text = value if isinstance(value, str | bool) else f"{value:.12g}".replace("-", "minus_")
     operator = {"=": "", ">": "over", "<=": "up_to"}[condition.operator]
     return slug(f"{condition.column.column}_{operator}_{text}")
 
@@ -110,9 +118,11 @@ def _title(schema: Schema, feature: Feature) -> tuple[str, str]:
             return "custom", "feature"
         case Arithmetic(operator, left, right):
             (source, first), (other, second) = _title(schema, left), _title(schema, right)
-            known = f"{source}_{first}".split("_")
-            news = [word for word in f"{other}_{second}".split("_") if word not in known]
-            return source, "_".join([first, "minus" if operator == "-" else "per", *(news or ["all"])])
+            if operator == "/" and is_share(left, right):
+                return source, f"share_{first.removeprefix('count_')}"
+            news = [word for word in second.split("_") if word not in first.split("_")]
+            words = [other, *news] if other != source else news or ["ever"]
+            return source, "_".join([first, "minus" if operator == "-" else "per", *words])
 
 
 def _fitted(source: str, rest: str) -> str:
@@ -133,18 +143,31 @@ def _is_own_time(schema: Schema, body: Body, ref: Ref) -> bool:
 
 def _qualifiers(schema: Schema, body: Body, ref: Ref, other: Ref) -> list[str]:
     """Words for a join, where the two tables could have been joined in some other way."""
-    table = body.table(schema, ref.instance)
-    if not follows_link(schema, body, ref, other):
-        return [_stem(other.column)] if other.instance == LABEL else ["same", _stem(ref.column)]
-    words = []
-    if other.instance == LABEL and len(schema.links_from(schema.label.table)) > 1:
-        words.append(_stem(other.column))
-    parents = [link.parent for link in schema.links_from(table.name)]
-    is_one_of_several = any(
-        ref.column in link.child_columns and parents.count(link.parent) > 1
-        for link in schema.links_from(table.name)
-    )
-    return words + [_stem(ref.column)] * is_one_of_several
+    table, own, theirs = body.table(schema, ref.instance), _stem(ref.column), _stem(other.column)
+    is_one_of_several = _is_one_of_several(schema, table.name, ref.column)
+    if other.instance == LABEL:
+        if is_one_of_several:
+            is_unclear = own != theirs and _is_one_of_several(schema, schema.label.table, other.column)
+            return [f"{theirs}_as_{own}" if is_unclear else own]
+        has_choice = len(schema.links_from(schema.label.table)) > 1
+        return [theirs] if has_choice or not follows_link(schema, body, ref, other) else []
+    is_parent = any((each.column,) in schema.unique_keys(body.tables[each.instance]) for each in (ref, other))
+    if is_parent or own != theirs:
+        return [own] * is_one_of_several
+    return [f"same_{own}"]
+
+
+def _is_one_of_several(schema: Schema, table: str, column: str) -> bool:
+    """Whether the table has other links to the same parent."""
+    links = schema.links_from(table)
+    parents = [link.parent for link in links]
+    return any(column in link.child_columns and parents.count(link.parent) > 1 for link in links)
+
+
+def _noun(schema: Schema, table: Table) -> str:
+    if isinstance(table.derivation, Rollup):
+        return f"{slug(schema[table.derivation.source].relation)}_groups"
+    return slug(table.relation)
 
 
 def _stem(column: str) -> str:

@@ -83,6 +83,21 @@ def reading_order(body: Body) -> list[int]:
     return order[1:]
 
 
+def alike(schema: Schema, body: Body, instance: int) -> Ref | None:
+    """Where the instance and another row of its table share a value, such as a brand: that row's column."""
+    table = body.tables[instance]
+    for equal in body.equalities if schema.unique_keys(table) else ():
+        twins = [ref for ref in equal if ref.instance != LABEL and body.tables[ref.instance] == table]
+        is_shared = len(equal) == len(twins) == 2 and twins[0].column == twins[1].column
+        if (
+            is_shared
+            and instance in (ref.instance for ref in twins)
+            and not follows_link(schema, body, *twins)
+        ):
+            return next(ref for ref in twins if ref.instance != instance)
+    return None
+
+
 def follows_link(schema: Schema, body: Body, *refs: Ref) -> bool:
     """Whether the columns are all keys or foreign keys, and not values that rows happen to share."""
     ends = {

@@ -175,9 +175,8 @@ def _output(
     known = constants(scan, aggregate) | per_row
     if "time" in known:
         known["age"] = sql.minus(known["cutoff"], known["time"])
-    return sql.alias(
-        sql.cast(formulas.fill(scan.layout.template(aggregate).definition, known, only), "double"), name
-    )
+    value = formulas.fill(scan.layout.template(aggregate).definition, known, only)
+    return sql.alias(formulas.as_double(value), name)
 
 
 def _ranked(scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:

@@ -103,7 +103,10 @@ class Timeline:
         """What has entered by the cutoff, less what had `left` by the window's start."""
         if not span:
             return self.at(0, entered)
-        signed = {0: sql.column(entered, PROBE), self.spans.index(span): exp.Neg(this=sql.column(left, PROBE))}
+        signed = {
+            0: sql.column(entered, PROBE),
+            self.spans.index(span): exp.Neg(this=sql.column(left, PROBE)),
+        }
         edges = [exp.If(this=sql.literal(edge), true=total) for edge, total in signed.items()]
         return exp.Sum(this=exp.Case(this=sql.column(EDGE, PROBE), ifs=edges))
 

@@ -1,27 +1,32 @@
 """The default strategy: spend each query where the gain for its cost has been highest.
 
 Each round pulls the most promising `arms`, screens their columns against what the model still gets
-wrong (`screening`), and lets the survivors compete with the features so far (`contest`).
+wrong (`candidates`), and lets the survivors compete with the features so far (`contest`).
 """
+
+from typing import Annotated
+
+from pydantic import Field
 
 from sqlfeat.features.model import Feature
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.strategies.auto.rounds import Rounds
 
-_FIRST_ROUND, _LARGEST_ROUND, _GROWTH = 1 / 30, 1 / 10, 1.3  # as shares of all the work
 # The estimated work, in rows, after which the search ends even if it still gains.
-_WORK = 1e9
+_WORK = 1.6e9
+# Beyond this many rows in one table, the work grows with the data, though more slowly.
+_ROWS, _SCALING = 3e6, 0.7
+_FIRST_ROUND, _LARGEST_ROUND, _GROWTH = 1 / 25, 1 / 12, 1.2  # as shares of all the work
 _PATIENCE = 3
 
 
-def auto(search: Search, *, effort: float = 1.0) -> list[Feature]:
+def auto(search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0) -> list[Feature]:
     """`effort` scales how much work the search may do."""
-    rounds = Rounds(search)
-    share = _FIRST_ROUND
-    while (
-        rounds.work < effort * _WORK and rounds.idle < _PATIENCE * max(effort, 1) and not search.exhausted()
-    ):
-        if not rounds.play(share * _WORK):
+    largest = max(table.rows for table in search.graph.schema.tables)
+    work = _WORK * max(largest / _ROWS, 1) ** _SCALING
+    rounds, share = Rounds(search), _FIRST_ROUND
+    while rounds.work < effort * work and rounds.idle < _PATIENCE * max(effort, 1):
+        if search.exhausted() or not rounds.play(share * work):
             break
         share = min(share * _GROWTH, _LARGEST_ROUND)
     return rounds.pruned()

@@ -1,6 +1,6 @@
 """Where the next queries should go. An arm is a body and a kind of refinement."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +9,7 @@ from typing import Literal
 
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.joining import ROOT
-from sqlfeat.features.model import Aggregate, Body, Feature, Ref, aggregates
+from sqlfeat.features.model import LABEL, Aggregate, Body, Feature, Ref, aggregates
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.strategies.auto.proposals import Proposals
 
@@ -17,6 +17,7 @@ Kind = Literal["survey", "others", "conditions", "variations"]
 
 # Bodies are listed this far ahead of any gain: a path may tell nothing until it closes on the label row.
 _BODIES_IN_VIEW = 600
+_ARMS_PRICED = 200
 _STATEMENT_WORK = 2e6
 _VARIED_AT_ONCE = 4
 _NOISE = 6  # a gain that chance alone gives now and then
@@ -66,8 +67,17 @@ class Arms:
 
     def best_first(self) -> list[Arm]:
         promises = {arm: promise for arm, promise in self._promises() if arm not in self._pulled}
-        nearest = sorted(promises, key=lambda arm: -promises[arm])[:200]
-        return sorted(nearest, key=lambda arm: -promises[arm] / self._scan_work(arm.body) ** 0.5)
+        nearest = sorted(promises, key=lambda arm: -promises[arm])[:_ARMS_PRICED]
+        rates = {arm: promises[arm] / self._scan_work(arm.body) ** 0.5 for arm in nearest}
+        # Bodies over the same tables are much alike, so each that was in vain counts against the rest.
+        rivals = Counter(
+            a.body.tables for a in self._pulled if a.kind == "survey" and not self._merit(a.body)
+        )
+        for arm in sorted(nearest, key=lambda arm: -rates[arm]):
+            if arm.kind == "survey" and len(arm.body.tables) > 1:
+                rates[arm] /= 1 + rivals[arm.body.tables]
+                rivals[arm.body.tables] += 1
+        return sorted(nearest, key=lambda arm: -rates[arm])
 
     def pull(self, arm: Arm) -> list[Feature]:
         body, leaders = arm.body, self._leaders.get(arm.body, {})
@@ -85,7 +95,8 @@ class Arms:
     def _promises(self) -> Iterator[tuple[Arm, float]]:
         for body, parents in self._parents.items():
             inherited = max(map(self._merit, parents)) + self._table_merit[self._far_table(body)]
-            yield Arm(body, "survey"), self._shape(body) * (1 + inherited / 2) * (8 if ROOT in parents else 1)
+            promise = self._shape(body) * (1 + inherited / 2)
+            yield Arm(body, "survey"), promise * (8 if ROOT in parents else 1)
         for body, leaders in self._leaders.items():
             if self._graph.anatomy(body).many:
                 yield Arm(body, "others"), 0.6 * self._merit(body)
@@ -99,9 +110,9 @@ class Arms:
     def _shape_prior(self, body: Body) -> float:
         """Short paths first, and those that tie the label row's keys together."""
         parts = self._graph.anatomy(body)
-        ties = (
-            sum(1 for equal in body.equalities if equal[0].instance < 0) > 1 and len(body.label_columns) > 1
-        )
+        bound = [equal for equal in body.equalities if equal[0].instance == LABEL]
+        closes = any(ref.instance in parts.tip for equal in bound for ref in equal) and not parts.dead_ends
+        ties = closes and len(bound) > 1
         others = len(body.tables) - len(parts.many)
         return float(0.3 ** max(len(parts.many) - 1, 0) * 0.6**others * (6 if ties else 1) * 0.5)
 

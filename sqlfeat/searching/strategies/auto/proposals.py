@@ -10,8 +10,6 @@ from sqlfeat.features.windows import spread
 _Made = Iterable[Aggregate | None]
 Merit = Callable[[Body, Ref], float]  # how much a column has helped, in any body
 
-# These cost next to nothing once a body is scanned, and stand in for the other aggregates at first.
-_BASIC = ("count", "mean", "sum", "last", "since_last", "since_first")
 _VALUES_AT_FIRST, _VALUES_FURTHER_OUT, _CONDITIONS = 30, 6, 60
 
 
@@ -20,22 +18,27 @@ class Proposals:
         self._graph, self._merit = graph, merit
 
     def survey(self, body: Body) -> list[Feature]:
-        """A first look: counts, means and latest values, in a few windows."""
+        """A first look, by what is cheap once a body is scanned: counts, means and latest values."""
         graph = self._graph
         if not (clocks := graph.clocks(body)):
             return [*graph.aggregates(body), *self.conditions(body, None)]
-        numbers = self._best_numbers(body)
+        numbers, is_near = self._best_numbers(body), len(body.tables) == 1
         made = [
             graph.aggregate(function, body, value)
             for function, value in graph.measures(body)
-            if function in _BASIC and (value in numbers or function != "mean") and function != "sum"
+            if function in ("count", "since_last", "since_first")
+            or (function == "mean" and value in numbers)
+            or (function == "last" and (is_near or graph.anatomy(body).dead_ends))
         ]
         for clock in clocks:
             spans, recents = graph.ladders(body, clock)
-            few = [*spread(spans, 3 if len(clocks) == 1 else 1), *spread(recents, 1)]
-            made += [graph.aggregate("count", body, None, each, clock) for each in spread(spans, 5)]
+            few = [*spread(spans, 3), *spread(recents, 1)] if is_near else spread(spans, 1)
+            counted = spread(spans, 5 if is_near else 2)
+            made += [graph.aggregate("count", body, None, each, clock) for each in counted]
             made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
-            made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2]]
+            made += [
+                graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2] * is_near
+            ]
         if graph.anatomy(body).dead_ends:
             return [*self._needed(made), *self.conditions(body, None)]
         return [*self._needed(made)]
@@ -49,7 +52,10 @@ class Proposals:
             for function, value in graph.measures(body)
             if value in numbers or "number" not in graph.templates[function].takes
         ]
-        return [*self._needed(made)]
+        found = self._needed(made)
+        count = graph.aggregate("count", body, None, window, clock)
+        distinct = [each for each in found if each.function == "count_distinct"]
+        return [*found, *(Arithmetic("/", count, each) for each in distinct if count)]
 
     def conditions(self, body: Body, model: Aggregate | None) -> list[Feature]:
         """How many of the rows pass each test, and what share of them."""
@@ -94,7 +100,7 @@ class Proposals:
         """Ratios and differences of each leader with the partners that are in the same unit."""
         for leader in leaders:
             if (unit := self._unit(leader)) is not None:
-                alike = [each for each in partners if each != leader and self._unit(each) == unit]
+                alike = [each for each in partners if self._unit(each) == unit and _are_kin(leader, each)]
                 for partner in alike[:12]:
                     first, second = sorted((leader, partner), key=_narrowness)
                     yield Arithmetic("/", first, second)
@@ -142,6 +148,21 @@ class Proposals:
         if "time" in takes or feature.value.column == "gap":
             return "time"
         return (feature.value.column, "total") if "sum" in feature.function else feature.value.column
+
+
+def _are_kin(first: Feature, second: Feature) -> bool:
+    """Whether a reader would see why the two are compared: they differ, but in one respect."""
+    if not (isinstance(first, Aggregate) and isinstance(second, Aggregate)):
+        return first != second
+    if first.body.joins != second.body.joins:
+        alike = first.function == second.function and not (first.body.conditions or second.body.conditions)
+        return alike and first.window == second.window
+    measures = [(each.function, each.value) for each in (first, second)]
+    differences = [first.body != second.body, first.window != second.window, measures[0] != measures[1]]
+    # The latest value against the usual one is the exception.
+    return sum(differences) == 1 or (
+        first.body == second.body and first.function == "last" != second.function
+    )
 
 
 def _narrowness(feature: Feature) -> tuple[float, ...]:

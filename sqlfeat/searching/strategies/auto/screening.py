@@ -18,6 +18,7 @@ _ROWS_FOR_EDGES = 2_000
 _SMOOTHING = 2.0
 # A column that the chosen ones explain but for this share has nothing new to tell.
 _LEAST_NOVELTY = 0.02
+_MOST_DRIFT = 0.7  # the share of a column's variance that lies between the folds
 _CHUNK = 64
 
 
@@ -61,7 +62,9 @@ class Screen:
         levels = (errors @ members.T) / np.maximum(members @ weights, 1e-9)
         self._errors = errors - levels[:, fold] * weights
 
-        known = np.vstack([members * self._root, self._ranked(chosen)])
+        periods = members * self._root
+        self._periods = periods / np.maximum(np.linalg.norm(periods, axis=1, keepdims=True), 1e-9)
+        known = np.vstack([periods, self._ranked(chosen)])
         values, vectors = np.linalg.eigh((known @ known.T).astype(np.float64))
         solid = values > 1e-5 * values.max()
         self._basis = (vectors[:, solid] / np.sqrt(values[solid])).T.astype(np.float32) @ known
@@ -78,7 +81,8 @@ class Screen:
             shared, size = ranked @ self._basis.T, np.einsum("ij,ij->i", ranked, ranked)
             novel = size - np.einsum("ij,ij->i", shared, shared)
             scores = ranked @ self._by_fold.T - shared @ self._basis_by_fold
-            found.append(self._combined(scores, novel, size, np.array([self._stepwise(c) for c in chunk])))
+            gains = self._combined(scores, novel, size, np.array([self._stepwise(c) for c in chunk]))
+            found.append(gains * self._steadiness(ranked, size))
         return np.concatenate(found)
 
     def pick(self, columns: Sequence[Binned], handicaps: Floats, count: int, least: float) -> list[int]:
@@ -89,10 +93,11 @@ class Screen:
         overlap = (ranked @ ranked.T - shared @ shared.T).astype(np.float64)
         scores = ranked @ self._by_fold.T - shared @ self._basis_by_fold
         stepwise = np.array([self._stepwise(column) for column in columns])
+        discounts = self._steadiness(ranked, size) / handicaps
         picked: list[int] = []
         while len(picked) < min(count, len(columns)):
             novel = np.maximum(overlap.diagonal(), 1e-9)
-            gains = self._combined(scores, novel, size, stepwise) / handicaps
+            gains = self._combined(scores, novel, size, stepwise) * discounts
             gains[picked] = -np.inf
             if gains[best := int(gains.argmax())] < least:
                 break
@@ -109,6 +114,11 @@ class Screen:
         trend = self._agreement(by_fold, axis=2).sum(axis=1) / (novel + _LEAST_NOVELTY * size + 1e-9)
         gains = np.maximum(trend - (by_fold.shape[1] - 1), stepwise)
         return np.where(novel > _LEAST_NOVELTY * size / 4, gains, 0)
+
+    def _steadiness(self, ranked: Floats, size: Floats) -> Floats:
+        """1 for a column that is alike in all folds, down to 0 for one that mostly tells the date."""
+        drift = ((ranked @ self._periods.T) ** 2).sum(axis=1) / (size + 1e-9)
+        return np.asarray(np.clip(1 - (drift / _MOST_DRIFT) ** 2, 0, 1))
 
     def _stepwise(self, column: Binned) -> float:
         cells, size = self._offsets + column.bins, self._folds * _BINS

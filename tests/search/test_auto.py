@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import sqlfeat
+from sqlfeat.features.model import aggregates
+from sqlfeat.searching.strategies.auto.screening import Binned, Screen
+from tests.search.shop import TASK, shop
+
+BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_at"
+
+
+def found(accepted, **settings):
+    return sqlfeat.search(shop(accepted), TASK, options={"effort": 0.15}, **settings)
+
+
+def foremost(result):
+    return next(iter(result._findings.outcome.importance))
+
+
+def best_parts(result):
+    return list(aggregates(result.plan.features[foremost(result)]))
+
+
+def test_a_signal_in_the_pair_is_found():
+    result = found(f"random() < 0.1 + 0.8 * EXISTS (SELECT 1 {BEFORE} AND product_id = o.product_id)::INT")
+    assert best_parts(result)[0].body.label_columns == ["customer_id", "product_id"]
+    assert result.test > 0.85
+
+
+def test_a_signal_in_a_window_is_found_again_with_the_same_seed():
+    recent = f"(SELECT COALESCE(SUM(amount), 0) {BEFORE} AND placed_at >= o.made_at - INTERVAL 14 DAY)"
+    first, second = (found(f"{recent} + 5 * random()", max_features=3) for _ in range(2))
+    assert foremost(first) == "customer_orders_sum_amount_14d"
+    assert len(first.plan.features) <= 3
+    assert first.plan.sql("duckdb") == second.plan.sql("duckdb")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_coin_flips_give_an_empty_plan(seed):
+    assert not sqlfeat.search(shop(seed=seed), TASK, options={"effort": 0.15}).plan.features
+
+
+def gains(errors, *columns, chosen=()):
+    fold = np.arange(len(errors)) * 4 // len(errors)
+    screen = Screen(errors[None] / errors.std(), np.ones(len(errors)), fold, [Binned.of(c) for c in chosen])
+    return screen.gains([Binned.of(each) for each in columns])
+
+
+def test_the_screen_sees_a_curve_but_neither_noise_nor_a_copy():
+    signal, noise, luck = np.random.default_rng(0).normal(size=(3, 4_000))
+    curve, nothing = gains(signal**2 - 1 + 3 * luck, signal, noise)
+    assert curve > 100
+    assert nothing < 10
+    assert gains(signal + luck, 2 * signal + 1, chosen=[signal]) == 0
+
+
+def test_the_screen_passes_over_a_column_that_tells_the_date():
+    steady, luck = np.random.default_rng(0).normal(size=(2, 4_000))
+    growing = np.arange(4_000.0)
+    date, level = gains(growing / growing.std() + steady + luck, growing, steady)
+    assert date == 0
+    assert level > 100

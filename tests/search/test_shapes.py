@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import pytest
+
+import sqlfeat
+from sqlfeat.compiler import shapes
+from sqlfeat.compiler.layout import layouts
+from sqlfeat.schema.model import KeySize
+from tests.cases.harness import over
+from tests.search.shop import OF_CUSTOMER, shop
+
+
+@pytest.mark.parametrize(
+    ("function", "value", "shape"),
+    [
+        ("sum", "orders.amount", "running"),
+        ("max", "orders.amount", "blocks"),
+        ("std", "orders.amount", "blocks"),
+        ("count_distinct", "orders.product_id", "distinct"),
+        ("last", "orders.amount", "latest"),
+    ],
+)
+def test_only_short_histories_are_joined_pair_by_pair(graph, function, value, shape):
+    feature = over(OF_CUSTOMER, function, value, days=None if function == "last" else 90)
+
+    def chosen(fanout):
+        orders = graph.schema["orders"]
+        size = KeySize(("customer_id",), 10**6 // fanout, fanout, 1, orders.lifespan)
+        schema = graph.schema.with_tables([replace(orders, rows=10**6, key_sizes=(size,))])
+        [(layout, members)] = layouts(schema, graph.templates, [feature], 50_000)
+        return shapes.choose(layout, members)[0].shape
+
+    assert chosen(fanout=100_000) is shapes.SHAPES[shape]
+    assert function == "last" or chosen(fanout=2) in (shapes.SHAPES["pairs"], shapes.SHAPES["merged_pairs"])
+
+
+def test_streamed_totals_keep_their_order_on_many_threads(graph):
+    """DuckDB's running totals follow an ORDER BY below them, whatever the connection's settings."""
+    connection = shop()
+    connection.execute(
+        "INSERT INTO orders SELECT * REPLACE (placed_at + i * INTERVAL 1 SECOND AS placed_at) FROM orders, range(60) AS r(i)"
+    )
+    orders = replace(graph.schema["orders"], rows=10**6, key_sizes=())
+    features = {f"f{days}": over(OF_CUSTOMER, "sum", "orders.amount", days=days) for days in (None, 7)}
+    plan = sqlfeat.Plan.build(graph.schema.with_tables([orders]), graph.templates, features)
+    assert "in_order" in plan.sql("duckdb")
+
+    connection.execute("SET preserve_insertion_order = false; SET threads = 8")
+    order = "customer_id, product_id, made_at"
+    tuned, plain = (
+        connection.sql(plan.sql("duckdb", plain=p)).order(order).fetchnumpy() for p in (False, True)
+    )
+    for name in features:
+        assert tuned[name] == pytest.approx(plain[name])
