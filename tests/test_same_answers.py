@@ -8,6 +8,7 @@ from random import Random
 
 import pytest
 
+from sqlfeat.compiler.shapes import SHAPES
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import builtin_templates
 from tests.support.forms import FORMS, Columns, by_sql
@@ -17,8 +18,8 @@ from tests.support.random_features import draw_features
 from tests.support.random_futures import with_another_future
 from tests.support.stores import Store
 
-# Spark takes seconds to plan a statement, so it gets every few problems, in two forms.
-SPARK_STRIDE = 5
+# Spark takes seconds to plan a statement, so it gets every other problem, in two forms each.
+SPARK_STRIDE = 2
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -60,7 +61,8 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
 
 @pytest.mark.xdist_group("spark")
 def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int) -> None:
-    assert_equal_to_the_oracle(spark_store, spark_seed, ["plain", "tuned"])
+    shape = list(SHAPES)[spark_seed // SPARK_STRIDE % len(SHAPES)]
+    assert_equal_to_the_oracle(spark_store, spark_seed, ["plain", shape])
 
 
 def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:

@@ -105,6 +105,8 @@ def test_the_catalog(spark_store, namespace):
     assert [column.type for column in catalog.table("kinds").columns] == list(columns.values())
     assert list(catalog.table("hidden").by_name) == ["temporary"]
     assert list(catalog.table(f"{namespace}.hidden").by_name) == ["stored"]
+    in_capitals = catalog.table(f"{namespace.upper()}.KINDS")
+    assert (in_capitals.namespace, in_capitals.relation) == (namespace.upper(), "KINDS")
     with pytest.raises(sqlfeat.InputError, match="Spark cannot read it"):
         catalog.table(f"{namespace}.broken")
 

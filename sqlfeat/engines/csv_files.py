@@ -24,6 +24,10 @@ _NUMBERS, _TIMES = ("decimal_point", "decimal_comma"), ("day_first", "month_firs
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
+class NoRowsError(Exception):
+    """Unlike a damaged file, this one can be passed over without losing a row."""
+
+
 @dataclass(frozen=True)
 class _Census:
     """A column's distinct values: see duckdb_csv_columns.sql."""
@@ -66,6 +70,8 @@ def load_csv(db: DuckDB, name: str, source: Path, files: Sequence[Path]) -> list
             )
         place = source
         typing = _Typing(db, layouts[0].separator)
+        if not typing.rows:
+            raise NoRowsError(f"{place} has a header and no rows, so its columns' types are unknown.")
         db.write([_create(name, sql.select(typing.columns(), sql.table(_CELLS)))])
         return typing.cautions
     except InputError as error:
@@ -152,7 +158,9 @@ def _add_cells(db: DuckDB, file: Path, layout: Layout, partition: dict[str, str]
     ]
     # Files that were joined end to end repeat their header.
     same = [exp.NullSafeEQ(this=cells[at], expression=sql.literal(name)) for at, name in layout.names.items()]
-    rows = sql.select(named, sql.table(_LINES), where=[exp.Not(this=sql.parenthesised(sql.all_of(same)))])
+    is_filled = sql.any_of([exp.Not(this=sql.call("IS_PLACEHOLDER", cells[at])) for at in layout.names])
+    is_data = [exp.Not(this=sql.parenthesised(sql.all_of(same))), is_filled]
+    rows = sql.select(named, sql.table(_LINES), where=is_data)
     db.write(
         [
             _create(_CELLS, rows)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.engines.csv_files import load_csv
+from sqlfeat.engines.csv_files import NoRowsError, load_csv
 from sqlfeat.engines.duckdb import DuckDB, first_line
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.schema.catalog import Catalog
@@ -78,6 +78,8 @@ class Folder(DuckDB):
         for name, entries in sources.items():
             try:
                 self._load(name, entries)
+            except NoRowsError as error:
+                self._unread[f"main.{name}"] = str(error)
             except InputError as error:
                 self._damaged[f"main.{name}"] = str(error)
             except QueryError as error:

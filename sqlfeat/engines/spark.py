@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC
 from functools import partial
 from itertools import islice
@@ -52,6 +53,21 @@ _VARIANT_TYPES: dict[type[types.DataType], Type] = {
 }
 
 
+class _CaselessCatalog(Catalog):
+    """Spark lists tables in lower case, and finds them in any case."""
+
+    def __contains__(self, name: str) -> bool:
+        return super().__contains__(self.full_name(name))
+
+    def full_name(self, name: str) -> str:
+        return super().full_name(name if super().__contains__(name) else name.lower())
+
+    def table(self, name: str, option: str = "table") -> Table:
+        table = super().table(name, option)
+        is_in_full = name.lower() == self.full_name(name)
+        return replace(table, namespace=name.rpartition(".")[0] or None) if is_in_full else table
+
+
 class SparkDatabase(Database):
     dialect = "spark"
 
@@ -69,8 +85,8 @@ class SparkDatabase(Database):
         [(current,)] = self._collect(sql.select([sql.call("CURRENT_SCHEMA")]))
         found = {
             relation if is_temporary else f"{namespace}.{relation}": (namespace or None, relation)
-            for schema in self._run(self.session.catalog.listDatabases)
-            for namespace, relation, is_temporary in self._collect(_show_tables(schema.name))
+            for (schema,) in self._collect(exp.Command(this="SHOW SCHEMAS"))
+            for namespace, relation, is_temporary in self._collect(_show_tables(schema))
         }
         tables, forbidden = [], {}
         for name, (namespace, relation) in found.items():
@@ -83,7 +99,7 @@ class SparkDatabase(Database):
         on_path = [
             name for name, (within, relation) in found.items() if within == current and relation not in found
         ]
-        return Catalog(tuple(tables), on_path=frozenset(on_path), forbidden=forbidden)
+        return _CaselessCatalog(tuple(tables), on_path=frozenset(on_path), forbidden=forbidden)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         text = sql.render(query, self.dialect)
@@ -157,7 +173,8 @@ class SparkDatabase(Database):
 
 
 def _show_tables(namespace: str) -> exp.Expr:
-    return exp.Command(this="SHOW TABLES IN", expression=sql.render(sql.name(namespace), "spark"))
+    """SHOW SCHEMAS has already quoted the name, if it needs that."""
+    return exp.Command(this="SHOW TABLES IN", expression=namespace)
 
 
 def _column(field: types.StructField) -> Column:

@@ -126,11 +126,12 @@ def _title(schema: Schema, feature: Feature) -> tuple[str, str]:
 
 
 def _fitted(source: str, rest: str) -> str:
-    """A long name loses the end of its source first, since its own end tells it from its neighbours."""
+    """A long name loses the middle of its path, since the ends tell it from its neighbours."""
     room = max(MAX_BYTES - 1 - len(rest.encode()), 16)
-    if len(source.encode()) > room:
-        source = _cut(source, room + 1).rpartition("_")[0] or _cut(source, room)
-    return f"{source}_{rest}"
+    words = source.split("_")
+    while len(words) > 1 and len("_".join(words).encode()) > room:
+        del words[len(words) // 2 - 1 if len(words) > 3 else -1]
+    return f"{_cut('_'.join(words), room)}_{rest}"
 
 
 def _cut(text: str, size: int) -> str:

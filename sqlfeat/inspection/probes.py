@@ -1,5 +1,6 @@
 """The questions that inspection asks of the data. Each is one statement, and returns a few numbers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Probes:
         self.db = db
         self._tables = tables
         self._timeout: float | None = None
-        self._profiles: dict[tuple[str, str], Profile] = {}
+        self._profiles = defaultdict[str, dict[str, Profile]](dict)
         self._repeats: dict[tuple[str, tuple[str, ...]], tuple[Any, ...] | None] = {}
 
     def source(self, table: Table, alias: str = "source") -> exp.Expr:
@@ -74,23 +75,24 @@ class Probes:
     def measure(
         self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = ()
     ) -> dict[str, Profile]:
-        profiles = {}
-        for part in _parts(names):
+        """The columns' profiles. Those of all rows, with no `where`, are measured once."""
+        known = {} if where else self._profiles[table.name]
+        for part in _parts([name for name in names if name not in known]):
             measures = [each for name in part for each in _measures(table[name])]
             rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where))
             for position, name in enumerate(part):
                 filled, distinct, one, other = (each or 0 for each in found[4 * position : 4 * position + 4])
                 sizes = (0, 0, one) if table[name].type is Type.TEXT else (one, other, 0)
-                profiles[name] = Profile(rows, filled, distinct, *sizes)
-        return profiles
-
-    def profiles(self, table: Table, names: Sequence[str]) -> list[Profile]:
-        new = [name for name in names if (table.name, name) not in self._profiles]
-        self._profiles |= {(table.name, name): p for name, p in self.measure(table, new).items()}
-        return [self._profiles[table.name, name] for name in names]
+                known[name] = Profile(rows, filled, distinct, *sizes)
+        return {name: known[name] for name in names}
 
     def profile(self, table: Table, name: str) -> Profile:
-        return self.profiles(table, [name])[0]
+        return self.measure(table, [name])[name]
+
+    def try_reading(self, table: Table, names: Sequence[str]) -> None:
+        """Fails if a view cannot compute these columns."""
+        for part in _parts(names):
+            self.ask([exp.Count(this=sql.column(name)) for name in part], self.sample(table, part))
 
     def count(self, table: Table, names: Sequence[str] = ()) -> tuple[int, ...]:
         """The table's rows, then those with a value in each of the columns."""

@@ -6,11 +6,9 @@ from collections.abc import Collection
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.inspection.draft import Draft, listed
 from sqlfeat.inspection.guards import sign_of_labels
-from sqlfeat.inspection.keys import could_identify
 from sqlfeat.inspection.times import unreadable_time
-from sqlfeat.inspection.words import is_id_like
 from sqlfeat.schema import limits
-from sqlfeat.schema.model import Column, Type
+from sqlfeat.schema.model import Column
 
 SECONDS_FOR_SAMPLE = 30
 
@@ -42,11 +40,8 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None)
         if table.name in needed:
             continue
         try:
-            likely = [
-                c.name for c in could_identify(draft, table) if c.type is Type.TEXT or is_id_like(c.name)
-            ]
             with draft.probes.limited_to(SECONDS_FOR_SAMPLE):
-                draft.probes.profiles(table, likely or [c.name for c in draft.usable(table)[:1]])
+                draft.probes.try_reading(table, [column.name for column in draft.usable(table)])
             if draft.label and (sign := sign_of_labels(draft, table, target)):
                 unfit.add(table.name)
                 draft.warnings.append(

@@ -83,7 +83,8 @@ def check_time(table: Table, name: str, cutoff: Column | None, option: str) -> N
     if cutoff and kind.is_temporal != cutoff.type.is_temporal:
         raise InputError(
             f"{option}: {table.name}.{name} is of type {kind}, and cannot be compared with the cutoff "
-            f"{cutoff.name}, of type {cutoff.type}. Name another column, or convert one of them."
+            f"{cutoff.name}, of type {cutoff.type}. Name another column, or convert one of them. "
+            "A spreadsheet saves dates as numbers unless their cells are formatted as dates."
         )
 
 

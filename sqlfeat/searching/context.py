@@ -20,6 +20,7 @@ from sqlfeat.searching.sample import Sample
 Progress = Callable[[Step], None]
 
 _DEAR_WORK, _DEAR_WORK_PER_ROW = 1e8, 200
+_FIRST_RESERVE = 0.3  # of a budget, until there is a plan whose cost can be estimated
 
 
 @dataclass
@@ -119,7 +120,10 @@ class Search:
 
     def _set_deadline(self) -> None:
         if self.ends is not None:
-            self.deadline = self.evaluator.deadline = self.ends - self.closing_seconds(self.best)
+            reserve = self.closing_seconds(self.best)
+            if not self.best:  # a strategy may choose all of its features at the very end
+                reserve = max(reserve, _FIRST_RESERVE * (self.ends - self.began))
+            self.deadline = self.evaluator.deadline = self.ends - reserve
 
 
 Strategy = Callable[[Search], list[Feature]]

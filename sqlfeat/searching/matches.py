@@ -112,6 +112,6 @@ def _check(db: Database, schema: Schema, link: Link, operator: Match) -> None:
     repeated.set("having", exp.Having(this=sql.less(sql.literal(1), exp.Count(this=exp.Star()))))
     if len(db.fetch(repeated)):
         raise InputError(
-            f"link {link}: {parent.name} has several rows for one {', '.join(link.parent_columns)}, so a match "
-            "would not name one row. Add the columns that tell them apart to both ends of the link."
+            f"link {link}: {parent.name} has several rows for one {', '.join(link.parent_columns)}, "
+            "so a match would not name one row. Add the columns that tell them apart to both ends."
         )

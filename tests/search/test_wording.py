@@ -55,7 +55,7 @@ def test_names_and_sentences(graph, feature, name, sentence):
 
 def test_rows_like_the_label_rows_are_said_briefly(graph):
     counts = [replace(over(OF_CUSTOMER, "count"), body=body) for body in islice(graph.bodies(), 100)]
-    feature = feature_names(graph.schema, graph.templates, counts)["same_brand_customer_orders_count"]
+    feature = feature_names(graph.schema, graph.templates, counts)["customer_orders_same_brand_count"]
     assert describe(graph.schema, graph.templates, feature) == (
         "Number of orders with this customer_id whose product_id has the same brand as this product_id, "
         "before the cutoff."

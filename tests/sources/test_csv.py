@@ -26,15 +26,16 @@ SAME = {
     "title": "Sales report\n\nExported by accounts,,,\n,,,\n" + CLEAN,
     "group_headings": "What,When,How much,\n" + CLEAN,
     "empty_rows": CLEAN.replace("\n2,", "\n\n,,,\n  \n2,") + ",,,\n\n",
+    "placeholder_row": CLEAN.replace("\n1,", "\n,,-,\n1,"),
     "header_again": CLEAN.replace("\n2,", "\nid,sold,amount,note\n2,"),
     "row_numbers": "".join(f"{at or ''},{line}\n" for at, line in enumerate(CLEAN.splitlines())),
     "trailing_separator": CLEAN.replace("\n", ",\n"),
     "german": "sep=;\nid;sold;amount;note\n1;31.01.2024 09:30;1.234,50 €;a, b\n2;01.02.24 18:00;-0,25;café\n"
     "3;03.02.2024;#N/A;\n",
-    "american": 'id,sold,amount,note\n1.0,1/31/24 9:30 AM,"$1,234.50","a, b"\n2.0,2/1/24 6:00 PM,($0.25),café\n'
-    "3.0,2/3/24 12:00 AM,-,NA\n",
-    "british": "id\tsold\tamount\tnote\n1\t31/01/2024 09:30\t1234.5\ta, b\n2\t01/02/2024 18:00\t-25%\t café \n"
-    "3\t3 Feb 2024\tNULL\tNULL\n",
+    "american": 'id,sold,amount,note\n1.0,1/31/24 9:30 AM,"$1,234.50","a, b"\n'
+    "2.0,2/1/24 6:00 PM,($0.25),café\n3.0,2/3/24 12:00 AM,-,NA\n",
+    "british": "id\tsold\tamount\tnote\n1\t31/01/2024 09:30\t1234.5\ta, b\n"
+    "2\t01/02/2024 18:00\t-25%\t café \n3\t3 Feb 2024\tNULL\tNULL\n",
     "zones": CLEAN.replace(" 09:30:00", "T11:30+02:00").replace(" 18:00:00", "T18:00:00Z"),
 }
 MANY = "id,amount\n" + "".join(f"{number},{number}.5\n" for number in range(20))
@@ -56,6 +57,7 @@ REFUSED = {
     "no_header": (CLEAN.partition("\n")[2], "no header"),
     "same_name": (CLEAN.replace("note", "ID"), "2 columns named id"),
     "unnamed_column": (CLEAN.replace("amount", ""), "column 3 has values but no name"),
+    "header_only": ("id,sold\n", "has a header and no rows"),
     "empty": ("\n", "it is empty"),
     "latin": (CLEAN.encode("cp1252"), "not UTF-8"),
     "latin_far_down": ((MANY + "1,2\n" * 5000 + "1,é\n").encode("cp1252"), "line 5022 is not UTF-8"),
@@ -126,10 +128,13 @@ def test_parts_and_partitions_are_one_table(tmp_path):
         "sales/year=2023/part [0].csv": "id,amount\n1,2.5\n",
         "sales/year=2024/part-0.csv.gz": gzip.compress(b"amount;id\n3;2\n"),
         "sales/_SUCCESS": "",
+        "days/2024/01/a.csv": "id\n1\n",
+        "days/2024/02/a.csv": "id\n2\n",
         "odd/a.csv": "id\n1\n",
         "odd/b.csv": "name\nx\n",
     }
     with sqlfeat.connect(write(tmp_path, files)) as db:
         assert rows_of(db, "sales") == [(1, 2.5, 2023), (2, 3.0, 2024)]
+        assert rows_of(db, "days") == [(1,), (2,)]
         with pytest.raises(InputError, match=r"b\.csv: its columns are not those of a\.csv"):
             rows_of(db, "odd")

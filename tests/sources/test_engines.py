@@ -91,13 +91,18 @@ def test_frames_of_each_library():
             assert db.fetch(query(db, f"SELECT * FROM {name}")).to_pylist() == [{"id": 1, "kind": "a"}]
 
 
-def test_parquet_partitions_and_a_damaged_file(tmp_path):
+def test_parquet_partitions_and_files_that_cannot_be_read(tmp_path):
     pq.write_to_dataset(pa.table({"id": [1, 2], "year": [2023, 2024]}), tmp_path / "sales", ["year"])
     (tmp_path / "broken.parquet").write_text("not Parquet")
+    (tmp_path / "book.xlsx").touch()
+    pq.write_to_dataset(pa.table({"id": [1]}), tmp_path / "lake")
+    (tmp_path / "lake" / "_delta_log").mkdir()
     with sqlfeat.connect(tmp_path) as db:
         assert db.fetch(query(db, "SELECT * FROM sales")).to_pydict() == {"id": [1, 2], "year": [2023, 2024]}
-        with pytest.raises(InputError, match=r"cannot read .*broken\.parquet"):
-            db.catalog().table("broken")
+        reasons = {"broken": r"cannot read .*broken\.parquet", "book": "as CSV", "lake": "deleted rows"}
+        for name, reason in reasons.items():
+            with pytest.raises(InputError, match=reason):
+                db.catalog().table(name)
 
 
 def test_wrong_sources_are_named_and_nothing_is_created(tmp_path):

@@ -161,6 +161,37 @@ def test_a_column_names_its_table(column, table):
     assert not names_table(column, "orders")
 
 
+def test_links_in_the_naming_styles_of_frameworks():
+    ids, repeated = {"id": [1, 2, 3]}, [1, 1, 2]
+    review = {"created_by": repeated, "order_item_id": repeated, "shelf_id": repeated, "shelf": repeated}
+    tables = frames(auth_user=ids, shop_orderitem=ids, shelf=ids, review=review | {"stars": repeated})
+    with sqlfeat.connect(tables) as db:
+        found = survey(db)
+    assert list(map(str, found.links)) == [
+        "review.created_by -> auth_user.id",
+        "review.order_item_id -> shop_orderitem.id",
+        "review.shelf_id -> shelf.id",
+    ]
+    assert "created_by" in warning(found, "a guess from its name")
+
+
+def test_a_listed_table_that_may_leak_draws_a_warning_and_order_has_no_say():
+    tables = frames(
+        loans={"user_id": [1, 2], "granted_at": [day(5)] * 2, "defaulted": [0, 1]},
+        users={"id": [1, 2]},
+        visits={"user_id": [1, 1], "seen_on": [day(1), day(9)]},
+        churn={"user_id": [1, 1], "split": ["train", "test"]},
+    )
+
+    def listing(names):
+        return resolved(tables, Task(**LOANS.model_dump() | {"tables": {name: {} for name in names}}))
+
+    found = listing(["users", "visits", "churn"])
+    assert 'set time = "seen_on"' in warning(found, "visits has no time in the task")
+    assert "remove it from [tables]" in warning(found, "churn looks like the labels")
+    assert listing(["churn", "visits", "users"]).schema == found.schema
+
+
 def test_composite_keys_and_years():
     tables = frames(
         pay={"player_id": [1, 2], "year": [2001, 2002], "salary": [1.0, 2.0]},

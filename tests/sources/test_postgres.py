@@ -12,6 +12,7 @@ import pytest
 from sqlglot import parse_one
 
 import sqlfeat
+from benchmarks import wide_database
 from sqlfeat import InputError, Task
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.inspection import resolve
@@ -147,6 +148,23 @@ def test_a_killed_backend_is_a_lost_connection(postgres_store, connections):
         postgres_store.sql(f"SELECT pg_terminate_backend(max(pid), 5000) {OURS}")
         with pytest.raises(ConnectionLostError, match="connection to Postgres was lost"):
             list(db.fetch_many([query("SELECT 1")] * 2))
+
+
+def test_among_300_tables_a_task_reads_those_that_are_linked(postgres_store):
+    wide_database.create(postgres_store.source, rows=30)
+    with sqlfeat.connect(postgres_store.source) as db:
+        assert len(db.catalog().tables) == 300
+        schema = resolve(db, Task(**wide_database.TASK)).schema
+    assert len(schema.tables) == 10
+    assert set(map(str, schema.links)) == wide_database.true_links(wide_database.BUSINESSES[0])
+
+
+def test_a_locked_table_is_skipped(postgres_store, analyst):
+    with postgres_store.connection() as migration, migration.transaction():
+        migration.execute("LOCK TABLE visits")
+        with psycopg.connect(analyst, options="-c lock_timeout=50ms") as own, sqlfeat.connect(own) as db:
+            warnings = resolve(db, LOANS).warnings
+    assert any("Skipped visits" in each and "lock timeout" in each for each in warnings)
 
 
 def test_time_bounds_spare_later_partitions(postgres_store, analyst):

@@ -26,7 +26,9 @@ Criterion = Literal["ebic", "bic"]
 # Unless the user gives a limit: the paper's number of candidates, or about a minute of estimated work.
 CANDIDATES, _WORK = 3_500, 6e9
 _QUEUED = 4  # features generated for each one that may be tried, so that the streams have a choice
-_BATCH = 96  # a stream's next features are computed together, since neighbours share a scan
+# A stream's next features are computed together, since neighbours share a scan. The batch grows with what
+# the stream has been given so far, so that little is spent on one that does not pay.
+_FIRST_BATCH, _LARGEST_BATCH = 4, 96
 
 
 def streams(
@@ -156,12 +158,13 @@ class Supply:
         self._asked: set[Feature] = set()
         self._untaken: dict[Feature, Floats] = {}
 
-    def take(self, feature: Feature, following: Iterable[Feature]) -> Floats | None:
-        """The feature's column, computed along with some that follow it. None if it cannot be had."""
+    def take(self, feature: Feature, stream: Stream) -> Floats | None:
+        """The feature's column, computed along with the stream's next. None if it cannot be had."""
         evaluator = self._search.evaluator
         if feature not in self._asked and self._candidates > 0 and self._work > 0:
-            batch = [feature, *islice((each for each in following if each not in self._asked), _BATCH - 1)]
-            self._asked.update(batch := batch[: self._candidates])
+            size = min(_FIRST_BATCH + stream.tried // 2, _LARGEST_BATCH, self._candidates)
+            batch = [feature, *islice((each for each in stream.queue if each not in self._asked), size - 1)]
+            self._asked.update(batch)
             batch = self._search.affordable(batch)
             self._work -= evaluator.cost(batch)
             self._untaken |= (found := evaluator.columns(batch))
@@ -179,7 +182,7 @@ def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> li
     for stream, feature in Streams(islice(generated, queued * limit), rule):
         if search.out_of_time():
             break
-        if (found := supply.take(feature, stream.queue)) is None:
+        if (found := supply.take(feature, stream)) is None:
             continue
         with search.modelling.running():
             added = selection.offer(feature, found)

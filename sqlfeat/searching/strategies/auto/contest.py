@@ -15,6 +15,7 @@ _TREES = {"eta": 0.2, "max_depth": 5, "subsample": 0.7, "colsample_bytree": 0.5,
 _MOST_ROUNDS, _PATIENCE = 70, 6
 _WILDEST_ERROR = 3  # standard deviations
 _MOST_CLASSES_SCREENED = 6
+_LEAST_TREND, _TREND_BY_LUCK = 0.01, 20  # as a share of the variance, and as a chi-squared statistic
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,17 @@ class Contest:
                 predicted[rows] = guesses
                 worth += own_worth
         return self._verdict(predicted, worth)
+
+    @property
+    def has_trend(self) -> bool:
+        """Whether the target itself rises or falls from each stretch of time to the next, as prices do."""
+        sizes, y = np.bincount(self.fold), self._y
+        if self._sample.times is None or self._sample.kind == "multiclass" or not sizes.all():
+            return False
+        levels = np.bincount(self.fold, y) / sizes
+        explained = levels[self.fold].var() / (y.var() or 1)
+        is_clear = explained > max(_LEAST_TREND, _TREND_BY_LUCK / len(y))
+        return bool(is_clear and len(set(np.sign(np.diff(levels)))) == 1)
 
     def as_scored(self, verdict: Verdict) -> Floats:
         """The predictions, as a metric takes them."""

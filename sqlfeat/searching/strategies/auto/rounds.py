@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlfeat.features.model import Feature
+from sqlfeat.features.model import Feature, LabelColumn
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.strategies.auto.arms import Arms
 from sqlfeat.searching.strategies.auto.candidates import Candidates, arm_name
@@ -23,7 +23,10 @@ class Rounds:
         self._candidates = Candidates(search, self._contest.fold)
         self._kept: dict[Feature, float] = {}  # each with its worth, the highest first
         self._fit_work = 0.0
-        self._least_loss = self._compete(search.start)
+        # The screen passes over columns that tell the date. Where the date matters, it is said outright.
+        cutoff = search.graph.schema.cutoff
+        self._date = [LabelColumn(cutoff.name)] if cutoff and self._contest.has_trend else []
+        self._least_loss = self._compete(list(search.evaluator.columns([*search.start, *self._date])))
         self._candidates.try_out(search.graph.row_features(), 0)
 
     @property
@@ -39,7 +42,7 @@ class Rounds:
                 break
             candidates.try_out(self._arms.pull(arm), work, heat=arm.kind != "variations")
         candidates.try_out(self._combinations(), 0)
-        newcomers = candidates.newcomers(are_first=not self._kept)
+        newcomers = candidates.newcomers(are_first=self._kept.keys() <= {*self._date})
         self.idle += 1
         if newcomers and not (search.out_of_time() and self._kept):
             loss = self._compete([*self._kept, *newcomers])
