@@ -1,7 +1,7 @@
 """The commands that put a plan to work: `apply`, `sql`, `dbt` and `predict`."""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -56,10 +56,7 @@ def sql(
 ) -> None:
     """Print a plan as one SELECT."""
     plan = sqlfeat.Plan.load(plan_path)
-    text = plan.sql(
-        cast(Any, dialect), plain=plain, table=table, as_of=as_of, schema=options.namespaces(schema)
-    )
-    print(text)
+    print(plan.sql(dialect, plain=plain, table=table, as_of=as_of, schema=options.namespaces(schema)))
 
 
 def dbt(
@@ -73,9 +70,7 @@ def dbt(
 ) -> None:
     """Write a plan as a dbt model, with sources and descriptions."""
     plan = sqlfeat.Plan.load(plan_path)
-    plan.to_dbt(
-        folder, cast(Any, dialect), name=name, table=table, as_of=as_of, schema=options.namespaces(schema)
-    )
+    plan.to_dbt(folder, dialect, name=name, table=table, as_of=as_of, schema=options.namespaces(schema))
     print(f"Wrote {folder / name}.sql and {name}.yml. Build it with: dbt run --select {name}")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
+from time import monotonic
 from typing import Annotated
 
 from typer import Exit, Option
@@ -13,16 +14,16 @@ from sqlfeat.cli import options
 from sqlfeat.cli.console import complain, out, printable, progress
 from sqlfeat.errors import InputError
 
-Folder = Annotated[
-    Path, Option("--out", metavar="DIR", help="The folder for the plan, its SQL and the report.")
-]
+_OUT = Option("--out", metavar="DIR", help="The folder for the plan, its SQL and the report.")
 Seed = Annotated[int, Option(metavar="N", help="The same data and seed give the same plan.")]
 Budget = Annotated[float | None, Option(metavar="SECONDS", help="A limit on the whole command's time.")]
-_DEMO_CANDIDATES = 1_500
+_DEMO_FOLDER, _DEMO_CANDIDATES = Path("sqlfeat-demo"), 500
 
 
 def demo(
-    folder: Folder = Path("sqlfeat-demo"),
+    folder: Annotated[
+        Path, Option("--out", metavar="DIR", help="The folder for the data and the run.")
+    ] = _DEMO_FOLDER,
     max_candidates: Annotated[int, Option(metavar="N", help="The most features to try.")] = _DEMO_CANDIDATES,
 ) -> None:
     """Search real data: which New York flights will leave late?"""
@@ -38,9 +39,7 @@ def demo(
 
 def search(
     db: options.Db,
-    folder: Annotated[
-        Path | None, Option("--out", metavar="DIR", help="The folder for the plan, its SQL and the report.")
-    ] = None,
+    folder: Annotated[Path | None, _OUT] = None,
     task_file: options.TaskFile = None,
     table: options.LabelTable = None,
     target: options.Target = None,
@@ -62,9 +61,7 @@ def search(
     work_mem: options.WorkMem = None,
 ) -> None:
     """Find features, and write the plan, its SQL and a report."""
-    from time import monotonic
-
-    began = monotonic()
+    began = monotonic()  # the budget also pays for the imports
     from sqlfeat.models.boosting import import_without_scikit_learn
     from sqlfeat.result.running import checked_settings, first_queries, run
 
@@ -93,7 +90,7 @@ def search(
 def score(
     plan_path: options.PlanPath,
     db: options.Db,
-    folder: Folder,
+    folder: Annotated[Path, _OUT],
     task_file: Annotated[
         Path | None, Option("--task", metavar="FILE", help="The task, if not the task.toml beside the plan.")
     ] = None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -104,7 +104,7 @@ def add(
     path: Edited = None,
 ) -> None:
     """Add a feature of your own, written in SQL."""
-    _save(sqlfeat.Plan.load(plan_path).add(feature, sql, cast(Any, dialect)), plan_path, path)
+    _save(sqlfeat.Plan.load(plan_path).add(feature, sql, dialect), plan_path, path)
 
 
 def _save(plan: sqlfeat.Plan, source: Path, path: Path | None) -> None:

@@ -65,9 +65,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check_version(content: Any, path: Path) -> None:
     if not isinstance(content, dict) or "format_version" not in content:
         raise InputError(f"plan {path}: it has no format_version, so it is not a plan. {REMEDY}")
-    if (found := content["format_version"]) != FORMAT_VERSION:
+    found = content["format_version"]
+    if isinstance(found, int) and found != FORMAT_VERSION:
         raise InputError(
-            f"plan {path}: its format_version is {found!r}, and this sqlfeat reads {FORMAT_VERSION}. "
+            f"plan {path}: its format_version is {found}, and this sqlfeat reads {FORMAT_VERSION}. "
             "Upgrade sqlfeat, or search again."
         )
 

@@ -84,7 +84,7 @@ def _check_derivation(schema: Schema, table: Table) -> None:
         if table.derivation:
             derived_query(table.derivation, table, schema, "duckdb")
     except (ArithmeticError, AssertionError, LookupError, RecursionError, ValueError) as error:
-        raise ValueError(f"the derivation of {table.name} is damaged ({error!r}).") from error
+        raise ValueError(f"the derivation of {table.name} is damaged ({error}).") from error
 
 
 def _check_constants(column: Column, constants: Iterable[Constant]) -> None:

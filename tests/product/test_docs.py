@@ -17,6 +17,7 @@ import yaml
 
 import sqlfeat
 from sqlfeat import cli
+from sqlfeat.demo import DATABASE, TASK, write_demo
 from tests.product import shop
 
 pytestmark = pytest.mark.xdist_group("docs")
@@ -54,6 +55,13 @@ def test_the_demo_names_its_report_and_a_next_step_that_works(demo, sqlfeat_cli)
     printed = (demo / "printed.txt").read_text()
     assert Path(re.search("^Open (.*)", printed, re.MULTILINE)[1]).exists()
     assert "Wrote 110 rows" in sqlfeat_cli(*shlex.split(printed.partition("try: sqlfeat")[2])).out
+
+
+def test_a_second_demo_keeps_the_files_that_are_there(tmp_path):
+    for name in (DATABASE, TASK):
+        (tmp_path / name).write_text("mine")
+    write_demo(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
 
 
 @pytest.mark.parametrize("page", ["tutorial", "review", "deployment", "api"])

@@ -34,6 +34,7 @@ def test_a_plan_survives_editors_and_formatters(path):
     ("old", "new", "message"),
     [
         ('"format_version": 1', '"format_version": 999', "format_version is 999"),
+        ('"format_version": 1', '"format_version": "1"', "format_version: input should be 1"),
         ('"format_version"', '"version"', "no format_version"),
         ('"features": [', '"features": [,', "not JSON"),
         ('"function": "count"', '"function": "counts"', "feature recent: there is no aggregate counts"),
