@@ -63,7 +63,8 @@ def search(
     """Find features, and write the plan, its SQL and a report."""
     began = monotonic()  # the budget also pays for the imports
     from sqlfeat.models.boosting import import_without_scikit_learn
-    from sqlfeat.result.running import checked_settings, first_queries, run
+    from sqlfeat.result.dry_run import first_queries
+    from sqlfeat.result.running import checked_settings, run
 
     task = options.task_of(task_file, table, target, time, split)
     settings = checked_settings(

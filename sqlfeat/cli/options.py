@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -38,7 +38,7 @@ Schemas = Annotated[
     list[str] | None,
     Option("--schema", metavar="[OLD=]NEW", help="The schema that holds the plan's tables now. Repeatable."),
 ]
-SqlDialect = Annotated[Literal["duckdb", "postgres", "spark"], Option("--dialect", help="The SQL dialect.")]
+SqlDialect = Annotated[str, Option("--dialect", metavar="NAME", help="duckdb, postgres or spark.")]
 Connections = Annotated[int, Option(metavar="N", help="Postgres: statements to run at once.")]
 WorkMem = Annotated[str | None, Option(metavar="SIZE", help="Postgres: work_mem, 128MB unless given.")]
 

@@ -14,6 +14,7 @@ from sqlfeat.compiler import sql
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database, connect
 from sqlfeat.errors import InputError, QueryError, suggestion
+from sqlfeat.features.model import Custom
 from sqlfeat.plan.job import Job
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.plan.validation import MAX_COLUMNS
@@ -98,6 +99,7 @@ def bind(job: Job, db: Database) -> Binding:
         labels = found(job.labels or job.plan.schema.label_table, job.needed_columns)
     _check_room(labels, job)
     binding = Binding(replace(job, plan=replace(job.plan, schema=schema), labels=labels), db, catalog, labels)
+    _check_written_features(binding)
     if labels.derivation:  # counting its rows would run its query twice
         return binding
     labels = replace(labels, rows=max(count_rows(db, binding.rows_of(labels, labels.relation)), 1))
@@ -154,6 +156,18 @@ def _family(kind: Type) -> str:
     return (
         "number" if kind.is_number else "time" if kind.is_temporal else "text" if kind is Type.UUID else kind
     )
+
+
+def _check_written_features(binding: Binding) -> None:
+    """An analyst's SQL is added with no database at hand. Trying it on no rows names the one at fault."""
+    job, db = binding.job, binding.db
+    for name, feature in job.plan.features.items():
+        if isinstance(feature, Custom):
+            alone = replace(job, plan=replace(job.plan, features={name: feature}))
+            try:
+                db.fetch(alone.query(db.dialect, plain=True).limit(0))
+            except QueryError as error:
+                raise InputError(f"feature {name}: it cannot be computed: {error}") from error
 
 
 def _check_room(labels: Table, job: Job) -> None:

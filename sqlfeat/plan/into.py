@@ -43,7 +43,8 @@ def write_into(binding: Binding, name: str, view: bool, if_exists: IfExists) -> 
     except QueryError as error:
         # The catalog does not list empty schemas, so a misspelt one could not be refused sooner.
         is_unknown = target.db not in {"", *(table.namespace for table in binding.catalog.tables)}
-        raise (InputError if is_unknown else SqlfeatError)(f"into {name}: {error}") from error
+        failure = InputError if is_unknown else SqlfeatError
+        raise failure(f"into {name}: nothing was written: {error}") from error
     if existing and if_exists == "append":
         _warn_of_late_rows(binding, target, name)
     return None if view else count_rows(binding.db, target) - rows_before

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
-from typing import TYPE_CHECKING, TypeVar, get_args
+from typing import TYPE_CHECKING, TypeVar, cast, get_args
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
@@ -154,11 +154,10 @@ def _all_columns_but(name: str) -> exp.Expr:
     return sql.call("COLUMNS", exp.Lambda(this=differs, expressions=[sql.name("name")], colon=True))
 
 
-def check_dialect(dialect: str) -> None:
-    if dialect not in get_args(Dialect):
-        raise InputError(
-            f"dialect {dialect}: there is no such dialect. {suggestion(dialect, get_args(Dialect))}"
-        )
+def dialect_named(name: str) -> Dialect:
+    if name not in get_args(Dialect):
+        raise InputError(f"dialect {name}: there is no such dialect. {suggestion(name, get_args(Dialect))}")
+    return cast(Dialect, name)
 
 
 def _parse_time(schema: Schema, given: AsOf | None) -> datetime | float | str | None:
@@ -174,13 +173,13 @@ def _parse_time(schema: Schema, given: AsOf | None) -> datetime | float | str | 
         if isinstance(given, str) and given in _MOVING_TIMES:
             return given
         moment = given if isinstance(given, date) else datetime.fromisoformat(str(given).strip())
-    except ValueError:
+        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min)
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
         form = "2024-03-01, 2024-03-01T09:30+01:00, now or today" if schema.is_temporal else "a number"
         raise InputError(
             f"as-of {given}: the cutoff {schema.cutoff.name} is of type {schema.cutoff.type}. Give {form}."
         ) from None
-    moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min)
-    return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
 def _parse_moves(schema: Schema, given: Namespaces | None) -> Mapping[str, str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sqlfeat.compiler.sql import Dialect, render
+from sqlfeat.compiler.sql import render
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.english import describe
 from sqlfeat.features.model import Feature, aggregates
@@ -24,7 +24,7 @@ from sqlfeat.plan.explanation import Explanation, explain
 from sqlfeat.plan.file import FORMAT_VERSION, REMEDY, NamedFeature, PlanFile, read_plan
 from sqlfeat.plan.freshness import warn_if_stale
 from sqlfeat.plan.into import IfExists, write_into
-from sqlfeat.plan.job import AsOf, Job, Namespaces, check_dialect
+from sqlfeat.plan.job import AsOf, Job, Namespaces, dialect_named
 from sqlfeat.plan.parquet import check_destination, write_parquet
 from sqlfeat.plan.reach import pruned
 from sqlfeat.plan.validation import check_names, check_references
@@ -82,7 +82,7 @@ class Plan:
 
     def sql(
         self,
-        dialect: Dialect,
+        dialect: str,
         *,
         plain: bool = False,
         table: str | None = None,
@@ -90,7 +90,7 @@ class Plan:
         schema: Namespaces | None = None,
     ) -> str:
         """One SELECT that returns what `transform` does. It needs no database."""
-        check_dialect(dialect)
+        dialect = dialect_named(dialect)
         return render(Job.of(self, table, as_of, schema).query(dialect, plain), dialect, pretty=True)
 
     def transform(
@@ -144,7 +144,7 @@ class Plan:
     def to_dbt(
         self,
         folder: str | PathLike[str],
-        dialect: Dialect,
+        dialect: str,
         *,
         name: str = "features",
         table: str | None = None,
@@ -152,8 +152,7 @@ class Plan:
         schema: Namespaces | None = None,
     ) -> None:
         """Write a dbt model, NAME.sql, and its sources and column descriptions, NAME.yml."""
-        check_dialect(dialect)
-        write_dbt(Job.of(self, table, as_of, schema), dialect, Path(folder), name)
+        write_dbt(Job.of(self, table, as_of, schema), dialect_named(dialect), Path(folder), name)
 
     def explain(
         self,
@@ -196,9 +195,9 @@ class Plan:
         check_names(self.schema, names)
         return replace(self, features=dict(zip(names, self.features.values(), strict=True)))
 
-    def add(self, name: str, sql: str, dialect: Dialect = "duckdb") -> Plan:
+    def add(self, name: str, sql: str, dialect: str = "duckdb") -> Plan:
         """Add your own feature: a SQL expression or a one-value SELECT, where `label` is the label row."""
-        check_dialect(dialect)
+        dialect = dialect_named(dialect)
         check_names(self.schema, [*self.features, name])
         times = {**self.unread_tables, **{table.name: table.time for table in self.schema.tables}}
         return self._with({**self.features, name: custom_feature(self.schema, times, name, sql, dialect)})

@@ -1,18 +1,11 @@
 """From a database and a task to a result."""
 
 from collections.abc import Callable, Mapping
-from itertools import islice
 from os import PathLike
 from time import monotonic
 from typing import Any
 
-from sqlfeat.compiler.layout import layouts
-from sqlfeat.compiler.sql import render
-from sqlfeat.compiler.statement import feature_query
-from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
-from sqlfeat.features.model import aggregates
-from sqlfeat.features.names import feature_names
 from sqlfeat.inspection import resolve
 from sqlfeat.plan import Plan
 from sqlfeat.plan.binding import opened
@@ -21,11 +14,8 @@ from sqlfeat.result.model import Result
 from sqlfeat.schema.task import Task
 from sqlfeat.searching import strategies
 from sqlfeat.searching.outcome import Step
-from sqlfeat.searching.run import prepare, run_search
+from sqlfeat.searching.run import run_search
 from sqlfeat.searching.settings import Settings
-
-# How much of the search's beginning a dry run shows.
-_DRY_JOINS, _DRY_FEATURES = 8, 4
 
 
 def search(
@@ -94,24 +84,3 @@ def run(
             database, resolved, settings, start=start, fixed=fixed, progress=progress, began=began
         )
         return Result(Findings(resolved, outcome, database.dialect, monotonic() - began), db)
-
-
-def first_queries(db: Database, task: Task, settings: Settings) -> str:
-    """The joins that a search begins with, as SQL under comments that estimate their rows. None is run."""
-    prepared = prepare(db, resolve(db, task), settings)
-    graph, label_rows = prepared.graph, len(prepared.sample.y)
-    schema, templates = graph.schema, graph.templates
-    texts = [f"-- The first joins that a search would try, on {label_rows:,} label rows. None has been run."]
-    for body in islice(graph.bodies(), _DRY_JOINS):
-        if not (features := list(graph.features_of(body))):
-            continue
-        (layout, _), *_ = layouts(schema, templates, aggregates(features[0]), label_rows)
-        each = layout.route.near_rows * layout.route.far_rows
-        shown = feature_names(schema, templates, features[:_DRY_FEATURES])
-        query = feature_query(schema, templates, shown, db.dialect)
-        query.comments = [
-            f"Estimated source rows: {layout.rows:,.0f} in all, up to {each:,.0f} for a label row.",
-            f"Candidates: {len(features):,}, with {len(shown)} shown here.",
-        ]
-        texts.append(render(query, db.dialect, pretty=True) + ";")
-    return "\n\n".join(texts)

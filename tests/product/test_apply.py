@@ -190,3 +190,9 @@ def test_a_feature_in_sql_runs_on_each_engine(shop_store, tmp_path):
     PLAN.keep("spent").rename("spent", "Total").add("largest", largest).save(tmp_path / "plan.json")
     found = sqlfeat.Plan.load(tmp_path).transform(shop_store.source).sort_by("Total")
     assert found.select(["Total", "largest"]).to_pydict() == {"Total": [7, 30, 130], "largest": [7, 20, 100]}
+
+
+def test_a_feature_in_sql_that_the_database_refuses_is_named(shop_store):
+    misspelt = PLAN.add("oldest", "SELECT MAX(agee) FROM customers")
+    with pytest.raises(InputError, match=r"feature oldest: .*agee"):
+        misspelt.transform(shop_store.source)

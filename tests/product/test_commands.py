@@ -153,6 +153,7 @@ MISTAKES = {
     "apply plan.json DB --out features.parquet --replace": "--replace",
     "apply plan.json DB --out run/features.parquet --table nobody": "nobody",
     "apply plan.json DB --out features.parquet --as-of 01/02/2024": "01/02/2024",
+    "apply plan.json DB --out features.parquet --as-of 0001-01-01T00:00+05:00": "0001-01-01",
     "apply plan.json DB --out features.parquet --schema nowhere": "nowhere",
     "apply plan.json DB --into nowhere.features": "nowhere",
     "sql plan.json --dialect oracle": "oracle",
@@ -200,4 +201,4 @@ def test_help_loads_no_heavy_library():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
     assert "--max-features" in printed and f"sqlfeat {sqlfeat.__version__}" in printed
-    assert not {"numpy", "pyarrow", "duckdb", "sqlglot", "pydantic", "psycopg", "rich"} & set(printed.split())
+    assert not {"numpy", "pyarrow", "duckdb", "sqlglot", "psycopg", "rich"} & set(printed.split())

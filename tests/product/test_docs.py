@@ -28,11 +28,12 @@ SHORT = ("--strategy", "all", "--max-candidates", "20")  # it keeps features eve
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory) -> Path:
     folder = tmp_path_factory.mktemp("demo")
-    with (folder / "printed.txt").open("w") as printed, redirect_stdout(printed):
-        assert cli.run(["demo", "--out", str(folder), "--max-candidates", "150"]) == 0
+    write_demo(folder)
     with duckdb.connect(folder / "flights.duckdb") as connection:
         connection.execute("DELETE FROM flights WHERE asked_at < '2013-06-20'")
         connection.execute("DELETE FROM departures WHERE departed_at < '2013-06-15'")
+    with (folder / "printed.txt").open("w") as printed, redirect_stdout(printed):
+        assert cli.run(["demo", "--out", str(folder), "--max-candidates", "100"]) == 0
     return folder
 
 

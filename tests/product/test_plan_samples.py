@@ -46,23 +46,15 @@ TABLES = {
 }
 # At the last cutoff, a Friday, the orders of 10, 20 and 60 are 20, 10 and 5 days old.
 EXPECTED = {
-    **{"count": 3, "exists": 1, "count_distinct": 2, "sum": 90, "mean": 30, "min": 10, "max": 60},
-    **{
-        "median": 20,
-        "std": 700**0.5,
-        "spread": 50,
-        "last": 60,
-        "mode": 2,
-        "since_first": 20,
-        "since_last": 5,
-    },
-    **{"decayed_count": 13 / 16, "decayed_sum": 570 / 16, "decayed_mean": 570 / 13, "trend": 8},
-    **{"span": 60, "recent": 80, "equal_to": 70, "between": 20, "two_keys": 2, "two_hops": 9, "lookup": 2.5},
-    **{"known_later": 3, "valid_until": 4, "universal": 1.5, "past_labels": 1, "query": 2},
-    **{"rollup_gap": 7.5, "rollup_size": 1, "rollup_total": 30, "cluster": 2},
-    **{"normalised": 400, "fuzzy": 400, "earlier": 1.5, "own_number": 30, "own_code": 2},
-    **{"hour": 9, "weekday": 5, "day": 1, "month": 3, "arithmetic": 20, "custom": 2},
-}
+    "count": 3, "exists": 1, "count_distinct": 2, "sum": 90, "mean": 30, "min": 10, "max": 60,
+    "median": 20, "std": 700**0.5, "spread": 50, "last": 60, "mode": 2, "since_first": 20, "since_last": 5,
+    "decayed_count": 13 / 16, "decayed_sum": 570 / 16, "decayed_mean": 570 / 13, "trend": 8,
+    "span": 60, "recent": 80, "equal_to": 70, "between": 20, "two_keys": 2, "two_hops": 9, "lookup": 2.5,
+    "known_later": 3, "valid_until": 4, "universal": 1.5, "past_labels": 1, "query": 2,
+    "rollup_gap": 7.5, "rollup_size": 1, "rollup_total": 30, "cluster": 2,
+    "normalised": 400, "fuzzy": 400, "earlier": 1.5, "own_number": 30, "own_code": 2,
+    "hour": 9, "weekday": 5, "day": 1, "month": 3, "arithmetic": 20, "custom": 2,
+}  # fmt: skip
 
 
 @pytest.mark.filterwarnings("ignore:rates may be stale")
