@@ -17,18 +17,19 @@ from benchmarks.processes import Measured
 from benchmarks.records import Records, table
 from sqlfeat.features.model import Feature
 from sqlfeat.models.base import side_by_side
+from sqlfeat.models.boosting import xgb
 from sqlfeat.models.judge import Judge
 from sqlfeat.searching import strategies
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, PER_TABLE, Pool, candidate_tables
 from sqlfeat.searching.split import Part
-from sqlfeat.searching.strategies.augmentation import Augmentation
-from sqlfeat.searching.strategies.bandit import Bounds, play
-from sqlfeat.searching.strategies.dqn import STEPS, Agent, one_thread
+from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
+from sqlfeat.searching.strategies.autofeature.bandit import Bounds, play
+from sqlfeat.searching.strategies.autofeature.dqn import STEPS, Agent, one_thread
+from sqlfeat.searching.strategies.autofeature.pool import FEATURES, PER_TABLE, Pool, candidate_tables
 
 TASKS = {"f1/top3": "AUC", "papers/cites": "AUC", "baseball/salary": "MAE"}
 SEEDS = range(3)
-MAX_FEATURES, ROWS, EPISODES, PULLS = 30, 3_000, 20, 30
+MAX_FEATURES, ROWS, EPISODES, PULLS = 30, 1_500, 15, 24
 TOPS, GAMMAS = (1, 3, 6), (0.02, 0.2, 0.6, 0.8)
 FILTERS = ("chi2", "gini", "mutual-information", "xgboost")
 METHODS = {
@@ -36,7 +37,10 @@ METHODS = {
     "all": {"per_table": PER_TABLE},
     "random": {},
     **{f"filter {by}": {"by": by, "rows": ROWS} for by in FILTERS},
-    **{name: {"rows": ROWS} for name in ("forward", "backward", "arda", "bandit")},
+    "forward": {"rows": ROWS, "trials": 8},
+    "backward": {"rows": ROWS, "trials": 8},
+    "arda": {"rows": ROWS, "rounds": 5},
+    "bandit": {"rows": ROWS},
 }
 DQNS = ("dqn", "branch-dqn")
 
@@ -90,6 +94,7 @@ class Bench:
 
 
 def run(data: Path, records: Records) -> None:
+    xgb()  # or the first method would be charged for the import
     for task, metric in TASKS.items():
         with opened(data, task) as found:
             bench = Bench(found)
@@ -124,7 +129,9 @@ def _sensitivity(bench: Bench, _: str, seed: int) -> Measured:
     pool, found = Pool(search, rows=ROWS), {}
     for top, gamma in product(TOPS, GAMMAS):
         pool.rng = np.random.default_rng(seed)
-        found[f"{top} {gamma}"] = bench.test(search, play(pool, Bounds(gamma), top, PULLS))
+        features = play(pool, bounds := Bounds(gamma), top, PULLS)
+        found[f"test {top} {gamma}"] = bench.test(search, features)
+        found[f"most pulls {top} {gamma}"] = max(map(len, bounds.rewards.values()))
     return found
 
 
@@ -153,7 +160,7 @@ def report(records: Records) -> dict[str, str]:
     with panels("bandit", 1, len(TASKS)) as grid:
         for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
             for place, gamma in enumerate(GAMMAS):
-                found = np.array([values(task, "sensitivity", f"{top} {gamma}") for top in TOPS])
+                found = np.array([values(task, "sensitivity", f"test {top} {gamma}") for top in TOPS])
                 at = np.arange(len(TOPS)) + (place - 1.5) / 10
                 axes.errorbar(
                     at, found.mean(axis=1), found.std(axis=1, ddof=1), fmt="o", label=f"gamma {gamma}"
@@ -180,7 +187,7 @@ def report(records: Records) -> dict[str, str]:
         for method in [*METHODS, *DQNS]
     ]
     sensitivity_rows = [
-        [top, gamma, *(score(task, "sensitivity", f"{top} {gamma}") for task in TASKS)]
+        [top, gamma, *(score(task, "sensitivity", f"test {top} {gamma}") for task in TASKS)]
         for top, gamma in product(TOPS, GAMMAS)
     ]
     dqn_rows = [

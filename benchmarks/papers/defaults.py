@@ -1,5 +1,6 @@
 """Each strategy as a user runs it: a whole search with its defaults, from a cold start."""
 
+from hashlib import sha256
 from itertools import product
 from pathlib import Path
 
@@ -20,7 +21,9 @@ def run(data: Path, records: Records) -> None:
 
 def _search(data: Path, task: str, strategy: str) -> Measured:
     result, seconds = timed(sqlfeat.search, *located(data, task), strategy=strategy)
-    return {"test": result.test, "features": len(result.plan.features), "seconds": seconds}
+    features = result.plan.features
+    digest = sha256(repr(features).encode()).hexdigest()[:12]
+    return {"test": result.test, "features": len(features), "plan": digest, "seconds": seconds}
 
 
 def report(records: Records) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Relations that the database does not store. `compiler.derived` writes the query behind each."""
+"""Relations that the database does not store. `compiler.relations` gives the query behind each."""
 
 from dataclasses import dataclass
 from typing import Literal

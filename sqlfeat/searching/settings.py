@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from sqlfeat.errors import InputError
 
 MAX_CLUSTERS = 100
-CLUSTERS = Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] | bool
+_CLUSTERS = Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] | bool
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,12 @@ class Settings:
             raise InputError(f"budget: found {budget!r}. Give a number of seconds above 0.")
         if not isinstance(self.options, Mapping):
             raise InputError(f"options: found {self.options!r:.80}. Give a dictionary.")
+        checked_option("clusters", self.options.get("clusters", False), _CLUSTERS)
 
     @property
     def clusters(self) -> int:
         """False for no cluster relations, True for a k that suits each, or k itself."""
-        k: int = checked_option("clusters", self.options.get("clusters", False), CLUSTERS)
+        k: int = checked_option("clusters", self.options.get("clusters", False), _CLUSTERS)
         return k
 
 

@@ -8,11 +8,11 @@ import pytest
 
 import sqlfeat
 from sqlfeat.models import relevance
-from sqlfeat.searching.pool import Pool
-from sqlfeat.searching.strategies import baselines
-from sqlfeat.searching.strategies.arda import arda
-from sqlfeat.searching.strategies.augmentation import Augmentation
-from sqlfeat.searching.strategies.bandit import Bounds, play
+from sqlfeat.searching.strategies.autofeature import baselines
+from sqlfeat.searching.strategies.autofeature.arda import arda
+from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
+from sqlfeat.searching.strategies.autofeature.bandit import Bounds, play
+from sqlfeat.searching.strategies.autofeature.pool import Pool
 from tests.cases.harness import links
 from tests.strategies.worlds import SIGNAL, World, most_tried, planted, tables_read
 
@@ -112,7 +112,7 @@ def test_masks_and_state_follow_what_is_joined(chain):
 @pytest.mark.parametrize("branching", [True, False])
 def test_the_trained_policy_beats_its_untrained_self(branching):
     pytest.importorskip("torch")
-    from sqlfeat.searching.strategies.dqn import Agent, one_thread
+    from sqlfeat.searching.strategies.autofeature.dqn import Agent, one_thread
 
     before, after = [], []
     for seed in range(2):
@@ -128,7 +128,7 @@ def test_the_trained_policy_beats_its_untrained_self(branching):
 
 def test_replay_draws_a_surprising_transition_more_and_weighs_it_less():
     torch = pytest.importorskip("torch")
-    from sqlfeat.searching.strategies.dqn import Replay, Transition
+    from sqlfeat.searching.strategies.autofeature.dqn import Replay, Transition
 
     replay = Replay(np.random.default_rng(0))
     for number in range(10):
@@ -139,20 +139,24 @@ def test_replay_draws_a_surprising_transition_more_and_weighs_it_less():
     assert weights[batch.action == 7].max() < weights[batch.action != 7].min()
 
 
+@pytest.fixture(scope="module")
+def six_tables():
+    return Pool(planted().prepared())
+
+
 @pytest.mark.parametrize("by", ["chi2", "gini", "mutual-information", "xgboost"])
-def test_each_filter_ranks_the_signal_first(by):
-    assert tables_read(baselines.filtered(planted().prepared(max_features=2), by=by)) == {SIGNAL}
+def test_each_filter_ranks_the_signal_first(six_tables, by):
+    assert tables_read(baselines.filtered(six_tables, by=by)[:2]) == {SIGNAL}
 
 
-def test_arda_keeps_mostly_the_signal():
-    chosen = arda(planted().prepared(), rounds=4)
+def test_arda_keeps_mostly_the_signal(six_tables):
+    chosen = arda(six_tables, rounds=4)
     assert fmean(tables_read([each]) == {SIGNAL} for each in chosen) > 0.5  # a sixth of the pool
 
 
 def test_forward_begins_with_the_best_single_feature():
-    search = planted(("calls", SIGNAL)).prepared(max_features=1)
-    [chosen] = baselines.forward(search)
-    pool = Pool(planted(("calls", SIGNAL)).prepared())
+    pool = Pool(planted(("calls", SIGNAL)).prepared(max_features=1))
+    [chosen] = baselines.forward(pool)
     assert max(pool.score([each]) for each in pool.join_all()) == pool.score([chosen])
 
 

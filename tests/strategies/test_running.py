@@ -1,7 +1,6 @@
 """The work around a strategy: the target, the split, the sample, the budget and Ctrl-C."""
 
 import signal
-from time import monotonic
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +10,13 @@ from sklearn.metrics import roc_auc_score
 import sqlfeat
 from sqlfeat.models.metrics import auc
 from sqlfeat.result.running import run
-from sqlfeat.searching import preparation
+from sqlfeat.searching import preparation, strategies
 from sqlfeat.searching.sample import draw_lots, stratified
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part, Splitter
 from sqlfeat.searching.target import Target, cleaned
 from tests.cases.harness import links
-from tests.strategies.worlds import World, outcome, planted
+from tests.strategies.worlds import SIGNAL, World, outcome, planted
 
 
 @pytest.mark.parametrize(
@@ -102,15 +101,19 @@ def test_ctrl_c_gives_the_best_plan_so_far(store):
     assert len(result.table) == 900
 
 
-@pytest.mark.parametrize("strategy", ["forward", "backward", "dqn"])
-def test_a_budget_ends_a_long_search(strategy):
+@pytest.mark.parametrize("strategy", ["streams", "bandit", "forward", "backward", "dqn"])
+def test_a_strategy_whose_time_runs_out_returns_what_it_has(strategy):
     if strategy == "dqn":
         pytest.importorskip("torch")
-    world, began = planted(columns=20, users=3_000), monotonic()
-    result = world.search(strategy, budget=4)
-    assert outcome(result).stopped == "budget"
-    assert monotonic() - began < 8  # the margin is for a busy machine
-    assert len(result.table) == 3_000
+    search = planted(("calls", SIGNAL), columns=1, users=300).prepared()
+
+    def end_at_the_first_plan(step):
+        search.deadline = 0 if step.features else None
+
+    search.progress = end_at_the_first_plan
+    chosen = strategies.find(strategy, {})(search)
+    assert search.stopped == "budget"
+    assert len(chosen) == search.trace[0].features > 0
 
 
 def test_a_budget_that_is_already_spent_gives_an_empty_plan_and_says_so():

@@ -1,49 +1,72 @@
-"""Strategies by name. Each is a function of a `Search`, whose keyword-only parameters are its options."""
+"""Strategies by name. Each is a function of a `Search` or of a `Pool`, with its options as keywords."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlfeat.errors import InputError, suggestion
-from sqlfeat.searching.settings import CLUSTERS, checked_option
-
-if TYPE_CHECKING:
-    from sqlfeat.searching.context import Strategy
+from sqlfeat.features.model import Feature
+from sqlfeat.searching.context import Search, Strategy
+from sqlfeat.searching.settings import checked_option
+from sqlfeat.searching.strategies.autofeature.pool import Pool
 
 _HOMES = {
     "auto": "auto.auto",
     "streams": "streams.streams",
     "static": "streams.static",
-    "bandit": "bandit.bandit",
-    "branch-dqn": "dqn.branch_dqn",
-    "dqn": "dqn.flat_dqn",
-    "none": "baselines.no_features",
-    "all": "baselines.all_features",
-    "random": "baselines.random_features",
-    "filter": "baselines.filtered",
-    "forward": "baselines.forward",
-    "backward": "baselines.backward",
-    "arda": "arda.arda",
+    "bandit": "autofeature.bandit.bandit",
+    "branch-dqn": "autofeature.dqn.branch_dqn",
+    "dqn": "autofeature.dqn.flat_dqn",
+    "none": "autofeature.baselines.no_features",
+    "all": "autofeature.baselines.all_features",
+    "random": "autofeature.baselines.random_features",
+    "filter": "autofeature.baselines.filtered",
+    "forward": "autofeature.baselines.forward",
+    "backward": "autofeature.baselines.backward",
+    "arda": "autofeature.arda.arda",
 }
 NAMES = tuple(_HOMES)
 
 
-def find(name: str, options: Mapping[str, Any]) -> "Strategy":
+def find(name: str, options: Mapping[str, Any]) -> Strategy:
     """The strategy with its options set. They may be text, as on a command line."""
+    function = _function(name)
+    takes_pool = "pool" in signature(function).parameters
+    # Any strategy takes `clusters`, and finds the relations in its graph.
+    known = [*_option_types(function), *(_option_types(Pool) if takes_pool else ()), "clusters"]
+    if unknown := [each for each in options if each not in known]:
+        hint = suggestion(str(unknown[0]), known)
+        raise InputError(f"option {unknown[0]}: {name} has no such option. {hint}")
+    choose = _with_options(function, options)
+    return partial(_on_pool, _with_options(Pool, options), choose) if takes_pool else choose
+
+
+def _function(name: str) -> Callable[..., list[Feature]]:
     if name not in _HOMES:
         raise InputError(f"strategy {name}: there is no such strategy. {suggestion(str(name), NAMES)}")
-    module, _, attribute = _HOMES[name].partition(".")
-    if module == "dqn" and not find_spec("torch"):
+    if name.endswith("dqn") and not find_spec("torch"):
         raise InputError(f"strategy {name}: it needs PyTorch. Install it with: pip install 'sqlfeat[dqn]'")
-    function = getattr(import_module(f"{__name__}.{module}"), attribute)
+    module, _, attribute = _HOMES[name].rpartition(".")
+    function: Callable[..., list[Feature]] = getattr(import_module(f"{__name__}.{module}"), attribute)
+    return function
+
+
+def _option_types(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = signature(function).parameters.values()
-    types = {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
-    types["clusters"] = CLUSTERS  # any strategy takes it, and finds the relations in its graph
-    for option in (each for each in options if each not in types):
-        raise InputError(f"option {option}: {name} has no such option. {suggestion(str(option), types)}")
-    checked = {option: checked_option(option, value, types[option]) for option, value in options.items()}
-    checked.pop("clusters", None)
-    return partial(function, **checked)
+    return {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
+def _with_options(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    types = _option_types(function)
+    own = {name: checked_option(name, value, types[name]) for name, value in options.items() if name in types}
+    return partial(function, **own)
+
+
+def _on_pool(
+    open_pool: Callable[[Search], Pool], choose: Callable[[Pool], list[Feature]], search: Search
+) -> list[Feature]:
+    pool = open_pool(search)
+    return pool.conclude(choose(pool))

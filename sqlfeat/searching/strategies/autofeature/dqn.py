@@ -10,9 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from sqlfeat.features.model import Feature
-from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool
-from sqlfeat.searching.strategies.augmentation import Augmentation
+from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
+from sqlfeat.searching.strategies.autofeature.pool import Count, Pool
 
 EPISODES, STEPS = 40, 30
 _HIDDEN, _BATCH, _LEARNING_RATE = 64, 32, 1e-3
@@ -23,37 +22,21 @@ _LEAST_EPSILON = 0.1
 _ALPHA, _BETA, _LEAST_PRIORITY = 0.6, 0.4, 1e-3  # of prioritised replay
 
 
-def branch_dqn(
-    search: Search,
-    *,
-    episodes: Count = EPISODES,
-    steps: Count = STEPS,
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
-) -> list[Feature]:
-    return _learn_and_infer(Pool(search, features, per_table, rows), episodes, steps, branching=True)
+def branch_dqn(pool: Pool, *, episodes: Count = EPISODES, steps: Count = STEPS) -> list[Feature]:
+    return _learn_and_infer(pool, episodes, steps, branching=True)
 
 
-def flat_dqn(
-    search: Search,
-    *,
-    episodes: Count = EPISODES,
-    steps: Count = STEPS,
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
-) -> list[Feature]:
-    return _learn_and_infer(Pool(search, features, per_table, rows), episodes, steps, branching=False)
+def flat_dqn(pool: Pool, *, episodes: Count = EPISODES, steps: Count = STEPS) -> list[Feature]:
+    return _learn_and_infer(pool, episodes, steps, branching=False)
 
 
 def _learn_and_infer(pool: Pool, episodes: int, steps: int, branching: bool) -> list[Feature]:
     if not pool.tables:
-        return pool.conclude([])
+        return []
     with one_thread():
         agent = Agent(Augmentation(pool, table_actions=branching))
         best_seen = agent.train(episodes, steps)
-        return pool.conclude(best_seen if pool.search.out_of_time() else agent.infer(steps))
+        return best_seen if pool.out_of_time() else agent.infer(steps)
 
 
 def _layers(inputs: int, outputs: int) -> nn.Module:
@@ -142,7 +125,7 @@ class Agent:
         world.reset()
         state, mask = torch.from_numpy(world.state), torch.from_numpy(world.mask)
         for step in range(1, steps + 1):
-            if not mask.any() or self.pool.search.out_of_time():
+            if not mask.any() or self.pool.out_of_time():
                 return
             if rng.random() < epsilon:
                 action = torch.tensor(rng.choice(np.flatnonzero(mask.numpy())))

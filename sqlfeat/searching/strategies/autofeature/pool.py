@@ -13,11 +13,11 @@ from sqlfeat.features.model import Body, Feature, Ref
 from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.boosting import Boosting
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.sample import stratified
+from sqlfeat.searching.sample import Sample, stratified
 
 Count = PositiveInt
 # The paper's data sets have 16 to 34 tables and 204 to 695 features, and it samples their rows.
-FEATURES, PER_TABLE, ROWS = 640, 20, 6_000
+FEATURES, PER_TABLE, ROWS = 512, 32, 6_000
 _MOST_JOINS = 2_000
 
 
@@ -76,19 +76,14 @@ class Pool:
     """Joins candidate tables on demand, and scores sets of their features on a sample of the rows."""
 
     def __init__(
-        self, search: Search, features: int = FEATURES, per_table: int = PER_TABLE, rows: int = ROWS
+        self, search: Search, *, features: Count = FEATURES, per_table: Count = PER_TABLE, rows: Count = ROWS
     ) -> None:
-        self.search = search
+        self.search, self.out_of_time = search, search.out_of_time
         self.tables = candidate_tables(search, features, per_table)
         self.room = search.max_features - len(search.best)
         self.rng = np.random.default_rng(search.seed)
         sample, self._start = search.sample, list(search.best)
-        drawn = np.arange(len(sample.y))
-        if len(sample.folds) == 1:
-            parts = (sample.train, rows * 2 // 3), (sample.valid, rows // 3)
-            lots = self.rng.random(len(drawn))
-            drawn = np.union1d(*(stratified(part, sample.y, sample.kind, size, lots) for part, size in parts))
-        self._drawn = drawn
+        self._drawn = drawn = _draw(sample, rows, self.rng)
         self._folds = [(self._among(fit), self._among(scored)) for fit, scored in sample.folds]
         self.train = self._among(sample.fitting)
         self.y = sample.y[drawn]
@@ -117,10 +112,7 @@ class Pool:
 
     def join_all(self) -> list[Feature]:
         return [
-            each
-            for table in range(len(self.tables))
-            if not self.search.out_of_time()
-            for each in self.join(table)
+            each for table in range(len(self.tables)) if not self.out_of_time() for each in self.join(table)
         ]
 
     def matrix(self, features: Iterable[Feature]) -> Floats:
@@ -170,6 +162,14 @@ class Pool:
 
 def best_first(features: Sequence[Feature], weights: Sequence[float] | Floats) -> list[Feature]:
     return [features[position] for position in np.argsort(np.negative(weights), kind="stable")]
+
+
+def _draw(sample: Sample, rows: int, rng: np.random.Generator) -> Indices:
+    """Section II-B's stratified sample. Where the search cross-validates, it needs every row."""
+    if len(sample.folds) > 1:
+        return np.arange(len(sample.y))
+    parts, lots = [(sample.train, rows * 2 // 3), (sample.valid, rows // 3)], rng.random(len(sample.y))
+    return np.union1d(*(stratified(part, sample.y, sample.kind, size, lots) for part, size in parts))
 
 
 def _varies(column: Floats) -> bool:

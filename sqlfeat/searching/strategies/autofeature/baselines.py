@@ -6,7 +6,7 @@ from sqlfeat.errors import InputError
 from sqlfeat.features.model import Feature
 from sqlfeat.models import relevance
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool, best_first
+from sqlfeat.searching.strategies.autofeature.pool import FEATURES, Count, Pool, best_first
 
 _MEASURES = {
     "chi2": relevance.chi_squared,
@@ -21,69 +21,52 @@ def no_features(search: Search) -> list[Feature]:
 
 def all_features(search: Search, *, features: Count = FEATURES, per_table: Count = 4) -> list[Feature]:
     """No selection, so the pool itself is cut down to the size of a plan."""
-    pool = Pool(search, min(features, search.max_features - len(search.best)), per_table)
+    pool = Pool(search, features=min(features, search.max_features - len(search.best)), per_table=per_table)
     return pool.conclude(pool.join_all())
 
 
-def random_features(
-    search: Search, *, features: Count = FEATURES, per_table: Count = PER_TABLE
-) -> list[Feature]:
-    pool = Pool(search, features, per_table)
+def random_features(pool: Pool) -> list[Feature]:
     offered = [(number, each) for number, table in enumerate(pool.tables) for each in table.features]
     chosen: list[Feature] = []
     for position in pool.rng.permutation(len(offered)):
-        if len(chosen) >= pool.room or search.out_of_time():
+        if len(chosen) >= pool.room or pool.out_of_time():
             break
         table, feature = offered[position]
         if feature in pool.join(table):
             chosen.append(feature)
-    return pool.conclude(chosen)
+    return chosen
 
 
 def filtered(
-    search: Search,
-    *,
-    by: Literal["chi2", "gini", "mutual-information", "xgboost"] = "xgboost",
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
+    pool: Pool, *, by: Literal["chi2", "gini", "mutual-information", "xgboost"] = "xgboost"
 ) -> list[Feature]:
     """The features that say most about the target, with no feedback from the model."""
-    kind = search.sample.kind
+    kind = pool.search.sample.kind
     if kind == "number" and by in ("chi2", "gini"):
         raise InputError(
             f"option by: {by} needs classes, and the target is a number. Use mutual-information or xgboost."
         )
-    pool = Pool(search, features, per_table, rows)
     joined = pool.join_all()
     if by == "xgboost":
-        return pool.conclude(pool.ranked(joined))
+        return pool.ranked(joined)
     joints = (
         relevance.joint_shares(pool.columns[each][pool.train], pool.y[pool.train], kind) for each in joined
     )
-    return pool.conclude(best_first(joined, [_MEASURES[by](joint) for joint in joints]))
+    return best_first(joined, [_MEASURES[by](joint) for joint in joints])
 
 
-def forward(
-    search: Search,
-    *,
-    trials: Count = 24,
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
-) -> list[Feature]:
+def forward(pool: Pool, *, trials: Count = 24) -> list[Feature]:
     """Add the feature that helps most, while any does.
 
     The first round tries every feature. Later ones go by the last known gains, and end after `trials` fits
     if one of those has helped.
     """
-    pool = Pool(search, features, per_table, rows)
     gains = dict.fromkeys(pool.join_all(), float("inf"))
     chosen: list[Feature] = []
     while gains and len(chosen) < pool.room:
         best, best_gain = None, 0.0
         for tried, feature in enumerate(best_first(list(gains), list(gains.values()))):
-            if search.out_of_time() or (chosen and tried >= (trials if best else 4 * trials)):
+            if pool.out_of_time() or (chosen and tried >= (trials if best else 4 * trials)):
                 break
             gains[feature] = pool.reward([*chosen, feature], over=chosen)
             if gains[feature] > best_gain:
@@ -93,32 +76,24 @@ def forward(
         chosen.append(best)
         del gains[best]
         pool.keep(chosen)
-    return pool.conclude(chosen)
+    return chosen
 
 
-def backward(
-    search: Search,
-    *,
-    trials: Count = 24,
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
-) -> list[Feature]:
+def backward(pool: Pool, *, trials: Count = 24) -> list[Feature]:
     """Remove the feature whose loss helps most, until every loss hurts.
 
     While there are more than a plan can hold, the least important fifth goes at once. After that, each round
     tries the `trials` least important.
     """
-    pool = Pool(search, features, per_table, rows)
     chosen = pool.ranked(pool.join_all())
-    while len(chosen) > pool.room and not search.out_of_time():
+    while len(chosen) > pool.room and not pool.out_of_time():
         pool.keep(chosen)
         chosen = pool.ranked(chosen[: max(pool.room, len(chosen) * 4 // 5)])
-    while chosen and not search.out_of_time():
+    while chosen and not pool.out_of_time():
         pool.keep(chosen)
         smaller = [[each for each in chosen if each != gone] for gone in reversed(chosen[-trials:])]
-        gains = [pool.reward(each, over=chosen) for each in smaller if not search.out_of_time()]
+        gains = [pool.reward(each, over=chosen) for each in smaller if not pool.out_of_time()]
         if not gains or max(gains) < 0:
             break
         chosen = pool.ranked(smaller[gains.index(max(gains))])
-    return pool.conclude(chosen)
+    return chosen

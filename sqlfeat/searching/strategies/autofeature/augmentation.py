@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlfeat.features.model import Feature
 from sqlfeat.models import relevance
 from sqlfeat.models.base import Floats
-from sqlfeat.searching.pool import Pool
+from sqlfeat.searching.strategies.autofeature.pool import Pool
 
 Mask = NDArray[np.bool_]
 

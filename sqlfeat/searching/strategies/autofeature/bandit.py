@@ -10,8 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from sqlfeat.features.model import Feature
-from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool
+from sqlfeat.searching.strategies.autofeature.pool import Count, Pool
 
 
 class Bounds:
@@ -31,17 +30,13 @@ class Bounds:
 
 
 def bandit(
-    search: Search,
+    pool: Pool,
     *,
     top: Count = 3,
     gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.6,
     iterations: Count = 60,
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
 ) -> list[Feature]:
-    pool = Pool(search, features, per_table, rows)
-    return pool.conclude(play(pool, Bounds(gamma), top, iterations))
+    return play(pool, Bounds(gamma), top, iterations)
 
 
 def play(pool: Pool, bounds: Bounds, top: int, iterations: int) -> list[Feature]:
@@ -50,7 +45,7 @@ def play(pool: Pool, bounds: Bounds, top: int, iterations: int) -> list[Feature]
     untried: dict[int, list[Feature]] = {}  # of each table that has been joined, best first
     for _ in range(iterations):
         arms = [arm for arm in range(len(pool.tables)) if untried.get(arm, pool.reachable(arm, untried))]
-        if not arms or len(chosen) >= pool.room or pool.search.out_of_time():
+        if not arms or len(chosen) >= pool.room or pool.out_of_time():
             break
         arm = bounds.highest(arms, pool.rng)
         if arm not in untried:

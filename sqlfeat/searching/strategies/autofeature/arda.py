@@ -4,33 +4,23 @@ import numpy as np
 
 from sqlfeat.features.model import Feature
 from sqlfeat.models.base import Floats
-from sqlfeat.searching.context import Search
-from sqlfeat.searching.pool import FEATURES, PER_TABLE, ROWS, Count, Pool, best_first
+from sqlfeat.searching.strategies.autofeature.pool import Count, Pool, best_first
 
 _INJECTED = 0.2  # noise columns for each real one
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def arda(
-    search: Search,
-    *,
-    joins: Count = 16,
-    rounds: Count = 10,
-    features: Count = FEATURES,
-    per_table: Count = PER_TABLE,
-    rows: Count = ROWS,
-) -> list[Feature]:
-    pool = Pool(search, features, per_table, rows)
-    joined = [pool.join(table) for table in range(len(pool.tables)) if not search.out_of_time()]
+def arda(pool: Pool, *, joins: Count = 16, rounds: Count = 10) -> list[Feature]:
+    joined = [pool.join(table) for table in range(len(pool.tables)) if not pool.out_of_time()]
     related = sorted(filter(None, joined), key=lambda own: -_coverage(pool, own))[:joins]
     offered = [feature for own in related for feature in own]
-    wins = [_beats_noise(pool, offered) for _ in range(rounds) if offered and not search.out_of_time()]
+    wins = [_beats_noise(pool, offered) for _ in range(rounds) if offered and not pool.out_of_time()]
     if not wins:
-        return pool.conclude([])
+        return []
     shares = np.mean(wins, axis=0)
     ranked = best_first(offered, shares)
     subsets = [ranked[: min((shares >= threshold).sum(), pool.room)] for threshold in _THRESHOLDS]
-    return pool.conclude(max([[], *reversed(subsets)], key=pool.reward))
+    return max([[], *reversed(subsets)], key=pool.reward)
 
 
 def _coverage(pool: Pool, features: list[Feature]) -> float:

@@ -1,0 +1,1 @@
+"""Liu and others, "Feature Augmentation with Reinforcement Learning": its methods and its baselines."""
