@@ -14,7 +14,7 @@ from sqlfeat.models.base import Indices
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels
-from sqlfeat.searching.preparation import prepare_all
+from sqlfeat.searching.preparation import prepare
 from sqlfeat.searching.settings import Settings
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ def located(data: Path, task: str) -> tuple[Path, sqlfeat.Task]:
 def opened(data: Path, task: str, **options: Any) -> Iterator[Opened]:
     folder, stated = located(data, task)
     with sqlfeat.connect(folder) as db:
-        prepared = prepare_all(db, resolve(db, stated), Settings(options=options))
+        prepared = prepare(db, resolve(db, stated), Settings(options=options))
         yield Opened(db, prepared.search, prepared.labels)
 
 

@@ -1,8 +1,9 @@
 """Cluster relations: the pairs that clusters are fitted on, and the query that assigns entities to them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain, count
+from itertools import chain, count, permutations
 
 from sqlglot import exp
 
@@ -22,27 +23,14 @@ def pairs_to_fit(
     context: Context, entity: Link, item: Link, cutoff: datetime | float | None, step: int, limit: int
 ) -> exp.Select:
     """(entity, item, known) for one entity in `step`, without the future and without the labelled links."""
-    schema, table = context.schema, context.schema[entity.child]
+    table = context.schema[entity.child]
     names = entity.child_columns[0], item.child_columns[0]
     rows = known_rows(context, table, dict(zip(("entity", "item"), names, strict=True)))
     tests = [values.one_in(step, [_ENTITY], context.dialect)] if step > 1 else []
-    if cutoff is not None:
-        tests += [sql.less(_KNOWN, values.moment(cutoff))] if "known" in rows.named_selects else []
-    else:
-        own, label = schema.links_from(schema.label.table), schema.label_table
-        labelled = [
-            (first.child_columns[0], second.child_columns[0])
-            for first in own
-            for second in own
-            if first != second and _same_parent(first, entity) and _same_parent(second, item)
-        ]
-        for ends in labelled:
-            same = [
-                sql.equal(values.stored(label[name], "labelled"), sql.column(end, "links"))
-                for name, end in zip(ends, ("entity", "item"), strict=True)
-            ]
-            found = sql.select([sql.literal(1)], read(schema, label, context.dialect, "labelled"), where=same)
-            tests.append(exp.Not(this=exp.Exists(this=found)))
+    if cutoff is None:
+        tests += _not_labelled(context, entity, item)
+    elif "known" in rows.named_selects:
+        tests.append(sql.less(_KNOWN, values.moment(cutoff)))
     columns = [sql.column(name) for name in rows.named_selects]
     order = [
         values.in_byte_order(replace(table[name], name=end, cast=False), "links", context.dialect)
@@ -50,6 +38,19 @@ def pairs_to_fit(
     ]
     order = [sql.ascending(each) for each in [*order, *columns[2:]]]
     return sql.select(columns, sql.subquery(rows, "links"), where=tests, order=order, limit=limit)
+
+
+def _not_labelled(context: Context, entity: Link, item: Link) -> Iterator[exp.Expr]:
+    """A test for each way in which a label row can name the same pair."""
+    schema, label = context.schema, context.schema.label_table
+    for first, second in permutations(schema.links_from(label.name), 2):
+        if _same_parent(first, entity) and _same_parent(second, item):
+            same = [
+                sql.equal(values.stored(label[link.child_columns[0]], "labelled"), sql.column(end, "links"))
+                for link, end in ((first, "entity"), (second, "item"))
+            ]
+            found = sql.select([sql.literal(1)], read(schema, label, context.dialect, "labelled"), where=same)
+            yield exp.Not(this=exp.Exists(this=found))
 
 
 def _same_parent(one: Link, other: Link) -> bool:

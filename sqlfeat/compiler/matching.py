@@ -69,9 +69,8 @@ def match_label_rows(statement: exp.Expr, context: Context, labels: exp.Expr) ->
     for step in [each for each in statement.find_all(exp.Select) if _FOR_LABEL_ROWS in each.meta]:
         matches = step.meta[_FOR_LABEL_ROWS]
         columns = [context.label_column(name) for name in matches.child_columns]
-        for key, part in _distinct_values(
-            matches, columns, labels, LABEL_ALIAS, context.dialect
-        ).args.items():
+        asked = _distinct_values(matches, columns, labels, LABEL_ALIAS, context.dialect)
+        for key, part in asked.args.items():
             step.set(key, part)
 
 
@@ -122,25 +121,15 @@ def _alike(
     first = values.in_byte_order(Column("matched", Type.TEXT), None, context.dialect)
     spelt = _spellings(offered, "matched", fuzzy)
     parents = _best(spelt, [*keys, "spelling"], [*known, _DISTANCE, first])
+    asking = [sql.column(name, "children") for name in (*keys, "value")]
+    distance = sql.plus(sql.column("distance", "children"), sql.column("distance", "parents"))
+    same = [
+        sql.equal(sql.column(each, "children"), sql.column(each, "parents")) for each in (*keys, "spelling")
+    ]
     pairs = sql.select(
-        [
-            *(sql.column(name, "children") for name in (*keys, "value")),
-            *known,
-            _MATCHED,
-            sql.alias(
-                sql.plus(sql.column("distance", "children"), sql.column("distance", "parents")), "distance"
-            ),
-        ],
+        [*asking, *known, _MATCHED, sql.alias(distance, "distance")],
         sql.subquery(_spellings(asked, "value", fuzzy), "children"),
-        [
-            sql.join(
-                sql.subquery(parents, "parents"),
-                [
-                    sql.equal(sql.column(each, "children"), sql.column(each, "parents"))
-                    for each in (*keys, "spelling")
-                ],
-            )
-        ],
+        [sql.join(sql.subquery(parents, "parents"), same)],
     )
     return _best(pairs, [*keys, "value"], [*known, _DISTANCE, first])
 
@@ -167,10 +156,8 @@ def _spellings(rows: exp.Select, name: str, fuzzy: bool) -> exp.Select:
     zero, one, length = sql.literal(0), sql.literal(1), sql.call("LENGTH", plain)
     spelling, tests = plain, [sql.less(zero, length)]
     if fuzzy:
-        before, after = (
-            sql.call("SUBSTR", plain, one, sql.minus(edit, one)),
-            sql.call("SUBSTR", plain, sql.plus(edit, one)),
-        )
+        before = sql.call("SUBSTR", plain, one, sql.minus(edit, one))
+        after = sql.call("SUBSTR", plain, sql.plus(edit, one))
         spelling = sql.when([sql.less(zero, edit)], sql.call("CONCAT", before, after), plain)
         # Another digit is another thing: shop 12 is not a typo for shop 13.
         not_digit = sql.call(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Kind
+from sqlfeat.models.base import Floats, Indices, Kind
 
 _BINS = 10
 
@@ -18,10 +18,8 @@ def bin_edges(column: Floats, bins: int) -> Floats:
 
 def joint_shares(column: Floats, y: Floats, kind: Kind) -> Floats:
     """The share of rows in each bin of the column (rows) and each class or bin of the target (columns)."""
-    bins = np.unique(bin_edges(column, _BINS).searchsorted(column), return_inverse=True)[1]
-    classes = np.unique(bin_edges(y, _BINS).searchsorted(y) if kind == "number" else y, return_inverse=True)[
-        1
-    ]
+    bins = _numbered(_binned(column))
+    classes = _numbered(_binned(y) if kind == "number" else y)
     width = classes.max() + 1
     return np.bincount(bins * width + classes, minlength=(bins.max() + 1) * width).reshape(-1, width) / len(y)
 
@@ -46,6 +44,14 @@ def pearson(column: Floats, y: Floats) -> float:
     if not known.any() or np.ptp(column[known]) == 0 or np.ptp(y[known]) == 0:
         return 0
     return float(np.corrcoef(column[known], y[known])[0, 1])
+
+
+def _binned(column: Floats) -> Indices:
+    return bin_edges(column, _BINS).searchsorted(column)
+
+
+def _numbered(values: Floats | Indices) -> Indices:
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _if_independent(joint: Floats) -> Floats:

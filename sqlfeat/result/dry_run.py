@@ -10,7 +10,7 @@ from sqlfeat.features.model import aggregates
 from sqlfeat.features.names import feature_names
 from sqlfeat.inspection import resolve
 from sqlfeat.schema.task import Task
-from sqlfeat.searching.run import prepare
+from sqlfeat.searching.preparation import prepare
 from sqlfeat.searching.settings import Settings
 
 _JOINS_SHOWN, _FEATURES_SHOWN = 8, 4
@@ -18,7 +18,7 @@ _JOINS_SHOWN, _FEATURES_SHOWN = 8, 4
 
 def first_queries(db: Database, task: Task, settings: Settings) -> str:
     """The joins that a search begins with, as SQL under comments that estimate their rows. None is run."""
-    prepared = prepare(db, resolve(db, task), settings)
+    prepared = prepare(db, resolve(db, task), settings).search
     graph, label_rows = prepared.graph, len(prepared.sample.y)
     schema, templates = graph.schema, graph.templates
     texts = [f"-- The first joins that a search would try, on {label_rows:,} label rows. None has been run."]

@@ -84,9 +84,8 @@ def scores_alone(judge: Judge, sample: Sample, x: Floats, metric: Metric) -> lis
         edges = bin_edges(column[train], min(_BINS, len(train) // 5 + 2))
         seen, asked = edges.searchsorted(column[train]), edges.searchsorted(column[valid])
         sums = np.column_stack([np.bincount(seen, each, len(edges) + 1) for each in outputs[train].T])
-        means = (sums + outputs[train].mean(axis=0)) / (
-            np.bincount(seen, minlength=len(edges) + 1)[:, None] + 1
-        )
+        counts = np.bincount(seen, minlength=len(edges) + 1)[:, None]
+        means = (sums + outputs[train].mean(axis=0)) / (counts + 1)
         return metric(sample.y[valid], means[asked] if sample.kind == "multiclass" else means[asked, 0])
 
     with judge.stopwatch.running():
@@ -103,16 +102,13 @@ def importance(model: Fitted, own: int, gains_alone: Sequence[float]) -> Floats:
 def leak_warnings(sample: Sample, usual_scores_alone: Mapping[str, float]) -> Iterator[str]:
     """Warn of each column that is too good to be true, by the kind's usual metric."""
     metric = default_metric(sample.kind)
-    spread = metric(sample.y, np.full(len(sample.y), np.median(sample.y))) if sample.kind == "number" else 0
-    suspects = [
-        (name, score)
-        for name, score in usual_scores_alone.items()
-        if (
-            score < _NEARLY_PERFECT_ERROR * spread
-            if sample.kind == "number"
-            else score >= _NEARLY_PERFECT_AUC
-        )
-    ]
+
+    def is_suspect(score: float) -> bool:
+        if sample.kind != "number":
+            return score >= _NEARLY_PERFECT_AUC
+        return score < _NEARLY_PERFECT_ERROR * metric(sample.y, np.full(len(sample.y), np.median(sample.y)))
+
+    suspects = [(name, score) for name, score in usual_scores_alone.items() if is_suspect(score)]
     for name, score in suspects[:3]:
         yield (
             f"{name} alone all but predicts the target ({metric.name} {score:.3f}). Check that what it "

@@ -82,6 +82,8 @@ def _fit(pairs: pa.Table, entity: Link, item: Link, k: int | None, seed: int) ->
         return None
     k = min(k or max(2, min(round(sqrt(count) / 2), MAX_CLUSTERS)), count)
     centres = sparse_centres(entities.indices.to_numpy(), items.indices.to_numpy(), k, _WEIGHTS, seed)
+    if len(centres) < 2:
+        return None
     moments = 1
     if "known" in pairs.column_names:
         # Half of a typical history says something about an entity, and most entities come to have it.
@@ -89,11 +91,7 @@ def _fit(pairs: pa.Table, entity: Link, item: Link, k: int | None, seed: int) ->
         moments = int(np.clip(np.median(times.to_numpy()) // 2, 1, _MOST_MOMENTS))
     values = items.dictionary.to_pylist()
     named = tuple(tuple((values[position], weight) for position, weight in centre) for centre in centres)
-    return (
-        Clusters(entity.child, entity.child_columns[0], item.child_columns[0], named, moments)
-        if len(named) > 1
-        else None
-    )
+    return Clusters(entity.child, entity.child_columns[0], item.child_columns[0], named, moments)
 
 
 def _table(schema: Schema, clusters: Clusters, name: str) -> Table:

@@ -26,21 +26,17 @@ def with_matches(
         _check(db, schema, link, operator)
     names, latest = Names(schema.by_name), {name: name for name in schema.by_name}
     # A table's matches are made before those that lead to it, which need to know when its rows are visible.
-    for given, operator in sorted(
-        matches.items(), key=lambda each: any(each[0].parent == m.child for m in matches)
-    ):
+    children = {link.child for link in matches}
+    for given, operator in sorted(matches.items(), key=lambda each: each[0].parent in children):
         assert operator != "exact"
         link = replace(given, child=latest[given.child], parent=latest[given.parent])
         is_label = link.child == schema.label.table
         derivation = Matches(
             None if is_label else link.child, link.child_columns, link.parent, link.parent_columns, operator
         )
-        stem = (
-            f"{schema[given.parent].relation}_match"
-            if is_label
-            else f"{schema[given.child].relation}_matched"
-        )
-        table = _matching_table(schema, derivation, names.claim(stem))
+        child, parent = schema[given.child].relation, schema[given.parent].relation
+        name = names.claim(f"{parent}_match" if is_label else f"{child}_matched")
+        table = _matching_table(schema, derivation, name)
         # The matched column leads, since the graph follows no link that begins with one of the label's keys.
         to_parent = Link(
             table.name,

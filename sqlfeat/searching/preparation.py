@@ -14,7 +14,7 @@ from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import load_templates
 from sqlfeat.inspection import Resolved
-from sqlfeat.models.base import side_by_side
+from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.judge import Judge
 from sqlfeat.plan import Plan
 from sqlfeat.plan.reach import columns_read
@@ -26,7 +26,7 @@ from sqlfeat.searching.labels import Labels, read_labels
 from sqlfeat.searching.matches import with_matches
 from sqlfeat.searching.sample import MAX_ROWS, Sample
 from sqlfeat.searching.settings import Settings
-from sqlfeat.searching.split import Part
+from sqlfeat.searching.split import Fold, Part
 from sqlfeat.searching.statistics import measure
 
 
@@ -37,13 +37,14 @@ class Prepared:
     own: tuple[Feature, ...]  # the baseline's columns
 
 
-def prepare_all(
+def prepare(
     db: Database,
     resolved: Resolved,
     settings: Settings,
     start: Plan | None = None,
     began: float | None = None,
 ) -> Prepared:
+    """A search in which no candidate has been evaluated yet."""
     began = monotonic() if began is None else began
     templates = load_templates(resolved.task.aggregates)
     schema, sensitive = with_matches(db, resolved.schema, resolved.matches, resolved.sensitive)
@@ -56,16 +57,7 @@ def prepare_all(
     target = labels.target
     judge = Judge.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
 
-    train, valid = labels.part(Part.TRAIN), labels.part(Part.VALID)
-    # Where the validation rows are few, none of them is dropped.
-    valid = labels.sample(Part.VALID, max(MAX_ROWS * len(valid) // (len(train) + len(valid)), MAX_ROWS // 6))
-    train = labels.sample(Part.TRAIN, MAX_ROWS - len(valid))
-    folds = labels.splitter.folds(labels.y, target.kind, train, valid, given=labels.held_out_by == "split")
-    if not folds:
-        raise InputError(
-            f"target {schema.label.target}: {len(train) + len(valid):,} rows are left for the search, "
-            "and no division of them gives both sides more than one value. Add label rows."
-        )
+    train, valid, folds = _draw_rows(labels, schema)
 
     if start:
         schema = _with_derived_tables(schema, start.schema)
@@ -77,19 +69,38 @@ def prepare_all(
     rows = np.union1d(train, valid)
     evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows))
     own = evaluator.columns(list(graph.own_features()))
-    positions = tuple((rows.searchsorted(fit), rows.searchsorted(scored)) for fit, scored in folds)
-    sample = Sample(
-        labels.y[rows],
-        target.kind,
-        *positions[-1],
-        positions,
-        None if labels.splitter.times is None else labels.splitter.times[rows],
-        np.unique(labels.splitter.entities[rows], return_inverse=True)[1],
-        side_by_side(len(rows), own.values()),
-    )
+    sample = _sample(labels, rows, folds, side_by_side(len(rows), own.values()))
     ends = None if settings.budget is None else began + settings.budget
     limits = settings.seed, settings.max_features, settings.max_candidates
     return Prepared(Search(graph, evaluator, sample, judge, *limits, given, began, ends), labels, tuple(own))
+
+
+def _draw_rows(labels: Labels, schema: Schema) -> tuple[Indices, Indices, tuple[Fold, ...]]:
+    """The training and validation rows that the search will see, and the folds that it scores on."""
+    train, valid = labels.part(Part.TRAIN), labels.part(Part.VALID)
+    # Where the validation rows are few, none of them is dropped.
+    valid = labels.sample(Part.VALID, max(MAX_ROWS * len(valid) // (len(train) + len(valid)), MAX_ROWS // 6))
+    train = labels.sample(Part.TRAIN, MAX_ROWS - len(valid))
+    given = labels.held_out_by == "split"
+    if not (folds := labels.splitter.folds(labels.y, labels.target.kind, train, valid, given)):
+        raise InputError(
+            f"target {schema.label.target}: {len(train) + len(valid):,} rows are left for the search, "
+            "and no division of them gives both sides more than one value. Add label rows."
+        )
+    return train, valid, folds
+
+
+def _sample(labels: Labels, rows: Indices, folds: tuple[Fold, ...], baseline: Floats) -> Sample:
+    positions = tuple((rows.searchsorted(fit), rows.searchsorted(scored)) for fit, scored in folds)
+    return Sample(
+        labels.y[rows],
+        labels.target.kind,
+        *positions[-1],
+        positions,
+        times=None if labels.splitter.times is None else labels.splitter.times[rows],
+        entities=np.unique(labels.splitter.entities[rows], return_inverse=True)[1],
+        baseline=baseline,
+    )
 
 
 def _check_suits(plan: Plan, schema: Schema) -> None:

@@ -26,15 +26,10 @@ from sqlfeat.searching.context import Progress, Search, Strategy
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels
 from sqlfeat.searching.outcome import Outcome, Profile, Rows, Seen
-from sqlfeat.searching.preparation import Prepared, prepare_all
-from sqlfeat.searching.sample import MAX_ROWS
+from sqlfeat.searching.preparation import Prepared, prepare
+from sqlfeat.searching.sample import MAX_ROWS, Sample
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
-
-
-def prepare(db: Database, resolved: Resolved, settings: Settings) -> Search:
-    """A search in which no candidate has been evaluated yet."""
-    return prepare_all(db, resolved, settings).search
 
 
 def run_search(
@@ -50,7 +45,7 @@ def run_search(
     """Search, beginning with the features of `start`. If `fixed`, score those features and no others."""
     strategy = strategies.find(settings.strategy, settings.options)
     before = replace(db.seconds)
-    prepared = prepare_all(db, resolved, settings, start, began)
+    prepared = prepare(db, resolved, settings, start, began)
     search = prepared.search
     search.progress = progress
     search.closing_seconds = lambda features: closing_seconds(search, features, prepared.labels.total)
@@ -106,9 +101,8 @@ def _conclude(
     plan = Plan.build(graph.schema, graph.templates, features)
     try:
         if search.stopped != "connection lost":
-            table = (
-                bind(Job.of(plan, None, None, None), db).fetch() if labels.total == len(labels.rows) else None
-            )
+            if labels.total == len(labels.rows):
+                table = bind(Job.of(plan, None, None, None), db).fetch()
             test = _test_rows(db, prepared, features, table)
     except ConnectionLostError:
         search.stopped = "connection lost"
@@ -120,12 +114,6 @@ def _conclude(
     alone = usual_alone if judge.metric == usual else scores_alone(judge, sample, x, judge.metric)
     (blind,) = scores_alone(judge, sample, np.zeros((len(x), 1)), judge.metric)
     shares = importance(model, own, [judge.metric.gain(score, blind) for score in alone])
-    if test:
-        rows = np.arange(len(x)), len(x) + np.arange(len(test.y))
-        seen = Seen(np.vstack([x, test.x])[:, own:], np.r_[sample.y, test.y], rows[0][sample.train], rows[1])
-    else:
-        seen = Seen(x[:, own:], sample.y, sample.train, sample.valid)
-
     names = [*feature_names(graph.schema, graph.templates, prepared.own), *features]
     return Outcome(
         plan=plan,
@@ -139,7 +127,7 @@ def _conclude(
         alone=dict(zip(features, alone[own:], strict=True)),
         model=model,
         own=prepared.own,
-        seen=seen,
+        seen=_seen(sample, x, test, own),
         rows=_row_counts(labels, search),
         trace=tuple(search.trace),
         arms=search.arms,
@@ -150,6 +138,13 @@ def _conclude(
         stopped=search.stopped,
         warnings=(*labels.warnings, *leak_warnings(sample, dict(zip(names, usual_alone, strict=True)))),
     )
+
+
+def _seen(sample: Sample, x: Floats, test: HeldOut | None, own: int) -> Seen:
+    if test is None:
+        return Seen(x[:, own:], sample.y, sample.train, sample.valid)
+    held_out = len(x) + np.arange(len(test.y))
+    return Seen(np.vstack([x, test.x])[:, own:], np.r_[sample.y, test.y], sample.train, held_out)
 
 
 def _test_rows(

@@ -87,11 +87,8 @@ class Splitter:
             return all(len(rows) - np.bincount(y[rows].astype(int)).max() >= least for rows in fold)
 
         rows = np.union1d(train, valid)
-        if (
-            can_score((train, valid))
-            if given
-            else len(rows) >= _SMALL and can_score((train, valid), _FEW_OF_A_CLASS)
-        ):
+        is_large = len(rows) >= _SMALL and can_score((train, valid), _FEW_OF_A_CLASS)
+        if is_large or (given and can_score((train, valid))):
             return ((train, valid),)
         candidates = self._forward_folds(rows) if self.by(rows) == "time" else self._entity_folds(rows, y)
         return tuple(filter(can_score, candidates)) or tuple(filter(can_score, [(train, valid)]))

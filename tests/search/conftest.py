@@ -2,7 +2,7 @@ import pytest
 
 import sqlfeat
 from sqlfeat.inspection import resolve
-from sqlfeat.searching.preparation import prepare_all
+from sqlfeat.searching.preparation import prepare
 from sqlfeat.searching.settings import Settings
 from tests.search.shop import TASK, shop
 
@@ -10,7 +10,7 @@ from tests.search.shop import TASK, shop
 @pytest.fixture
 def search():
     with sqlfeat.connect(shop()) as db:
-        yield prepare_all(db, resolve(db, TASK), Settings()).search
+        yield prepare(db, resolve(db, TASK), Settings()).search
 
 
 @pytest.fixture

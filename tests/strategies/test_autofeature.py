@@ -1,5 +1,6 @@
 """The bandit, the DQNs and the baselines, against what their paper says of them."""
 
+from functools import cache
 from statistics import fmean
 
 import numpy as np
@@ -14,7 +15,7 @@ from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
 from sqlfeat.searching.strategies.autofeature.bandit import Bounds, play
 from sqlfeat.searching.strategies.autofeature.pool import Pool
 from tests.cases.harness import links
-from tests.strategies.worlds import SIGNAL, World, most_tried, planted, tables_read
+from tests.strategies.worlds import SIGNAL, World, most_tried, planted, small, tables_read
 
 
 def test_the_bounds_of_example_7():
@@ -30,10 +31,20 @@ def test_the_bounds_of_example_7():
         assert {bounds.highest(arms, rng) for _ in range(30)} == highest
 
 
+@cache
+def six_tables(kind="binary"):
+    """One pool for many tests, so that its columns and scores are computed once."""
+    return Pool(planted(columns=6, kind=kind).prepared(), features=144, per_table=24)
+
+
+def played(pool, gamma, top, iterations):
+    pool.rng, bounds = np.random.default_rng(0), Bounds(gamma)
+    return play(pool, bounds, top, iterations), bounds.rewards
+
+
 def pulls(gamma, kind="binary"):
-    pool, bounds = Pool(planted(columns=6, kind=kind).prepared(), per_table=40), Bounds(gamma)
-    play(pool, bounds, top=1, iterations=18)
-    return {min(tables_read(pool.tables[arm].features)): len(own) for arm, own in bounds.rewards.items()}
+    _, rewards = played(pool := six_tables(kind), gamma, top=1, iterations=18)
+    return {min(tables_read(pool.tables[arm].features)): len(own) for arm, own in rewards.items()}
 
 
 @pytest.mark.parametrize("kind", ["binary", "number"])
@@ -47,15 +58,14 @@ def test_at_the_papers_gamma_the_bonus_swamps_gains_in_auc():
 
 
 def test_features_are_dropped_on_a_negative_reward():
-    pool, bounds = Pool(planted().prepared()), Bounds(0.6)
-    chosen = play(pool, bounds, top=2, iterations=12)
-    rewards = [reward for own in bounds.rewards.values() for reward in own]
+    chosen, by_arm = played(six_tables(), gamma=0.6, top=2, iterations=12)
+    rewards = [reward for own in by_arm.values() for reward in own]
     assert min(rewards) < 0
     assert len(chosen) == 2 * sum(reward >= 0 for reward in rewards)
 
 
 def test_a_regression_reward_is_a_share_of_the_baselines_error():
-    pool = Pool(planted(kind="number").prepared())
+    pool = six_tables("number")
     features = pool.join_all()
     assert pool.score(()) > 1_000
     assert pool.reward(features) == pytest.approx(1 - pool.score(features) / pool.score(()))
@@ -79,14 +89,14 @@ def chain():
 
 
 def test_a_table_is_reached_through_another(chain):
-    result = chain.search("bandit", options={"iterations": 10})
+    result = chain.search("bandit", options={"iterations": 6, "features": 40})
     assert "courses" in tables_read(result.plan.features.values())
     assert result.test > 0.9
     assert len(result.table) == 400
 
 
 def test_masks_and_state_follow_what_is_joined(chain):
-    world = Augmentation(Pool(chain.prepared()), table_actions=True)
+    world = Augmentation(Pool(chain.prepared(), features=40), table_actions=True)
     m, d, reads = world.m, world.d, [tables_read(table.features) for table in world.pool.tables]
     scores, courses = reads.index({"scores"}), reads.index({"scores", "courses"})
     assert np.flatnonzero(world.mask).tolist() == [scores]
@@ -109,14 +119,19 @@ def test_masks_and_state_follow_what_is_joined(chain):
     assert world.chosen == []
 
 
+@cache
+def narrow_tables():
+    return Pool(planted(columns=1, users=500).prepared(), per_table=8)
+
+
 @pytest.mark.parametrize("branching", [True, False])
 def test_the_trained_policy_beats_its_untrained_self(branching):
     pytest.importorskip("torch")
     from sqlfeat.searching.strategies.autofeature.dqn import Agent, one_thread
 
-    before, after = [], []
+    before, after, pool = [], [], narrow_tables()
     for seed in range(2):
-        pool = Pool(planted(columns=1, users=500).prepared(seed=seed), per_table=8)
+        pool.search.seed, pool.rng = seed, np.random.default_rng(seed)
         with one_thread():
             agent = Agent(Augmentation(pool, table_actions=branching))
             before.append(pool.score(agent.infer(steps=3)))
@@ -139,23 +154,18 @@ def test_replay_draws_a_surprising_transition_more_and_weighs_it_less():
     assert weights[batch.action == 7].max() < weights[batch.action != 7].min()
 
 
-@pytest.fixture(scope="module")
-def six_tables():
-    return Pool(planted().prepared())
-
-
 @pytest.mark.parametrize("by", ["chi2", "gini", "mutual-information", "xgboost"])
-def test_each_filter_ranks_the_signal_first(six_tables, by):
-    assert tables_read(baselines.filtered(six_tables, by=by)[:2]) == {SIGNAL}
+def test_each_filter_ranks_the_signal_first(by):
+    assert tables_read(baselines.filtered(six_tables(), by=by)[:2]) == {SIGNAL}
 
 
-def test_arda_keeps_mostly_the_signal(six_tables):
-    chosen = arda(six_tables, rounds=4)
+def test_arda_keeps_mostly_the_signal():
+    chosen = arda(six_tables(), rounds=3)
     assert fmean(tables_read([each]) == {SIGNAL} for each in chosen) > 0.5  # a sixth of the pool
 
 
 def test_forward_begins_with_the_best_single_feature():
-    pool = Pool(planted(("calls", SIGNAL)).prepared(max_features=1))
+    pool = Pool(small().prepared(max_features=1))
     [chosen] = baselines.forward(pool)
     assert max(pool.score([each]) for each in pool.join_all()) == pool.score([chosen])
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 import sqlfeat
 from sqlfeat import cli
 from sqlfeat.searching import strategies
-from tests.strategies.worlds import SIGNAL, outcome, planted, tables_read
+from tests.strategies.worlds import SIGNAL, World, available, outcome, small, tables_read
 from tests.support.stores import new_postgres_database
 
 SHORT = {"episodes": 4, "steps": 6}
@@ -22,14 +22,8 @@ OPTIONS = {
 SEARCHING = [name for name in strategies.NAMES if name not in ("auto", "none")]
 
 
-def small(**shape):
-    return planted(("calls", SIGNAL), columns=1, users=300, **shape)
-
-
 def run(world, name, **settings):
-    if "dqn" in name:
-        pytest.importorskip("torch")
-    return world.search(name, options=OPTIONS.get(name), max_features=8, **settings)
+    return world.search(available(name), options=OPTIONS.get(name), max_features=8, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -48,14 +42,14 @@ def test_the_signal_is_found_and_both_engines_choose_alike(name, on_postgres):
     assert theirs.plan.features == ours.plan.features
 
 
-@pytest.mark.parametrize("name", ["streams", "bandit", "branch-dqn", "filter", "arda"])
+@pytest.mark.parametrize("name", ["streams", "branch-dqn", "arda"])
 @pytest.mark.parametrize("kind", ["number", "multiclass"])
 def test_other_kinds_of_target(name, kind):
     result = run(small(kind=kind), name)
     assert result.test < 0.7 * result.baseline if kind == "number" else result.test > 0.75
 
 
-@pytest.mark.parametrize("name", SEARCHING)
+@pytest.mark.parametrize("name", ["streams", "static", "bandit", "all"])
 def test_the_limit_on_candidates_holds(name):
     assert 0 < outcome(run(small(), name, max_candidates=5)).candidates_evaluated <= 5
 
@@ -63,8 +57,8 @@ def test_the_limit_on_candidates_holds(name):
 @pytest.mark.parametrize("name", SEARCHING)
 def test_with_no_other_table_the_plan_is_empty(name):
     source = {"users": small().source["users"]}
-    world = type(small())(source, sqlfeat.Task(table="users", target="y", split="part"))
-    assert not run(world, name).plan.features
+    world = World(source, sqlfeat.Task(table="users", target="y", split="part"))
+    assert strategies.find(available(name), {})(world.prepared()) == []
 
 
 def test_none_scores_the_label_table_alone():

@@ -146,7 +146,7 @@ def test_a_search_finds_signal_behind_a_match(store, tmp_path):
         "shops", "name TEXT, size DOUBLE", [(f"shop {n}", n % 2 + n / 200) for n in range(100)], key="name"
     )
     link(case, "labels.shop", "shops.name", "normalised")
-    result = case.search(strategy="bandit")
+    result = case.search(strategy="bandit", max_candidates=20)
     assert "shops" in tables_read(result.plan.features.values())
     assert result.test == 1
     result.save(tmp_path)

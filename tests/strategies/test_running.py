@@ -16,7 +16,7 @@ from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part, Splitter
 from sqlfeat.searching.target import Target, cleaned
 from tests.cases.harness import links
-from tests.strategies.worlds import SIGNAL, World, outcome, planted
+from tests.strategies.worlds import World, available, outcome, small
 
 
 @pytest.mark.parametrize(
@@ -94,28 +94,26 @@ def interrupted(world, when):
 
 
 def test_ctrl_c_gives_the_best_plan_so_far(store):
-    result, step = interrupted(planted().copied_to(store), lambda step: (step.score or 0) > 0.8)
+    result, step = interrupted(small().copied_to(store), lambda step: (step.score or 0) > 0.8)
     assert outcome(result).stopped == "interrupted"
     assert len(result.plan.features) == step.features
     assert result.test > 0.8
-    assert len(result.table) == 900
+    assert len(result.table) == 300
 
 
 @pytest.mark.parametrize("strategy", ["streams", "bandit", "forward", "backward", "dqn"])
 def test_a_strategy_whose_time_runs_out_returns_what_it_has(strategy):
-    if strategy == "dqn":
-        pytest.importorskip("torch")
-    search = planted(("calls", SIGNAL), columns=1, users=300).prepared()
+    search = small().prepared()
 
     def end_at_the_first_plan(step):
         search.deadline = 0 if step.features else None
 
     search.progress = end_at_the_first_plan
-    chosen = strategies.find(strategy, {})(search)
+    chosen = strategies.find(available(strategy), {})(search)
     assert search.stopped == "budget"
     assert len(chosen) == search.trace[0].features > 0
 
 
 def test_a_budget_that_is_already_spent_gives_an_empty_plan_and_says_so():
-    result = planted().search("streams", budget=0.001)
+    result = small().search("streams", budget=0.001)
     assert (outcome(result).stopped, dict(result.plan.features)) == ("budget", {})

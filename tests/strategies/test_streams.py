@@ -6,7 +6,7 @@ from scipy import stats
 
 from sqlfeat.models.regression import Regression
 from sqlfeat.searching.strategies.streams import Streams, streams
-from tests.strategies.worlds import SIGNAL, most_tried, planted, tables_read
+from tests.strategies.worlds import SIGNAL, most_tried, planted, small, tables_read
 
 
 def drawn(features, rule, added=lambda _: False):
@@ -52,14 +52,14 @@ def test_streams_by_relation_try_the_table_with_the_signal_most():
     ],
 )
 def test_a_rule_names_the_streams(by, names):
-    search = planted().prepared()
+    search = small().prepared()
     streams(search, by=by)
     assert set(search.arms) == names
 
 
 def test_streams_by_cost_part_a_large_table_from_a_small_one():
-    world = planted(("calls", SIGNAL), columns=1)
-    world.source["calls"] = world.source["calls"].take(np.arange(1_500_000) % 2_700)
+    world = small()
+    world.source["calls"] = world.source["calls"].take(np.arange(1_500_000) % 900)
     search = world.prepared()
     assert tables_read(streams(search, by="cost")) == {SIGNAL}
     assert len(search.arms) == 2

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from sqlglot import exp
 
 import sqlfeat
 from sqlfeat.features.model import aggregates
 from sqlfeat.inspection import resolve
-from sqlfeat.searching.run import prepare
+from sqlfeat.searching.preparation import prepare
 from sqlfeat.searching.settings import Settings
 from tests.cases.harness import links
 from tests.support.stores import rows_of
@@ -29,7 +30,7 @@ class World:
 
     def prepared(self, **settings):
         db = sqlfeat.connect(self.source)
-        return prepare(db, resolve(db, self.task), Settings(**settings))
+        return prepare(db, resolve(db, self.task), Settings(**settings)).search
 
     def copied_to(self, store):
         for name, table in self.source.items():
@@ -65,8 +66,19 @@ def planted(tables=TABLES, columns=2, users=900, kind="binary", signal=1.0, seed
     return World(source, task)
 
 
+def small(**shape):
+    return planted(("calls", SIGNAL), columns=1, users=300, **shape)
+
+
 def _parts(rows):
     return [("train", "train", "train", "valid", "test")[row % 5] for row in range(rows)]
+
+
+def available(strategy):
+    """The strategy's name. The test is skipped if it needs PyTorch and there is none."""
+    if "dqn" in strategy:
+        pytest.importorskip("torch")
+    return strategy
 
 
 def tables_read(features):

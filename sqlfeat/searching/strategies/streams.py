@@ -145,15 +145,14 @@ class Selection:
             del self.features[weakest], self._columns[weakest]
 
     def predict(self, rows: Indices) -> Floats:
-        return self._model.predict(
-            side_by_side(len(rows), (each[rows] for each in self._own + self._columns))
-        )
+        columns = (each[rows] for each in self._own + self._columns)
+        return self._model.predict(side_by_side(len(rows), columns))
 
 
 class Supply:
     """Columns for the streams, up to a number of candidates and an amount of estimated work."""
 
-    def __init__(self, search: Search, candidates: int, work: float = inf) -> None:
+    def __init__(self, search: Search, candidates: int, work: float) -> None:
         self._search, self._candidates, self._work = search, candidates, work
         self._asked: set[Feature] = set()
         self._untaken: dict[Feature, Floats] = {}
@@ -192,5 +191,5 @@ def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> li
             score = search.judge.metric(sample.y[sample.valid], selection.predict(sample.valid))
             search.keep(selection.features, score)
         search.evaluator.forget([feature])
-    search.exhausted()
+    search.exhausted()  # notes whether a limit ended the search
     return selection.features
