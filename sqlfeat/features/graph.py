@@ -48,6 +48,7 @@ class Graph:
         self._summaries, self._given_spans = summaries, [Span(length) for length in sorted(windows)]
         self.children = cache(Joining(self.schema).children)
         self.anatomy = cache(lambda body: anatomy(self.schema, body))
+        self.measures, self.clocks = cache(self._measures), cache(self._clocks)
 
     def levels(self) -> Iterator[list[Body]]:
         """The bodies that are one step from the label row, then two, and so on."""
@@ -140,7 +141,7 @@ class Graph:
         used |= {aggregate.value.instance} if aggregate.value else set()
         return set(parts.dead_ends) <= used or not parts.many
 
-    def measures(self, body: Body) -> list[tuple[str, Ref | None]]:
+    def _measures(self, body: Body) -> list[tuple[str, Ref | None]]:
         """Each template that suits the body, with each column that it can take."""
         is_single = not self.anatomy(body).many
         found: list[tuple[str, Ref | None]] = []
@@ -173,7 +174,7 @@ class Graph:
             ]
         return found
 
-    def clocks(self, body: Body) -> list[int]:
+    def _clocks(self, body: Body) -> list[int]:
         """The instances whose time a window can follow: the nearest and the farthest that have one."""
         parts = self.anatomy(body)
         candidates = parts.many + [each for each in parts.tip if each not in parts.looked_up]

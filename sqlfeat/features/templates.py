@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -45,7 +45,7 @@ class Template:
     def mergeable_form(self) -> exp.Expr | None:
         return _parse(self.merged) if self.merged else None
 
-    @property
+    @cached_property
     def needs_clock(self) -> bool:
         return self.rows in ("latest", "span") or "age" in variables(self.definition)
 

@@ -10,7 +10,7 @@ BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_a
 
 
 def found(accepted, **settings):
-    return sqlfeat.search(shop(accepted), TASK, options={"effort": 0.15}, **settings)
+    return sqlfeat.search(shop(accepted), TASK, max_candidates=150, **settings)
 
 
 def foremost(result):
@@ -37,7 +37,7 @@ def test_a_signal_in_a_window_is_found_again_with_the_same_seed():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_coin_flips_give_an_empty_plan(seed):
-    assert not sqlfeat.search(shop(seed=seed), TASK, options={"effort": 0.15}).plan.features
+    assert not sqlfeat.search(shop(seed=seed), TASK, max_candidates=150).plan.features
 
 
 def gains(errors, *columns, chosen=()):

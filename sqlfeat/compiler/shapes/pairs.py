@@ -1,6 +1,6 @@
 """Range joins: each probe meets each of its visible rows. Best where a key has few."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -25,6 +25,7 @@ from sqlfeat.features.templates import variables
 _MATCH_COST, _STATE_COST, _SORT_COST = 0.4, 0.25, 12
 # The work of one aggregate that keeps its values (a median, a distinct count) or calls a costly function.
 _HOLISTIC_COST = 2
+_POOLED_STATES = 6  # that a variance adds, where it is pooled from groups
 
 
 class MergedPairs(Shape):
@@ -32,17 +33,27 @@ class MergedPairs(Shape):
 
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         used = functions(layout, aggregate)
-        return bool(used) and used <= MERGE.keys() and not _is_ranked(layout, aggregate)
+        return bool(used) and "DISTINCT" not in used and not _is_ranked(layout, aggregate)
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         merged = layout.route.instants if layout.far_is_timed else 1 / max(layout.route.far_rows, 1)
-        work = _STATE_COST * count_parts(layout, aggregates, by_window=True)
+        variances = sum("VAR_POP" in functions(layout, each) for each in aggregates)
+        work = _STATE_COST * (count_parts(layout, aggregates, by_window=True) + _POOLED_STATES * variances)
         return layout.rows * 2 + _cost(layout, aggregates, merged, work)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
-            state = sql.column(scan.state(aggregate, part), ROW)
-            return sql.call(MERGE[part.function], sql.when(_in_window(scan, aggregate, list(outputs)), state))
+            def state(function: str) -> exp.Expr:
+                return sql.column(scan.state(aggregate, part._replace(function=function)), ROW)
+
+            def over_window(function: str, first: exp.Expr, *others: exp.Expr) -> exp.Expr:
+                return sql.call(
+                    function, sql.when(_in_window(scan, aggregate, list(outputs)), first), *others
+                )
+
+            if part.function == "VAR_POP":
+                return _pooled_variance(over_window, state("COUNT"), state("AVG"), state("VAR_POP"))
+            return over_window(MERGE[part.function], state(part.function))
 
         return _joined(
             scan, scan.merged, list(outputs), from_parts(scan, outputs, total), group=key_columns(scan)
@@ -80,6 +91,17 @@ class Pairs(Shape):
             per_row = {variable: field.column for variable, field in _row_fields(scan, aggregate).items()}
             columns.append(_output(scan, aggregate, per_row, only, name))
         return _joined(scan, scan.rows, aggregates, columns, group=key_columns(scan))
+
+
+def _pooled_variance(
+    total: Callable[..., exp.Expr], count: exp.Expr, mean: exp.Expr, variance: exp.Expr
+) -> exp.Expr:
+    """The variance within groups, plus that between them. Covariances keep the digits that squares lose."""
+    rows, amount = sql.nonzero(total("SUM", count)), sql.times(count, mean)
+    overall = sql.divided(total("SUM", amount), rows)
+    spread = sql.minus(total("COVAR_POP", amount, mean), sql.times(overall, total("COVAR_POP", count, mean)))
+    between = sql.greatest(sql.times(total("COUNT", mean), spread), sql.literal(0))
+    return sql.divided(sql.plus(total("SUM", sql.times(count, variance)), between), rows)
 
 
 def _is_ranked(layout: Layout, aggregate: Aggregate) -> bool:

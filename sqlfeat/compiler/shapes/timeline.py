@@ -13,7 +13,7 @@ from sqlfeat.compiler.shapes.base import from_parts, key_columns
 from sqlfeat.features.model import Aggregate, Recent
 
 # A row of a timeline is sorted, then added to each state or each running total. Measured on DuckDB.
-_SORT_COST, _STATE_COST, _TOTAL_COST = 8, 6, 1.2
+_SORT_COST, _STATE_COST, _TOTAL_COST = 13, 9, 1.8
 # Sums of this type are exact, so an outlier long ago cancels out completely.
 _FIXED_POINT = "decimal(38, 9)"
 

@@ -16,6 +16,8 @@ from sqlfeat.searching.strategies.auto.rounds import Rounds
 _WORK = 1.6e9
 # Beyond this many rows in one table, the work grows with the data, though more slowly.
 _ROWS, _SCALING = 3e6, 0.7
+# Fewer label rows than this cannot tell as many candidates apart, so they get less.
+_LABEL_ROWS, _LABEL_SCALING = 50_000, 0.3
 _FIRST_ROUND, _LARGEST_ROUND, _GROWTH = 1 / 25, 1 / 12, 1.2  # as shares of all the work
 _PATIENCE = 3
 
@@ -24,6 +26,7 @@ def auto(search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0
     """`effort` scales how much work the search may do."""
     largest = max(table.rows for table in search.graph.schema.tables)
     work = _WORK * max(largest / _ROWS, 1) ** _SCALING
+    work *= min(len(search.sample.y) / _LABEL_ROWS, 1) ** _LABEL_SCALING
     rounds, share = Rounds(search), _FIRST_ROUND
     while rounds.work < effort * work and rounds.idle < _PATIENCE * max(effort, 1):
         if search.exhausted() or not rounds.play(share * work):

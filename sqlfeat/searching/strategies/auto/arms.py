@@ -10,6 +10,7 @@ from typing import Literal
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.joining import ROOT
 from sqlfeat.features.model import LABEL, Aggregate, Body, Feature, Ref, aggregates
+from sqlfeat.schema.derivations import Rollup
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.strategies.auto.proposals import Proposals
 
@@ -79,6 +80,14 @@ class Arms:
                 rivals[arm.body.tables] += 1
         return sorted(nearest, key=lambda arm: -rates[arm])
 
+    def is_first_look(self, arm: Arm) -> bool:
+        """Whether it is the survey of a table that is next to the label row."""
+        return (
+            arm.kind == "survey"
+            and arm.body.tables == (self._far_table(arm.body),)
+            and (ROOT in self._parents[arm.body])
+        )
+
     def pull(self, arm: Arm) -> list[Feature]:
         body, leaders = arm.body, self._leaders.get(arm.body, {})
         if arm.kind == "variations":
@@ -96,7 +105,8 @@ class Arms:
         for body, parents in self._parents.items():
             inherited = max(map(self._merit, parents)) + self._table_merit[self._far_table(body)]
             promise = self._shape(body) * (1 + inherited / 2)
-            yield Arm(body, "survey"), promise * (8 if ROOT in parents else 1)
+            arm = Arm(body, "survey")
+            yield arm, promise * (30 if self.is_first_look(arm) else 2 if ROOT in parents else 1)
         for body, leaders in self._leaders.items():
             if self._graph.anatomy(body).many:
                 yield Arm(body, "others"), 0.6 * self._merit(body)
@@ -131,7 +141,9 @@ class Arms:
         return new
 
     def _far_table(self, body: Body) -> str:
-        return body.tables[self._graph.anatomy(body).tip[0]]
+        """A rollup counts as the table that it groups."""
+        table = body.table(self._graph.schema, self._graph.anatomy(body).tip[0])
+        return table.derivation.source if isinstance(table.derivation, Rollup) else table.name
 
     def _is_wider(self, parent: Body, body: Body) -> bool:
         return parent != ROOT and len(parent.label_columns) < len(body.label_columns)

@@ -13,6 +13,7 @@ from sqlfeat.searching.sample import Sample
 _FOLDS = 4
 _TREES = {"eta": 0.2, "max_depth": 5, "subsample": 0.7, "colsample_bytree": 0.5, "nthread": 1, "max_bin": 32}
 _MOST_ROUNDS, _PATIENCE = 70, 6
+_ROWS_FOR_BINS = 5_000
 _WILDEST_ERROR = 3  # standard deviations
 _MOST_CLASSES_SCREENED = 6
 _LEAST_TREND, _TREND_BY_LUCK = 0.01, 20  # as a share of the variance, and as a chi-squared statistic
@@ -45,9 +46,12 @@ class Contest:
         predicted = np.tile(self._truth.mean(axis=0), (len(x), 1))
         worth = np.zeros(x.shape[1])
         if x.shape[1]:
+            # Finding the bins takes as long as growing the trees, so it is done once, on some of the rows.
+            some = x[:: len(x) // _ROWS_FOR_BINS + 1]
+            bins = xgb().QuantileDMatrix(some, max_bin=_TREES["max_bin"], nthread=1)
             # One thread for each fit, so that the result is the same on any number of cores.
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                fits = list(pool.map(lambda rows: self._fit(x, rows), held_out))
+                fits = list(pool.map(lambda rows: self._fit(x, rows, bins), held_out))
             for rows, (guesses, own_worth) in zip(held_out, fits, strict=True):
                 predicted[rows] = guesses
                 worth += own_worth
@@ -70,11 +74,11 @@ class Contest:
             return verdict.predicted[:, 0] * self._sample.y.std() + self._sample.y.mean()
         return verdict.predicted[:, 0] if self._sample.kind == "binary" else verdict.predicted
 
-    def _fit(self, x: Floats, unseen: Indices) -> tuple[Floats, Floats]:
+    def _fit(self, x: Floats, unseen: Indices, bins: object) -> tuple[Floats, Floats]:
         seen = np.setdiff1d(np.arange(len(x)), unseen, assume_unique=True)
         parameters = Boosting(self._sample.kind, self._classes, self._seed).parameters(self._y, 1) | _TREES
         parameters.pop("eval_metric", None)
-        train = xgb().QuantileDMatrix(x[seen], self._y[seen], max_bin=_TREES["max_bin"], nthread=1)
+        train = xgb().QuantileDMatrix(x[seen], self._y[seen], ref=bins, max_bin=_TREES["max_bin"], nthread=1)
         test = xgb().DMatrix(x[unseen], self._y[unseen], nthread=1)
         booster = xgb().train(
             parameters,

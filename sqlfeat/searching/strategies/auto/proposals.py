@@ -10,7 +10,7 @@ from sqlfeat.features.windows import spread
 _Made = Iterable[Aggregate | None]
 Merit = Callable[[Body, Ref], float]  # how much a column has helped, in any body
 
-_VALUES_AT_FIRST, _VALUES_FURTHER_OUT, _CONDITIONS = 30, 6, 60
+_VALUES_AT_FIRST, _VALUES_FURTHER_OUT, _FEW_VALUES, _CONDITIONS = 30, 6, 7, 60
 
 
 class Proposals:
@@ -23,6 +23,8 @@ class Proposals:
         if not (clocks := graph.clocks(body)):
             return [*graph.aggregates(body), *self.conditions(body, None)]
         numbers, is_near = self._best_numbers(body), len(body.tables) == 1
+        # In a wide table, more windows wait until a column has shown its worth.
+        is_thorough = is_near and len(numbers) <= _FEW_VALUES
         made = [
             graph.aggregate(function, body, value)
             for function, value in graph.measures(body)
@@ -32,13 +34,12 @@ class Proposals:
         ]
         for clock in clocks:
             spans, recents = graph.ladders(body, clock)
-            few = [*spread(spans, 3), *spread(recents, 1)] if is_near else spread(spans, 1)
+            few = [*spread(spans, 3), *spread(recents, 1)] if is_thorough else spread(spans, 1)
             counted = spread(spans, 5 if is_near else 2)
             made += [graph.aggregate("count", body, None, each, clock) for each in counted]
             made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
-            made += [
-                graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2] * is_near
-            ]
+            summed = few[:2] if is_thorough else []
+            made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in summed]
         if graph.anatomy(body).dead_ends:
             return [*self._needed(made), *self.conditions(body, None)]
         return [*self._needed(made)]

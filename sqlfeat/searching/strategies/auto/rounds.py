@@ -35,10 +35,11 @@ class Rounds:
 
     def play(self, work: float) -> bool:
         """Spend about this much work, and say whether there was anything to spend it on."""
-        search, candidates, limit = self._search, self._candidates, self.work + work
-        tried = len(candidates.tried)
+        search, candidates = self._search, self._candidates
+        begun, tried = self.work, len(candidates.tried)
         for arm in (arms := self._arms.best_first()):
-            if self.work >= limit or search.exhausted():
+            # A model is of little use before it has seen each of the nearest tables.
+            if self.work - begun >= work * (2 if self._arms.is_first_look(arm) else 1) or search.exhausted():
                 break
             candidates.try_out(self._arms.pull(arm), work, heat=arm.kind != "variations")
         candidates.try_out(self._combinations(), 0)
