@@ -29,8 +29,8 @@ from sqlfeat.searching.strategies.autofeature.pool import FEATURES, PER_TABLE, P
 
 TASKS = {"f1/top3": "AUC", "papers/cites": "AUC", "baseball/salary": "MAE"}
 SEEDS = range(3)
-MAX_FEATURES, ROWS, EPISODES, PULLS = 30, 1_500, 15, 24
-TOPS, GAMMAS = (1, 3, 6), (0.02, 0.2, 0.6, 0.8)
+MAX_FEATURES, ROWS, EPISODES, PULLS = 30, 1_500, 15, 20
+TOPS, GAMMAS = (1, 3, 6), (0.02, 0.2, 0.6)
 FILTERS = ("chi2", "gini", "mutual-information", "xgboost")
 METHODS = {
     "none": {},

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from xgboost import Booster
 
 _OBJECTIVES = {"binary": "binary:logistic", "multiclass": "multi:softprob", "number": "reg:squarederror"}
-_QUICK = {"eta": 0.25, "max_depth": 4}
+_QUICK_DEPTH = 4
 _THOROUGH = {"eta": 0.12, "max_depth": 5, "subsample": 0.8, "colsample_bytree": 0.5}
-_QUICK_ROUNDS, _MOST_ROUNDS, _PATIENCE = 30, 200, 15
+_MOST_ROUNDS, _PATIENCE = 200, 15
 # On fewer values than this, threads cost more than they save.
 _THREADED_CELLS = 500_000
 
@@ -55,6 +55,9 @@ class Boosting:
     kind: Kind
     classes: int = 0
     seed: int = 0
+    # Of a fit with no rows to stop on.
+    rounds: int = 30
+    eta: float = 0.25
 
     def fit(self, x: Floats, y: Floats, stop_on: tuple[Floats, Floats] | None = None) -> Trees:
         # XGBoost ignores gains below a fixed size. This weight makes the target's units irrelevant.
@@ -64,7 +67,8 @@ class Boosting:
         train = xgb().QuantileDMatrix(x, y, max_bin=64, nthread=threads)
         train.set_weight(np.full(len(y), weight))
         if stop_on is None:
-            return Trees(xgb().train(parameters | _QUICK, train, _QUICK_ROUNDS))
+            quick = {"eta": self.eta, "max_depth": _QUICK_DEPTH}
+            return Trees(xgb().train(parameters | quick, train, self.rounds))
         booster = xgb().train(
             parameters | _THOROUGH,
             train,

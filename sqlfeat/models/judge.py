@@ -1,7 +1,7 @@
 """A model and a metric together: the black box that says how good some columns are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +46,12 @@ class Judge:
             kind,
             classes,
         )
+
+    def hasty(self) -> Self:
+        """For thousands of fits that are only compared with each other. A user's model stays as it is."""
+        if isinstance(self.model, Boosting):
+            return replace(self, model=replace(self.model, rounds=10, eta=0.5))
+        return self
 
     def fit(self, x: Floats, y: Floats, stop_on: tuple[Floats, Floats] | None = None) -> Fitted:
         if x.shape[1] and y.min() < y.max():

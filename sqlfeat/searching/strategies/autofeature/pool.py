@@ -122,7 +122,7 @@ class Pool:
         """The paper's M(T, T_val). Each set of features is fitted once."""
         if (key := frozenset(features)) not in self._scores:
             x = self.matrix(sorted(key, key=self._numbers.__getitem__))
-            self._scores[key] = self.search.judge.validate(x, self.y, self._folds)
+            self._scores[key] = self.search.judge.hasty().validate(x, self.y, self._folds)
         return self._scores[key]
 
     def reward(self, features: Iterable[Feature], over: Iterable[Feature] = ()) -> float:
