@@ -1,5 +1,6 @@
 """A Postgres database of 300 tables that declares nothing: 30 businesses, with no link between any two."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import psycopg
@@ -35,7 +36,7 @@ def true_links(business: str) -> set[str]:
     }
 
 
-def create(url: str, rows: int) -> None:
+def create(url: str, rows: int, businesses: Sequence[str] = BUSINESSES) -> None:
     """Stores have UUIDs. All other keys count from 1, so that values alone would link everything."""
 
     def key(table: str, number: str) -> str:
@@ -43,7 +44,7 @@ def create(url: str, rows: int) -> None:
 
     with psycopg.connect(url) as connection:
         connection.execute("SELECT setseed(0)")
-        for business, (table, parents) in product(BUSINESSES, TABLES.items()):
+        for business, (table, parents) in product(businesses, TABLES.items()):
             columns = [f"{key(table, 'i')} AS id"]
             columns += [
                 f"{key(parent, f'ceil(random() * {rows})::int')} AS {business}_{parent}_id"

@@ -44,5 +44,5 @@ def connect(
         return embedded.open_frames(source, writable)
     if isinstance(source, duckdb.Connection):
         return duckdb.DuckDB(source)
-    found = "an empty name" if isinstance(source, str) else f"a {type(source).__name__}"
+    found = "an empty name" if isinstance(source, str) else f"a value of type {type(source).__name__}"
     raise InputError(f"database: found {found}. {_SOURCES}")

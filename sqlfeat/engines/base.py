@@ -1,14 +1,13 @@
 """What sqlfeat needs of a database: its catalog, and the rows of a query as Arrow."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from time import perf_counter
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 import pyarrow as pa
 from sqlglot import exp
@@ -17,8 +16,6 @@ from sqlfeat.compiler.sql import Dialect
 from sqlfeat.errors import QueryError
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -93,42 +90,6 @@ class Database(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class Worker:
-    """Runs a driver's calls in a thread, so that Ctrl-C or a timeout stops them and spares the connection."""
-
-    def __init__(self, cancel: Callable[[], object]) -> None:
-        self._cancel = cancel
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlfeat")
-
-    def run(self, call: Callable[[], T], timeout: float | None = None) -> T:
-        return self.finish(self.start(call), timeout)
-
-    def start(self, call: Callable[[], T]) -> Future[T]:
-        return self._thread.submit(call)
-
-    def finish(self, running: Future[T], timeout: float | None = None) -> T:
-        try:
-            # An endless wait would not wake for Ctrl-C on Windows, nor once Polars has set its handler.
-            while timeout is None and not running.done():
-                wait([running], timeout=0.2)
-            return running.result(timeout)
-        finally:
-            self.stop(running)
-
-    def stop(self, running: Future[T]) -> None:
-        # A request to cancel is lost if it arrives before the statement, so it is repeated.
-        while not running.cancel() and not running.done():
-            self._cancel()
-            wait([running], timeout=0.1)
-
-    def close(self) -> None:
-        self._thread.shutdown()
-
-
-def timed_out(timeout: float | None, sql: str) -> QueryError:
-    return QueryError(f"the statement was stopped after {timeout:.3g} seconds", sql)
 
 
 def catalog_query(name: str) -> str:

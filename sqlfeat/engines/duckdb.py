@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import duckdb
@@ -11,7 +12,8 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.compiler.sql import ROWS, call, literal, render, select
-from sqlfeat.engines.base import Database, Worker, catalog_query, timed_out
+from sqlfeat.engines.base import Database, catalog_query
+from sqlfeat.engines.worker import Worker, timed_out
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column, Link, Table, Type
@@ -193,6 +195,17 @@ class DuckDB(Database):
         for name, value in settings.items():
             item = exp.SetItem(this=exp.EQ(this=exp.Var(this=name), expression=literal(value)))
             self._execute(render(exp.Set(expressions=[item]), self.dialect))
+
+
+def own_connection(database: str, read_only: bool = False) -> tuple[Connection, ExitStack]:
+    """A connection, and what to release with it."""
+    with ExitStack() as resources:
+        spill = resources.enter_context(TemporaryDirectory(prefix="sqlfeat-"))
+        # Options here would stop this process from opening the same file a second time.
+        connection = resources.enter_context(duckdb.connect(database, read_only=read_only))
+        connection.execute("SET autoinstall_known_extensions = false")
+        connection.execute("SET temp_directory = ?", [spill])
+        return connection, resources.pop_all()
 
 
 def first_line(error: BaseException) -> str:

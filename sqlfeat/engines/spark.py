@@ -17,7 +17,8 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.engines.base import Database, Worker, timed_out
+from sqlfeat.engines.base import Database
+from sqlfeat.engines.worker import Worker, timed_out
 from sqlfeat.errors import ConnectionLostError, InputError, QueryError
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column, Table, Type

@@ -51,6 +51,14 @@ class Draft:
         self.links = {link: why for link, why in self.links.items() if {link.child, link.parent} <= kept}
         self.matches = {link: how for link, how in self.matches.items() if {link.child, link.parent} <= kept}
 
+    @property
+    def all_links(self) -> list[Link]:
+        """The exact links, and those with a join operator."""
+        return [*self.links, *self.matches]
+
+    def caution(self, table: str) -> str:
+        return self.catalog.cautions.get(self.catalog.full_name(table), "")
+
     def usable(self, table: Table) -> list[Column]:
         return [
             c for c in table.columns if c.type is not Type.OTHER and (table.name, c.name) not in self.ignored
@@ -59,6 +67,9 @@ class Draft:
     def linked_columns(self, table: str) -> set[str]:
         """The table's columns that refer to another row."""
         return {name for link in self.links if link.child == table for name in link.child_columns}
+
+    def referenced_columns(self, table: str) -> set[str]:
+        return {name for link in self.links if link.parent == table for name in link.parent_columns}
 
     def is_declared_unique(self, table: Table, columns: Iterable[str]) -> bool:
         if table.derivation:
@@ -83,9 +94,8 @@ def column_of(table: Table, name: str, option: str) -> Column:
 
 
 def can_join(one: Column, other: Column) -> bool:
-    return (one.type is other.type and one.type is not Type.OTHER) or (
-        one.type.is_number and other.type.is_number
-    )
+    are_numbers = one.type.is_number and other.type.is_number
+    return are_numbers or (one.type is other.type and one.type is not Type.OTHER)
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

@@ -16,22 +16,17 @@ LEAST_MATCH = 0.1
 
 def link_shared_columns(draft: Draft, label: Table) -> None:
     """Give a parent to each identifier of the label table that has none, and that other tables share."""
-    taken = draft.linked_columns(label.name) | {label.time}
-    taken |= {name for link in draft.links if link.parent == label.name for name in link.parent_columns}
-    free = [
-        column.name
-        for column in could_identify(draft, label)
-        if column.name not in taken and subject(column.name)
-    ]
+    taken = draft.linked_columns(label.name) | draft.referenced_columns(label.name) | {label.time}
+    free = [c.name for c in could_identify(draft, label) if c.name not in taken and subject(c.name)]
     for name in filter(is_id_like, free):
         _share(draft, label, name)
-    if not any(label.name in (link.child, link.parent) for link in draft.links):
-        by_variety = sorted(free, key=lambda name: -draft.probes.profile(label, name).distinct)
-        any(
-            _share(draft, label, name)
-            for name in by_variety
-            if name == label.columns[0].name or not label[name].type.is_number
-        )
+    if any(label.name in (link.child, link.parent) for link in draft.links):
+        return
+    # With nothing named as an identifier, the most varied column that other tables share is the entity.
+    for name in sorted(free, key=lambda name: -draft.probes.profile(label, name).distinct):
+        may_identify = name == label.columns[0].name or not label[name].type.is_number
+        if may_identify and _share(draft, label, name):
+            return
 
 
 def namesakes(draft: Draft, table: Table, name: str) -> list[Place]:
@@ -61,11 +56,9 @@ def add_entity(draft: Draft, places: list[Place]) -> Table:
         )
         for table, column in places
     ]
-    query = (
-        lists[0]
-        if len(lists) == 1
-        else sql.select([sql.column(key)], sql.subquery(sql.union_all(lists), "all_values"), distinct=True)
-    )
+    query = lists[0]
+    if len(lists) > 1:
+        query = sql.select([sql.column(key)], sql.subquery(sql.union_all(lists), "all_values"), distinct=True)
     entity = query_table(draft, name, sql.render(query, draft.db.dialect), f"tables.{name}.query")
     draft.add(replace(entity, key=(key,)))
     draft.evidence[name].append(f"no table has one row for each {key}, so this query lists them")

@@ -75,11 +75,7 @@ class Findings:
 
 
 def findings_of(draft: Draft) -> Findings:
-    cautions = [
-        f"{name}: {caution}"
-        for name in draft.tables
-        if (caution := draft.catalog.cautions.get(draft.catalog.full_name(name)))
-    ]
+    cautions = [f"{name}: {draft.caution(name)}" for name in draft.tables if draft.caution(name)]
     doubts = [doubt for name in draft.tables for doubt in draft.doubts[name]]
     return Findings(
         tuple(draft.tables.values()),
@@ -88,3 +84,26 @@ def findings_of(draft: Draft) -> Findings:
         {name: tuple(draft.evidence[name]) for name in draft.tables},
         tuple(dict.fromkeys([*draft.warnings, *cautions, *doubts])),
     )
+
+
+def completed_task(draft: Draft, task: Task) -> Task:
+    """The task that gives this schema with nothing left to infer."""
+    found = findings_of(draft)
+    given = task.tables or {}
+    tables = {
+        name: options.model_copy(update={"roles": given.get(name, TableOptions()).roles})
+        for name, options in found.table_options().items()
+    }
+    # A listed label table is a source too. Rows with an identity of their own are records, not just labels.
+    is_record = task.tables is None and bool(draft.tables[task.table].key)
+    is_record |= any(link.parent == task.table for link in draft.links)
+    if task.table in given or (is_record and not task.recipe):
+        tables[task.table] = tables[task.table].model_copy(update={"time": None, "query": None})
+    else:
+        del tables[task.table]
+    links = tuple(
+        options
+        for link, options in found.link_options().items()
+        if not (task.recipe and link.child == task.table)
+    )
+    return task.model_copy(update={"tables": tables, "links": links})

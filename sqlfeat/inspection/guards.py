@@ -10,13 +10,14 @@ from sqlfeat.inspection.times import is_overwritten
 from sqlfeat.inspection.words import entity, is_own_id, vocabulary, words
 from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, Role, Table, Type
+from sqlfeat.schema.task import Task
 
 _SPLIT_NAMES = vocabulary("split fold set subset partition dataset")
 _SPLIT_VALUES = ("train", "training", "valid", "validation", "val", "test")
 _LABEL_WORDS = vocabulary("task label target prediction submission")
 
 
-def split_column(draft: Draft, table: Table) -> str | None:
+def _split_column(draft: Draft, table: Table) -> str | None:
     for column in draft.usable(table):
         if column.type is Type.TEXT and words(column.name)[-1] in _SPLIT_NAMES:
             value = exp.Lower(this=sql.column(column.name))
@@ -26,17 +27,12 @@ def split_column(draft: Draft, table: Table) -> str | None:
     return None
 
 
-def sign_of_labels(draft: Draft, table: Table, target: str | None) -> str | None:
+def sign_of_labels(draft: Draft, table: Table) -> str | None:
     """Why a table looks like the labels of another task. Those describe the time after their own."""
-    if split := split_column(draft, table):
+    if split := _split_column(draft, table):
         return f"its column {split} holds train, valid or test"
     label = draft.tables.get(draft.label or "")
-    if (
-        label
-        and len(label.columns) > 2
-        and target in table.by_name
-        and set(label.by_name) <= set(table.by_name)
-    ):
+    if label and len(label.columns) > 2 and set(label.by_name) <= set(table.by_name):
         return f"it has every column of {label.name}"
     if any(is_own_id(column.name, table.relation) for column in table.columns):
         return None
@@ -51,7 +47,31 @@ def sign_of_labels(draft: Draft, table: Table, target: str | None) -> str | None
     return None
 
 
-def sources_of_target(draft: Draft, label: Table, target: str) -> list[ColumnName]:
+def ignore_copies_of_target(draft: Draft, task: Task) -> Task:
+    """Return the task with them under `ignore`."""
+    label = draft.tables[task.table]
+    copies = _sources_of_target(draft, label, task.target)
+    if task.tables is None:
+        copies += [
+            (table.name, task.target)
+            for table in draft.tables.values()
+            if not table.time
+            and task.target not in (*table.key, *draft.linked_columns(table.name))
+            and task.target in (column.name for column in draft.usable(table))
+        ]
+    draft.ignored.update(copies)
+    names = tuple(dict.fromkeys(f"{table}.{column}" for table, column in copies))
+    if names:
+        draft.warnings.append(f"Ignored {listed(names)}, which may hold the target itself.")
+    if not task.split and (split := _split_column(draft, label)):
+        draft.ignored.add((label.name, split))
+        draft.warnings.append(
+            f"{label.name}.{split} holds train, valid or test. To split by it, name it as the split."
+        )
+    return task.model_copy(update={"ignore": task.ignore + names})
+
+
+def _sources_of_target(draft: Draft, label: Table, target: str) -> list[ColumnName]:
     """The stored columns that a label query copies or recodes as its target, row by row."""
     if not isinstance(label.derivation, Query):
         return []
@@ -141,4 +161,13 @@ def warn_of_untimed_tables(draft: Draft) -> None:
         draft.warnings.append(
             f"No time is known for {listed(untimed, 20)}: every row is visible at every cutoff, as it is "
             "today. If rows are added or changed over time, give the table a time, or ignore what changes."
+        )
+
+
+def warn_of_no_cutoff(draft: Draft) -> None:
+    tables = draft.tables.values()
+    if dated := [t.name for t in tables if t.time or any(c.role is Role.TIME for c in t.columns)]:
+        draft.warnings.append(
+            f"The task has no time, so features read all rows of {listed(dated)}, however late. "
+            "If the target is about the future, name the label table's cutoff column as the time."
         )

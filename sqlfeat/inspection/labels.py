@@ -35,13 +35,10 @@ def add_labels(draft: Draft, task: Task) -> None:
 
 
 def check_not_empty(draft: Draft, name: str) -> None:
-    if not draft.probes.rows_of(
-        sql.select([sql.literal(1)], draft.probes.source(draft.tables[name]), limit=1)
-    ):
-        caution = draft.catalog.cautions.get(draft.catalog.full_name(name), "")
-        raise InputError(
-            f"table {name}: it has no rows. {caution.capitalize() or 'Name a table of labelled rows.'}"
-        )
+    first_row = sql.select([sql.literal(1)], draft.probes.source(draft.tables[name]), limit=1)
+    if not draft.probes.rows_of(first_row):
+        advice = draft.caution(name).capitalize() or "Name a table of labelled rows."
+        raise InputError(f"table {name}: it has no rows. {advice}")
 
 
 def last_training_cutoff(draft: Draft, task: Task) -> datetime | float | None:

@@ -2,66 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import IntEnum
 
 from sqlfeat.errors import QueryError
+from sqlfeat.inspection.clues import REASONS, Candidate, Clue, Key, KeyIndex
 from sqlfeat.inspection.draft import Draft, can_join, listed
 from sqlfeat.inspection.keys import could_identify, likely_composite_keys, likely_keys
 from sqlfeat.inspection.probes import PROBE_VALUES, Place
 from sqlfeat.inspection.stated import rate_words
-from sqlfeat.inspection.words import (
-    entity,
-    is_id_like,
-    is_own_id,
-    is_same,
-    mentions,
-    names_table,
-    singular,
-    subject,
-    vocabulary,
-    words,
-)
+from sqlfeat.inspection.words import is_id_like, is_own_id, names_table, words
 from sqlfeat.schema.model import Column, Link, Table, Type
 
 GOOD_MATCH = 0.9
 CANDIDATES_TRIED = 5  # for one column
 SECONDS_FOR_CHECK = 120  # a guess is not worth a longer statement
-
-_SIDES = vocabulary(
-    "from to src source dst dest destination target origin home away parent child citing cited"
-)
-_HIERARCHY = vocabulary("parent manager boss supervisor reports reportsto referrer referred reply")
-_ACTORS = vocabulary(
-    "by rep representative agent salesperson owner author creator assignee approver reviewer manager "
-    "sender recipient receiver buyer seller follower followee"
-)
-_PEOPLE = vocabulary("user employee staff member person")
-_GENERIC = vocabulary("name title label value type description index")
-
-
-class Clue(IntEnum):
-    VALUES = 0
-    ACTOR = 1
-    PART_OF_NAME = 2
-    SAME_NAME = 3
-    TABLE_NAME = 4
-
-
-_REASONS = {
-    Clue.VALUES: "its values are the key's",
-    Clue.ACTOR: "named for a person",
-    Clue.PART_OF_NAME: "its name suggests the table",
-    Clue.SAME_NAME: "named like the key",
-    Clue.TABLE_NAME: "named for the table",
-}
-
-
-@dataclass(frozen=True)
-class Key:
-    table: Table
-    column: Column
-    is_first: bool  # the likeliest of its table
 
 
 def infer_links(draft: Draft) -> None:
@@ -71,91 +24,42 @@ def infer_links(draft: Draft) -> None:
         for position, name in enumerate(likely_keys(draft, table))
     ]
     _link_composites(draft)
-    by_initials = defaultdict[str, list[Key]](list)
-    for key in keys:
-        for initials in _initials(key.column.name) | _initials(key.table.relation):
-            by_initials[initials].append(key)
-    people = [key for key in keys if entity(key.table.relation)[-1] in _PEOPLE]
-
-    unnamed = []
-    for table in draft.tables.values():
-        own = [key for key in keys if key.table is table]
-        linked = {link.child_columns for link in draft.links if link.child == table.name}
-        for column in could_identify(draft, table):
-            if (column.name,) in linked or column.name == table.time:
-                continue
-            near = [
-                *own,
-                *people,
-                *(key for initials in sorted(_initials(column.name)) for key in by_initials[initials]),
-            ]
-            clues = {id(key): (clue, key) for key in near if (clue := _clue(table, column, key))}
-            as_key = next((key for key in own if key.column is column), None)
-            found = [
-                (clue, key) for clue, key in clues.values() if not as_key or _outranks(draft, key, as_key)
-            ]
-            if not _link_best(draft, table, column, found) and not as_key:
-                unnamed.append((table, column.name))
+    unnamed = _link_by_names(draft, KeyIndex(keys))
     _link_by_values(draft, unnamed, [key for key in keys if key.is_first])
     _report_repeated_keys(draft, unnamed)
     _report_loose_identifiers(draft, unnamed)
 
 
-def _initials(name: str) -> set[str]:
-    """Names that share none of these are not compared, which keeps a large schema's search linear."""
-    return {singular(word)[:3] for word in subject(name) or words(name)}
-
-
-def _clue(table: Table, column: Column, key: Key) -> Clue | None:
-    name, named = column.name, subject(column.name)
-    if not named or (key.table is table and key.column is column):
-        return None
-    is_same_name = is_same(words(name), words(key.column.name)) and name.lower() not in _GENERIC
-    is_own = is_own_id(key.column.name, key.table.relation)
-    # `laps` is a count, where `lap` or `lap_id` is a reference.
-    is_reference = is_id_like(name) or singular(words(name)[-1]) == words(name)[-1]
-    if not is_id_like(name) and any(is_id_like(c) and subject(c) == named for c in table.by_name):
-        return None  # beside `account_id`, `account` is something else
-    if names_table(name, key.table.relation) and is_reference and (key.is_first or is_same_name):
-        return Clue.TABLE_NAME if key.table is not table else None
-    if is_same_name:
-        return Clue.SAME_NAME
-    if not key.is_first or not (is_own or key.table.key == (key.column.name,)):
-        return None
-    if (
-        key.table is table
-        and mentions(name, _HIERARCHY)
-        and (len(named) == 1 or words(name)[-1] in ("to", "by"))
-    ):
-        return Clue.PART_OF_NAME
-    is_party = is_reference and mentions(name, _SIDES | {"by"})
-    if not (is_id_like(name) or column.type is not Type.INTEGER or is_party):
-        return None
-    parts = [named[start:] for start in range(len(named))] + [tuple(w for w in named if w not in _SIDES)]
-    whole = entity(key.table.relation)
-    if any(is_same(part, each) for part in parts for each in (whole, subject(key.column.name))):
-        return Clue.PART_OF_NAME
-    if any(is_same(named, whole[start:]) for start in range(1, len(whole))):  # `shop_orderitem`
-        return Clue.PART_OF_NAME
-    return Clue.ACTOR if named[-1] in _ACTORS and whole[-1] in _PEOPLE else None
+def _link_by_names(draft: Draft, keys: KeyIndex) -> list[Place]:
+    """Return the columns that are left with no link, and are no key."""
+    left = []
+    for table in draft.tables.values():
+        own = {key.column.name: key for key in keys.by_table[table.name]}
+        linked = {link.child_columns for link in draft.links if link.child == table.name}
+        for column in could_identify(draft, table):
+            if (column.name,) in linked or column.name == table.time:
+                continue
+            found = keys.candidates(table, column)
+            if as_key := own.get(column.name):
+                found = [(clue, key) for clue, key in found if _outranks(draft, key, as_key)]
+            if not _link_best(draft, table, column, found) and not as_key:
+                left.append((table, column.name))
+    return left
 
 
 def _standing(draft: Draft, key: Key) -> tuple[bool, bool, int, str]:
-    is_own = is_own_id(key.column.name, key.table.relation)
-    return is_own, key.is_first, draft.probes.profile(key.table, key.column.name).rows, key.table.name
+    return key.is_own_id, key.is_first, draft.probes.profile(key.table, key.column.name).rows, key.table.name
 
 
 def _outranks(draft: Draft, key: Key, other: Key) -> bool:
     """Of two unique columns, which is the parent. A strict order, so that one-to-one links form no circle."""
     if key.table is other.table:
         return key.is_first
-    return not is_own_id(other.column.name, other.table.relation) and _standing(draft, key) > _standing(
-        draft, other
-    )
+    return not other.is_own_id and _standing(draft, key) > _standing(draft, other)
 
 
-def _link_best(draft: Draft, table: Table, column: Column, found: list[tuple[Clue, Key]]) -> bool:
-    def merit(candidate: tuple[Clue, Key]) -> tuple[object, ...]:
+def _link_best(draft: Draft, table: Table, column: Column, found: list[Candidate]) -> bool:
+    def merit(candidate: Candidate) -> tuple[object, ...]:
         clue, key = candidate
         return clue, _namespace(draft, key.table) == _namespace(draft, table), _standing(draft, key)
 
@@ -168,9 +72,10 @@ def _link_best(draft: Draft, table: Table, column: Column, found: list[tuple[Clu
             return True
         if clue >= Clue.SAME_NAME:
             refusals.append(f"{link} was not linked: {refusal}.")
-    draft.doubts[table.name] += refusals[:1]
-    for _, key in found if refusals and table.name != draft.label else ():
-        draft.doubts[key.table.name] += refusals[:1]
+    # The doubt is filed under both ends, since either may be left out for want of this link.
+    parents = [] if table.name == draft.label else [key.table.name for _, key in found]
+    for name in (table.name, *parents):
+        draft.doubts[name] += refusals[:1]
     return False
 
 
@@ -193,13 +98,15 @@ def _try(draft: Draft, link: Link, clue: Clue, least: float) -> str:
     try:
         with draft.probes.limited_to(SECONDS_FOR_CHECK):
             rate = draft.probes.match_rate(child, link.child_columns, parent, link.parent_columns)
-            if clue < Clue.TABLE_NAME if rate is None else rate < least:
+            # An empty column has only its name to speak for it.
+            is_borne_out = clue is Clue.TABLE_NAME if rate is None else rate >= least
+            if not is_borne_out:
                 return rate_words(rate)
             if repetition := draft.repetition(parent, link.parent_columns):
                 return f"the parent's column is not unique ({repetition})"
     except QueryError as error:
         return f"it could not be checked ({error})"
-    draft.links[link] = f"{_REASONS[clue]}; {rate_words(rate)}"
+    draft.links[link] = f"{REASONS[clue]}; {rate_words(rate)}"
     if clue is Clue.ACTOR and parent[link.parent_columns[0]].type.is_number:
         draft.doubts[link.child].append(
             f"link {link}: this is a guess from its name. Remove it if it is wrong."
@@ -211,23 +118,22 @@ def _try(draft: Draft, link: Link, clue: Clue, least: float) -> str:
 
 def _link_composites(draft: Draft) -> None:
     by_words = {name: {words(c.name): c for c in draft.usable(table)} for name, table in draft.tables.items()}
+
+    def links_to(parent: Table, key: tuple[str, ...]) -> Iterator[Link]:
+        for child, columns in by_words.items():
+            own = [columns[words(name)] for name in key if words(name) in columns]
+            is_whole = len(own) == len(key) and all(map(can_join, own, (parent[name] for name in key)))
+            if is_whole and child != parent.name:
+                yield Link(child, tuple(column.name for column in own), parent.name, key)
+
     for parent in draft.tables.values():
         if not parent.key and any(is_own_id(name, parent.relation) for name in likely_keys(draft, parent)):
             continue
         for key in likely_composite_keys(draft, parent):
-            links = [
-                Link(child, tuple(columns[words(name)].name for name in key), parent.name, key)
-                for child, columns in by_words.items()
-                if child != parent.name
-                and all(
-                    words(name) in columns and can_join(columns[words(name)], parent[name]) for name in key
-                )
-            ]
-            if links and not draft.repetition(parent, key):
+            if (links := list(links_to(parent, key))) and not draft.repetition(parent, key):
+                joined = [{each.child, each.parent} for each in draft.links]
                 for link in links:
-                    if not any(
-                        {link.child, link.parent} == {each.child, each.parent} for each in draft.links
-                    ):
+                    if {link.child, link.parent} not in joined:
                         _try(draft, link, Clue.SAME_NAME, GOOD_MATCH)
                 break
 
@@ -239,19 +145,15 @@ def _link_by_values(draft: Draft, columns: list[Place], keys: list[Key]) -> None
         kind, profile = table[name].type, draft.probes.profile(table, name)
         if kind.is_number:
             is_sparse = profile.distinct < 0.2 * (profile.high - profile.low)
-            return (
-                kind is Type.INTEGER
-                and profile.low >= 1000
-                and profile.distinct >= 10
-                and (is_sparse or not is_key)
-            )
+            is_large = kind is Type.INTEGER and profile.low >= 1000 and profile.distinct >= 10
+            return is_large and (is_sparse or not is_key)
         is_long = kind is Type.UUID or profile.length >= (2 if profile.distinct >= 10 else 3)
         return is_long and profile.distinct >= 2
 
     keys = [key for key in keys if is_telling(key.table, key.column.name, True)]
     kinds = {key.column.type for key in keys}
     columns = [(t, name) for t, name in columns if t[name].type in kinds and is_telling(t, name, False)]
-    found = defaultdict[int, list[tuple[Clue, Key]]](list)
+    found = defaultdict[int, list[Candidate]](list)
     try:
         with draft.probes.limited_to(SECONDS_FOR_CHECK):
             shared = sorted(draft.probes.shared_values(columns, [(k.table, k.column.name) for k in keys]))

@@ -9,14 +9,14 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.inspection import guards, labels, recipes, scope, stated
-from sqlfeat.inspection.draft import ColumnName, Draft, listed
+from sqlfeat.inspection.draft import ColumnName, Draft
 from sqlfeat.inspection.entities import link_shared_columns
-from sqlfeat.inspection.findings import Findings, findings_of
+from sqlfeat.inspection.findings import Findings, completed_task, findings_of
 from sqlfeat.inspection.keys import infer_key
 from sqlfeat.inspection.links import infer_links
 from sqlfeat.inspection.roles import assign_roles
 from sqlfeat.inspection.times import infer_times, warn_of_unstated_time
-from sqlfeat.schema.model import Column, Label, Link, Role, Schema, Table
+from sqlfeat.schema.model import Column, Label, Link, Schema, Table
 from sqlfeat.schema.spans import parse_span
 from sqlfeat.schema.task import Match, TableOptions, Task
 
@@ -58,8 +58,8 @@ def resolve(db: Database, task: Task) -> Resolved:
             infer_key(draft, table)
         else:
             _check_listed(draft, table, task, cutoff)
-    task = _ignore_copies_of_target(draft, task)
-    task = _completed(draft, task)
+    task = guards.ignore_copies_of_target(draft, task)
+    task = completed_task(draft, task)
     _assign_roles(draft, task, cutoff)
 
     label_delay, windows = _spans(task, cutoff)
@@ -80,9 +80,9 @@ def survey(db: Database) -> Findings:
     """The keys, times, links and roles of a whole database, with no task in mind."""
     draft = Draft(db)
     scope.add_all_tables(draft, ())
-    scope.drop_unfit_tables(draft, (), None)
+    scope.drop_unfit_tables(draft, ())
     for table in list(draft.tables.values()):
-        if sign := guards.sign_of_labels(draft, table, None):
+        if sign := guards.sign_of_labels(draft, table):
             draft.evidence[table.name].append(f"looks like labels: {sign}")
         infer_times(draft, table, None)
     _add_declared_links(draft)
@@ -128,13 +128,10 @@ def _gather_links(draft: Draft, task: Task, cutoff: Column | None) -> None:
     for link in task.links or ():
         stated.add_link(draft, link)
     if task.tables is None:
-        needed = {
-            task.table,
-            *(end for link in [*draft.links, *draft.matches] for end in (link.child, link.parent)),
-        }
+        needed = {task.table, *(end for link in draft.all_links for end in (link.child, link.parent))}
         if task.recipe:
             needed |= {task.recipe.events, task.recipe.entity}
-        scope.drop_unfit_tables(draft, needed, task.target)
+        scope.drop_unfit_tables(draft, needed)
         for table in list(draft.tables.values()):
             if cutoff and not table.time:
                 infer_times(draft, table, cutoff)
@@ -146,7 +143,7 @@ def _gather_links(draft: Draft, task: Task, cutoff: Column | None) -> None:
 
 
 def _add_declared_links(draft: Draft) -> None:
-    given = {(link.child, frozenset(link.child_columns)) for link in [*draft.links, *draft.matches]}
+    given = {(link.child, frozenset(link.child_columns)) for link in draft.all_links}
     for link in draft.catalog.links_among(draft.tables):
         columns = [(link.child, name) for name in link.child_columns]
         columns += [(link.parent, name) for name in link.parent_columns]
@@ -161,66 +158,19 @@ def _check_listed(draft: Draft, table: Table, task: Task, cutoff: Column | None)
     stated.check_key(draft, table)
     if cutoff and not (table.time or table.loaded_at):
         warn_of_unstated_time(draft, table, cutoff)
-    if table.name != task.table and (sign := guards.sign_of_labels(draft, table, task.target)):
+    if table.name != task.table and (sign := guards.sign_of_labels(draft, table)):
         draft.doubts[table.name].append(
             f"{table.name} looks like the labels of another task: {sign}. Labels tell of the time after "
             "their own, so remove it from [tables] unless its time is when each became known."
         )
 
 
-def _ignore_copies_of_target(draft: Draft, task: Task) -> Task:
-    label = draft.tables[task.table]
-    copies = guards.sources_of_target(draft, label, task.target)
-    if task.tables is None:
-        copies += [
-            (table.name, task.target)
-            for table in draft.tables.values()
-            if not table.time
-            and task.target not in (*table.key, *draft.linked_columns(table.name))
-            and task.target in (column.name for column in draft.usable(table))
-        ]
-    draft.ignored.update(copies)
-    names = tuple(dict.fromkeys(f"{table}.{column}" for table, column in copies))
-    if names:
-        draft.warnings.append(f"Ignored {listed(names)}, which may hold the target itself.")
-    if not task.split and (split := guards.split_column(draft, label)):
-        draft.ignored.add((label.name, split))
-        draft.warnings.append(
-            f"{label.name}.{split} holds train, valid or test. To split by it, name it as the split."
-        )
-    return task.model_copy(update={"ignore": task.ignore + names})
-
-
-def _completed(draft: Draft, task: Task) -> Task:
-    """The task that gives this schema with nothing left to infer."""
-    found = findings_of(draft)
-    given = task.tables or {}
-    tables = {
-        name: options.model_copy(update={"roles": given.get(name, TableOptions()).roles})
-        for name, options in found.table_options().items()
-    }
-    # A listed label table is a source too. Rows with an identity of their own are records, not just labels.
-    is_record = task.tables is None and bool(draft.tables[task.table].key)
-    is_record |= any(link.parent == task.table for link in draft.links)
-    if task.table in given or (is_record and not task.recipe):
-        tables[task.table] = tables[task.table].model_copy(update={"time": None, "query": None})
-    else:
-        del tables[task.table]
-    links = tuple(
-        options
-        for link, options in found.link_options().items()
-        if not (task.recipe and link.child == task.table)
-    )
-    return task.model_copy(update={"tables": tables, "links": links})
-
-
 def _assign_roles(draft: Draft, task: Task, cutoff: Column | None) -> None:
     last = labels.last_training_cutoff(draft, task) if cutoff else None
     for name, table in list(draft.tables.items()):
-        roles = {
-            **(task.tables or {}).get(name, TableOptions()).roles,
-            **(task.roles if name == task.table else {}),
-        }
+        roles = (task.tables or {}).get(name, TableOptions()).roles
+        if name == task.table:
+            roles = roles | task.roles
         seen: list[exp.Expr] = []
         if table.time and last is not None:
             time, bound = values.instant(table[table.time], None, draft.db.dialect), values.moment(last)
@@ -231,13 +181,8 @@ def _assign_roles(draft: Draft, task: Task, cutoff: Column | None) -> None:
             guards.warn_of_missing_times(draft, table)
     if cutoff:
         guards.warn_of_untimed_tables(draft)
-    elif dated := [
-        t.name for t in draft.tables.values() if t.time or any(c.role is Role.TIME for c in t.columns)
-    ]:
-        draft.warnings.append(
-            f"The task has no time, so features read all rows of {listed(dated)}, however late. "
-            "If the target is about the future, name the label table's cutoff column as the time."
-        )
+    else:
+        guards.warn_of_no_cutoff(draft)
 
 
 def _spans(task: Task, cutoff: Column | None) -> tuple[float | None, tuple[float, ...]]:
@@ -271,7 +216,7 @@ def _spread_over_links(draft: Draft) -> frozenset[ColumnName]:
     """A sensitive key's values are just as sensitive in the columns that refer to it."""
     pairs = [
         {(link.child, own), (link.parent, other)}
-        for link in [*draft.links, *draft.matches]
+        for link in draft.all_links
         for own, other in zip(link.child_columns, link.parent_columns, strict=True)
     ]
     sensitive = set(draft.sensitive)

@@ -52,9 +52,8 @@ def assign_roles(draft: Draft, table: Table, stated: Mapping[str, Role], where: 
         table.with_columns(replace(c, role=roles.get(c.name) or _role_by_type(c)) for c in table.columns)
     )
 
-    if odd := [
-        c.name for c in table.columns if c.type is Type.OTHER and (table.name, c.name) not in draft.ignored
-    ]:
+    others = [column.name for column in table.columns if column.type is Type.OTHER]
+    if odd := [name for name in others if (table.name, name) not in draft.ignored]:
         draft.doubts[table.name].append(
             f"{table.name}: skipped {listed(odd)}. Only numbers, text, booleans, UUIDs, dates, "
             "timestamps and intervals are read; a view can take them out of JSON or arrays."
@@ -62,12 +61,12 @@ def assign_roles(draft: Draft, table: Table, stated: Mapping[str, Role], where: 
 
 
 def _structural_roles(draft: Draft, table: Table) -> dict[str, Role]:
-    referenced = [name for link in draft.links if link.parent == table.name for name in link.parent_columns]
+    joined = draft.referenced_columns(table.name) | draft.linked_columns(table.name)
     times = [table.time, table.loaded_at, table.valid_until, *(column.known_at for column in table.columns)]
     # Part of a longer key may be anything: a line number, a currency, a day.
     key = table.key if len(table.key) == 1 else ()
     return {
-        **dict.fromkeys([*key, *referenced, *draft.linked_columns(table.name)], Role.IDENTIFIER),
+        **dict.fromkeys([*key, *joined], Role.IDENTIFIER),
         **dict.fromkeys(filter(None, times), Role.TIME),
         # When a row will expire is not known while it holds.
         **dict.fromkeys(filter(None, [table.valid_until]), Role.UNUSED),
@@ -80,6 +79,11 @@ def _structural_roles(draft: Draft, table: Table) -> dict[str, Role]:
 def _depends_on_values(column: Column) -> bool:
     is_code = column.type is Type.INTEGER and words(column.name)[-1] in _CODE
     return column.type is Type.TEXT or is_code or (column.type.is_number and is_id_like(column.name))
+
+
+def _is_personal(name: str) -> bool:
+    last = words(name)[-1]
+    return last in _PERSONAL or (last == "name" and mentions(name, vocabulary("first last full")))
 
 
 def _role_by_type(column: Column) -> Role:
@@ -101,9 +105,7 @@ def _role_by_values(
         return category if is_code else Role.IDENTIFIER
     if column.type is not Type.TEXT:
         return Role.CODE if profile.distinct <= MOST_CODES else Role.NUMBER
-    is_personal = words(column.name)[-1] in _PERSONAL or (
-        words(column.name)[-1] == "name" and mentions(column.name, vocabulary("first last full"))
-    )
+    is_personal = _is_personal(column.name)
     if profile.distinct <= FEW_VALUES and (repeats or not is_personal):
         return Role.CATEGORY
     return Role.CATEGORY if repeats and profile.length <= PROSE_LENGTH and not is_personal else Role.TEXT

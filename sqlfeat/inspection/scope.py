@@ -6,6 +6,7 @@ from collections.abc import Collection
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.inspection.draft import Draft, listed
 from sqlfeat.inspection.guards import sign_of_labels
+from sqlfeat.inspection.stated import SPREADSHEET_DATES
 from sqlfeat.inspection.times import unreadable_time
 from sqlfeat.schema import limits
 from sqlfeat.schema.model import Column
@@ -22,7 +23,7 @@ def add_all_tables(draft: Draft, ignore: Collection[str]) -> None:
             f"the database has {len(catalog.tables):,} tables, and links are sought among at most "
             f"{limits.TABLES_TO_INFER:,}. List those to use under [tables] in a task file."
         )
-    for name in sorted(catalog.damaged.keys() - skipped):
+    if name := min(catalog.damaged.keys() - skipped, default=None):
         raise InputError(f"table {catalog.short_name(name)}: {catalog.damaged[name]}")
     for table in catalog.tables:
         if table.name not in skipped:
@@ -33,7 +34,7 @@ def add_all_tables(draft: Draft, ignore: Collection[str]) -> None:
     draft.warnings += [f"Skipped {listed(names)}: {reason}" for reason, names in by_reason.items()]
 
 
-def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None) -> None:
+def drop_unfit_tables(draft: Draft, needed: Collection[str]) -> None:
     """Leave out what cannot be sampled, such as a broken or slow view, and the labels of other tasks."""
     unfit = set()
     for table in draft.tables.values():
@@ -42,7 +43,7 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None)
         try:
             with draft.probes.limited_to(SECONDS_FOR_SAMPLE):
                 draft.probes.try_reading(table, [column.name for column in draft.usable(table)])
-            if draft.label and (sign := sign_of_labels(draft, table, target)):
+            if draft.label and (sign := sign_of_labels(draft, table)):
                 unfit.add(table.name)
                 draft.warnings.append(
                     f"Left out {table.name}, which looks like the labels of another task: {sign}. "
@@ -56,7 +57,7 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str], target: str | None)
 
 def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column) -> None:
     """Events whose time cannot be read would all be visible. A parent stays, since others link through it."""
-    parents = {link.parent for link in [*draft.links, *draft.matches]}
+    parents = {link.parent for link in draft.all_links}
     for table in list(draft.tables.values()):
         if table.time or not (column := unreadable_time(table, cutoff)):
             continue
@@ -64,6 +65,8 @@ def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column) -> None:
             f"{table.name}.{column.name} seems to be its time, but is of type {column.type}, and the cutoff "
             f"{cutoff.name} is of type {cutoff.type}. Convert it in a view or a query."
         )
+        if column.type.is_number or cutoff.type.is_number:
+            doubt += f" {SPREADSHEET_DATES}"
         if table.name in parents:
             draft.doubts[table.name].append(doubt)
         else:
@@ -73,7 +76,7 @@ def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column) -> None:
 
 def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> None:
     neighbours = defaultdict[str, set[str]](set)
-    for link in [*draft.links, *draft.matches]:
+    for link in draft.all_links:
         neighbours[link.child].add(link.parent)
         neighbours[link.parent].add(link.child)
     rings = [{label, *(name for name, table in draft.tables.items() if table.universal)}]
@@ -88,7 +91,7 @@ def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> Non
     ):
         kept |= more
 
-    for name in sorted((reached - kept).intersection(stated)):
+    if name := min((reached - kept).intersection(stated), default=None):
         raise InputError(
             f"tables.{name}: it is more than {limits.DEPTH} links from {label}, which is the limit. "
             "Remove it, or join it to a nearer table in a view."

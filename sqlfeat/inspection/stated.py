@@ -11,6 +11,8 @@ from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, Link, Table, Type
 from sqlfeat.schema.task import LinkOptions, TableOptions
 
+SPREADSHEET_DATES = "A spreadsheet saves dates as numbers unless their cells are formatted as dates."
+
 
 def query_table(draft: Draft, name: str, text: str, option: str) -> Table:
     if name in draft.catalog:
@@ -84,7 +86,7 @@ def check_time(table: Table, name: str, cutoff: Column | None, option: str) -> N
         raise InputError(
             f"{option}: {table.name}.{name} is of type {kind}, and cannot be compared with the cutoff "
             f"{cutoff.name}, of type {cutoff.type}. Name another column, or convert one of them. "
-            "A spreadsheet saves dates as numbers unless their cells are formatted as dates."
+            + SPREADSHEET_DATES
         )
 
 

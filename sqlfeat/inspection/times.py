@@ -88,10 +88,8 @@ def _is_time(draft: Draft, table: Table, column: Column, cutoff: Column | None) 
     if not mentions(column.name, units) or draft.label is None:
         return False
     # A number may be in any unit, so it must at least reach into the cutoffs' range.
-    own, cutoffs = (
-        draft.probes.profile(table, column.name),
-        draft.probes.profile(draft.tables[draft.label], cutoff.name),
-    )
+    own = draft.probes.profile(table, column.name)
+    cutoffs = draft.probes.profile(draft.tables[draft.label], cutoff.name)
     return own.low <= cutoffs.high and (own.high >= cutoffs.low or not own.is_whole_table)
 
 
@@ -102,13 +100,11 @@ def _event_time(
     times = [values.instant(column, None, draft.db.dialect) for column in events]
     first = sql.least(*times)
     tests: list[exp.Expr] = [*map(sql.not_null, times), *(sql.equal(time, first) for time in times)]
-    shares = draft.probes.shares(table, names, [exp.true(), *tests])
-    filled, earliest = (
-        dict(zip(names, shares[1:], strict=False)),
-        dict(zip(names, shares[-len(names) :], strict=True)),
-    )
+    has_rows, *shares = draft.probes.shares(table, names, [exp.true(), *tests])
+    filled = dict(zip(names, shares[: len(names)], strict=True))
+    earliest = dict(zip(names, shares[len(names) :], strict=True))
     # A time that is often missing marks something that may happen to a row, not the row's beginning.
-    if not (usual := [name for name in names if filled[name] >= 0.5 * shares[0]]):
+    if not (usual := [name for name in names if filled[name] >= 0.5 or not has_rows]):
         return None, f"{listed(names)} is mostly empty, so it was not taken as the table's time."
     if len(names) == 1:
         return names[0], "the only column that can be its time"
@@ -120,7 +116,5 @@ def _event_time(
 
     best = max(usual, key=merit)
     others = listed(name for name in names if name != best)
-    return (
-        best,
-        f"filled in {filled[best]:.0%} of sampled rows, and no later than {others} in {earliest[best]:.0%}",
-    )
+    why = f"filled in {filled[best]:.0%} of sampled rows, and no later than {others} in {earliest[best]:.0%}"
+    return best, why

@@ -1,5 +1,6 @@
 """The task as TOML."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,8 +37,8 @@ def read_task(path: Path) -> Task:
                 )
         if not isinstance(options, dict):
             raise InputError("there is no [task] section. Add one, with table and target.")
-        for name in options.keys() & document.keys():
-            raise InputError(f"{name} is given both inside [task] and as a section. Keep one.")
+        if twice := options.keys() & document.keys():
+            raise InputError(f"{min(twice)} is given both inside [task] and as a section. Keep one.")
         task = Task(**options, **document)
     except InputError as error:
         raise InputError(f"task file {path}: {error}") from None
@@ -55,15 +56,23 @@ def _parse(path: Path) -> dict[str, Any]:
                 f"it is over the limit of {limits.TASK_FILE_BYTES:,} bytes. "
                 "Check the path, or list fewer tables."
             )
-        return tomllib.loads(content.decode("utf-8-sig"))
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"it is not valid TOML: {error}. Correct that line.") from None
+        raise InputError(f"it is not valid TOML: {error}. {_line_at_fault(text, error)}") from None
     except RecursionError:
         raise InputError("its lists nest too deeply. A task needs no list within a list.") from None
+
+
+def _line_at_fault(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Quoted with escapes, which show the curly quotes and no-break spaces of pasted text."""
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1 if number else -1].rstrip("\r")
+    return f"Correct {line!a:.120}." if line.strip() else "Check for a quote or a bracket that is left open."
 
 
 def check_destination(path: Path) -> None:

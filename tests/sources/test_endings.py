@@ -21,6 +21,7 @@ CREATE FUNCTION slowly(value int) RETURNS int STABLE LANGUAGE sql AS $$
 $$;
 CREATE VIEW events AS SELECT id AS user_id, slowly(id % 2) AS amount FROM users;
 """
+OPTIONS = "--table labels --target y --strategy all --connections 2 --out run"
 OBJECTS = "SELECT (SELECT COUNT(*) FROM pg_class), (SELECT COUNT(*) FROM pg_namespace)"
 # Writes fail part of the way through, as they do on a full disk.
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000));"
@@ -46,26 +47,8 @@ def search(postgres_store, tmp_path):
     def run(end=None, prelude=""):
         postgres_store.sql(SHOP.replace("SECONDS", "600" if end else "0"))
         objects = postgres_store.sql(OBJECTS)
-        command = [
-            sys.executable,
-            "-B",
-            "-c",
-            f"{prelude}from sqlfeat.cli import main; main()",
-            "search",
-            source,
-        ]
-        command += [
-            "--table",
-            "labels",
-            "--target",
-            "y",
-            "--strategy",
-            "all",
-            "--connections",
-            "2",
-            "--out",
-            "run",
-        ]
+        program = [sys.executable, "-B", "-c", f"{prelude}from sqlfeat.cli import main; main()"]
+        command = [*program, "search", source, *OPTIONS.split()]
         with subprocess.Popen(
             command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ) as process:

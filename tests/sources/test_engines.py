@@ -114,7 +114,7 @@ def test_wrong_sources_are_named_and_nothing_is_created(tmp_path):
         (tmp_path / "empty", "no Parquet or CSV file"),
         ({"t": [1, 2]}, "frame t: found a list"),
         ({"t": pd.DataFrame({"a": [1], "A": [2]})}, "columns a and A"),
-        (7, "found a int"),
+        (7, "found a value of type int"),
     ]
     for source, message in wrong:
         with pytest.raises(InputError, match=message):

@@ -75,9 +75,8 @@ def test_rare_values_reach_no_saved_text(tmp_path):
 def test_an_entity_listed_from_its_events_does_not_reveal_later_ones():
     y = SPENT % 2
     tables = shop(y)
-    del tables["users"]
-    tables["orders"] = pd.concat([tables["orders"][y == 1].assign(placed_on=date(2024, 6, 1))] * 2)
-    result = search(tables)
-    assert "user" in result._findings.resolved.schema.by_name
-    from_events = [name for name in result.plan.features if "asked" not in name]
-    assert {len(result.table[name].unique()) for name in from_events} == {1}
+    later = pd.concat([tables["orders"].assign(placed_on=date(2024, 6, 1))] * 2)
+    odd, even = ({"labels": tables["labels"], "orders": later[later.amount % 2 == each]} for each in (1, 0))
+    result = search(odd)
+    assert "user" in result.task.tables
+    assert result.plan.transform(even) == result.table

@@ -249,6 +249,7 @@ def test_events_whose_time_cannot_be_read_are_left_out(times):
     found = resolved(tables)
     assert "visits" not in found.schema.by_name
     assert "visits.visited_at seems to be its time" in warning(found, "Left out visits")
+    assert ("spreadsheet" in warning(found, "Left out visits")) == isinstance(times[0], float)
     assert found.schema["users"]["defaulted"].role == "unused"
 
 

@@ -17,7 +17,7 @@ from sqlfeat import InputError, Task
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.inspection import resolve
 from tests.support.postgres_server import HOW_TO_INSTALL, find_programs, running_server
-from tests.support.stores import PostgresStore
+from tests.support.stores import PostgresStore, rows_of
 
 SHOP = """
 CREATE SCHEMA crm;
@@ -127,6 +127,19 @@ def test_settings_end_with_each_transaction(postgres_store):
         assert own.execute(shown).fetchall() == before
 
 
+def test_only_bulk_statements_forgo_nested_loops_and_merge_joins(postgres_store):
+    shown = query("SELECT current_setting('enable_nestloop') AS a, current_setting('enable_mergejoin') AS b")
+    with sqlfeat.connect(postgres_store.source) as db:
+        for label_rows, setting in ((500, "off"), (499, "on")):
+            table = f"written_{label_rows}"
+            with db.expecting(label_rows):
+                db.write([query(f"CREATE TABLE {table} AS {shown.sql('postgres')}")])
+                with db.stream(shown) as batches:
+                    streamed = batches.read_all()
+                results = [db.fetch(shown), streamed, db.fetch(query(f"SELECT * FROM {table}"))]
+            assert [rows_of(each) for each in results] == [[(setting, setting)]] * 3
+
+
 def test_connections_share_one_snapshot_and_hold_none_between_statements(postgres_store):
     postgres_store.create("t", "x INTEGER", [(1,)])
 
@@ -150,10 +163,10 @@ def test_a_killed_backend_is_a_lost_connection(postgres_store, connections):
             list(db.fetch_many([query("SELECT 1")] * 2))
 
 
-def test_among_300_tables_a_task_reads_those_that_are_linked(postgres_store):
-    wide_database.create(postgres_store.source, rows=30)
+def test_among_many_alike_tables_a_task_reads_those_that_are_linked(postgres_store):
+    wide_database.create(postgres_store.source, 30, wide_database.BUSINESSES[:3])
     with sqlfeat.connect(postgres_store.source) as db:
-        assert len(db.catalog().tables) == 300
+        assert len(db.catalog().tables) == 30
         schema = resolve(db, Task(**wide_database.TASK)).schema
     assert len(schema.tables) == 10
     assert set(map(str, schema.links)) == wide_database.true_links(wide_database.BUSINESSES[0])

@@ -56,13 +56,15 @@ def test_a_file_of_the_first_format_opens_and_is_saved_unchanged(tmp_path):
         ),
         ('[task]\ntable = "a"\ntarget = "y"\ntime = "y"', "both the target and the time"),
         ("[task]\ntable = a", "not valid TOML"),
+        ('[task]\ntable =\xa0"a"\n', r"""Correct 'table =\xa0"a"'"""),
+        ("[task]\nignore = [\n", "a bracket that is left open"),
         ("", "no [task] section"),
         pytest.param("a = " + "[" * 5000, "nest", id="deep"),
         pytest.param("#" * (limits.TASK_FILE_BYTES + 1), "over the limit", id="long"),
     ],
 )
 def test_mistakes_in_a_file(tmp_path, text, message):
-    (tmp_path / "task.toml").write_text(text)
+    (tmp_path / "task.toml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError) as error:
         Task.load(tmp_path / "task.toml")
     assert message in str(error.value)

@@ -14,7 +14,7 @@ from psycopg.rows import tuple_row
 from psycopg.sql import SQL
 
 from sqlfeat.engines.base import catalog_query
-from sqlfeat.engines.postgres_wire import Field
+from sqlfeat.engines.postgres.wire import Field
 from sqlfeat.errors import ConnectionLostError, InputError, QueryError
 
 Connection = psycopg.Connection[Any]
@@ -101,8 +101,13 @@ class Session:
                 self.connection.execute(SQL("SET TRANSACTION SNAPSHOT {}").format(exported))
             yield
 
+    def export_snapshot(self) -> str:
+        with self.explained():
+            return str(self.execute("SELECT pg_export_snapshot()")[0][0])
+
     @contextmanager
     def explained(self, sql: str = "") -> Iterator[None]:
+        """Within it, the driver's errors become ours."""
         try:
             yield
         except psycopg.Error as error:

@@ -34,28 +34,33 @@ def layout_of(file: Path) -> Layout:
         raise InputError("it is empty. Remove it, or export it again.")
 
     used = {position for row in rows[len(rows) // 2 :] for position in _filled(row)}
+    at = _header_position(rows, used)
+    endings = {line[len(line.rstrip("\r\n")) :] for line in lines} - {""}
+    return Layout(separator, max(map(len, rows[: at + 1])), at + 1, _names(rows[at], used), len(endings) > 1)
+
+
+def _header_position(rows: list[list[str]], used: set[int]) -> int:
+    """`used` holds the positions at which the data has values."""
     at = next((at for at, row in enumerate(rows) if len(_filled(row)) > len(used) / 2), 0)
     # Titles of several cells, and headings over groups of columns, leave gaps that a header does not.
-    while (
-        not used - {0} <= _filled(rows[at])
-        and rows[at + 1 :]
-        and not any(map(_VALUE.fullmatch, rows[at + 1]))
-    ):
+    while used - {0} - _filled(rows[at]) and rows[at + 1 :] and not any(map(_VALUE.fullmatch, rows[at + 1])):
         at += 1
-    names = {position: name for position, name in enumerate(rows[at]) if name}
-    if (
-        sum(bool(_VALUE.fullmatch(name)) for name in names.values()) >= len(names) / 2
-        or at > len(rows) // 2 > 1
-    ):
+    names = list(filter(None, rows[at]))
+    is_data = sum(bool(_VALUE.fullmatch(name)) for name in names) >= len(names) / 2
+    if is_data or at > len(rows) // 2 > 1:
         raise InputError("no header was found above its values. Add a first row of column names.")
+    return at
+
+
+def _names(header: list[str], used: set[int]) -> dict[int, str]:
+    names = {position: name for position, name in enumerate(header) if name}
     # An unnamed first column holds the row numbers of pandas or R.
-    for position in sorted(used - {0} - names.keys()):
-        raise InputError(f"column {position + 1} has values but no name in the header. Name it.")
-    for name, count in Counter(name.lower() for name in names.values()).items():
-        if count > 1:
-            raise InputError(f"its header has {count} columns named {name}. Rename all but one.")
-    endings = {line[len(line.rstrip("\r\n")) :] for line in lines} - {""}
-    return Layout(separator, max(map(len, rows[: at + 1])), at + 1, names, len(endings) > 1)
+    if unnamed := used - {0} - names.keys():
+        raise InputError(f"column {min(unnamed) + 1} has values but no name in the header. Name it.")
+    [(name, count)] = Counter(name.lower() for name in names.values()).most_common(1)
+    if count > 1:
+        raise InputError(f"its header has {count} columns named {name}. Rename all but one.")
+    return names
 
 
 def _head(file: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Postgres, as a guest: read-only transactions, settings that end with them, and no temporary objects."""
+"""Runs statements on one or several connections, under the settings that suit their size."""
 
 import re
 from collections import deque
@@ -15,16 +15,18 @@ from psycopg import RawServerCursor
 from psycopg.rows import tuple_row
 from sqlglot import exp
 
-from sqlfeat.compiler.sql import call, render, select, subquery
-from sqlfeat.engines import postgres_wire as wire
-from sqlfeat.engines.base import Database, Worker, catalog_query
-from sqlfeat.engines.postgres_catalog import catalog_of, column_of
-from sqlfeat.engines.postgres_session import Connection, Session, open_connection
+from sqlfeat.compiler.sql import render, select, subquery
+from sqlfeat.engines.base import Database, catalog_query
+from sqlfeat.engines.postgres import wire
+from sqlfeat.engines.postgres.catalog import catalog_of, column_of
+from sqlfeat.engines.postgres.session import Connection, Session, open_connection
+from sqlfeat.engines.worker import Worker
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column
 
 T = TypeVar("T")
+Packed = tuple[list[wire.Field], list[bytes]]  # a result as it arrives
 
 MAX_CONNECTIONS = 64
 VALUES_IN_BATCH = 2_000_000
@@ -84,7 +86,7 @@ class Postgres(Database):
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
         arrays = self._arrays(rows)
-        running: deque[tuple[Worker, Future[tuple[list[wire.Field], list[bytes]]]]] = deque()
+        running: deque[tuple[Worker, Future[Packed]]] = deque()
 
         def oldest() -> pa.Table | QueryError:
             worker, future = running.popleft()
@@ -98,9 +100,8 @@ class Postgres(Database):
         with self._shared_snapshot():
             try:
                 for (session, worker), query in zip(cycle(self._lanes), queries, strict=False):
-                    running.append(
-                        (worker, worker.start(self._statement(session, query, rows, arrays, timeout)))
-                    )
+                    statement = self._statement(session, query, rows, arrays, timeout)
+                    running.append((worker, worker.start(statement)))
                     if len(running) > 2 * len(self._lanes):
                         yield oldest()
                 while running:
@@ -187,7 +188,7 @@ class Postgres(Database):
         rows: pa.Table | None,
         arrays: list[str],
         timeout: float | None,
-    ) -> Callable[[], tuple[list[wire.Field], list[bytes]]]:
+    ) -> Callable[[], Packed]:
         sql = render(query, self.dialect)
         settings = self._reading(0 if rows is None else len(rows), timeout)
 
@@ -195,7 +196,7 @@ class Postgres(Database):
             outer.set("with_", None if rows is None else wire.rows_relation(rows.schema))
             return render(outer, self.dialect)
 
-        def run() -> tuple[list[wire.Field], list[bytes]]:
+        def run() -> Packed:
             printed = exp.Var(this=sql)  # a large tree is printed once
             with session.transaction(settings, sql):
                 fields = session.fields(over_rows(select([exp.Star()], subquery(printed, "result"))))
@@ -216,10 +217,7 @@ class Postgres(Database):
         with ExitStack() as stack:
             if len(self._lanes) > 1:
                 stack.enter_context(self._session.repeatable_read())
-                with self._session.explained():
-                    [(name,)] = self._session.execute(
-                        render(select([call("PG_EXPORT_SNAPSHOT")]), self.dialect)
-                    )
+                name = self._session.export_snapshot()
                 for session, _ in self._lanes[1:]:
                     stack.enter_context(session.repeatable_read(name))
             yield
