@@ -4,7 +4,6 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from time import process_time
 from urllib.parse import urlsplit
 
 import psycopg
@@ -15,11 +14,11 @@ from benchmarks.processes import Measured, finished
 from benchmarks.records import Records, duration, figure, scored, table
 from benchmarks.suite import F1_TASKS, MAIN_TASKS, SQLFEAT, Suite
 from sqlfeat import Task
-from sqlfeat.inspection import resolve, survey
-from sqlfeat.schema.model import Link, Schema
+from sqlfeat.inspection import Resolved, resolve, survey
+from sqlfeat.schema.model import Link
 
 SCORED_TASKS = (*MAIN_TASKS, *F1_TASKS)
-TASKS = (*SCORED_TASKS, "mutagenesis/mutagenic")
+TASKS = (*SCORED_TASKS, "mutagenesis/mutagenic")  # which has no split for the referee
 CANDIDATES = 600
 WIDE_ROWS = 20_000
 SCRATCH = "sqlfeat_benchmark_inference"  # a database, and a role that may only SELECT in it
@@ -65,24 +64,24 @@ def _compared(true: list[Link], found: list[Link]) -> Measured:
 
 
 def _links(suite: Suite, name: str) -> Measured:
-    def inspected(task: Task) -> tuple[Schema, float]:
-        started = process_time()
-        with sqlfeat.connect(suite.folder(name)) as db:
-            return resolve(db, task).schema, process_time() - started
-
     task = Task.load(suite.task_file(name))
-    inspected(task)  # the first run also loads the libraries
-    (given, checking), (inferred, inferring) = inspected(task), inspected(_bare(task))
+    with sqlfeat.connect(suite.folder(name)) as db:
+        given, inferred = resolve(db, task), resolve(db, _bare(task))
     true, found = (
-        {(each.name, each.time) for each in schema.tables if each.time and each.name != task.table}
-        for schema in (given, inferred)
+        {(table.name, table.time) for table in each.schema.tables if table.time and table.name != task.table}
+        for each in (given, inferred)
     )
-    return _compared(list(given.links), list(inferred.links)) | {
+    return _compared(list(given.schema.links), list(inferred.schema.links)) | {
         "times": len(true),
         "times_found": len(true & found),
-        "same_schema": given == inferred,
-        "cpu_seconds": [checking, inferring],
+        "same_search": _search_inputs(given) == _search_inputs(inferred),
     }
+
+
+def _search_inputs(found: Resolved) -> tuple[object, ...]:
+    """Searches that agree on these, and on the seed, find the same plan."""
+    options = found.task.kind, found.task.aggregates
+    return found.schema, found.matches, found.sensitive, found.windows, found.label_delay, options
 
 
 def _score(suite: Suite, name: str, has_file: bool) -> Measured:
@@ -145,8 +144,7 @@ def _wide(suite: Suite) -> Measured:
     written = tomllib.loads((folder / "all.toml").read_text())["links"]
     links = {f"{link['from']} -> {link['to']}" for link in written}
     true = set().union(*map(wide_database.true_links, wide_database.BUSINESSES))
-    return {
-        "seconds": found["seconds"],
+    return found | {
         "links": len(true),
         "missed": sorted(true - links),
         "more": sorted(links - true),
@@ -162,8 +160,9 @@ def run(suite: Suite, records: Records) -> None:
         if name in steps:
             records.take((name,), step, suite)
     for task in suite.chosen(SCORED_TASKS) if "scores" in steps else ():
-        records.take((task, "with file"), _score, suite, task, True)
-        records.take((task, "without file"), _score, suite, task, False)
+        if not (records.get(task, "links") or {}).get("same_search"):
+            records.take((task, "with file"), _score, suite, task, True)
+            records.take((task, "without file"), _score, suite, task, False)
 
 
 def _found_words(found: Measured) -> str:
@@ -171,35 +170,40 @@ def _found_words(found: Measured) -> str:
 
 
 def report(records: Records) -> str:
-    def cells(task: str) -> list[object]:
-        scores = [
-            scored(records.get(task, how)) if task in SCORED_TASKS else ""
-            for how in ("with file", "without file")
-        ]
-        if not (found := records.finished(task, "links")):
-            return ["not run", "", "", "", *scores]
-        times = f"{found['times_found']} of {found['times']}"
-        seconds = " and ".join(f"{each:.1f}" for each in found["cpu_seconds"])
-        return [_found_words(found), len(found["more"]), times, seconds, *scores]
+    def scores(task: str, found: Measured) -> str:
+        if found["same_search"]:
+            return "The same search"
+        if task not in SCORED_TASKS:
+            return ""
+        return " and ".join(scored(records.get(task, how)) for how in ("with file", "without file"))
 
-    header = ["Task", "Links found", "More links", "Times found", "CPU seconds to inspect, with and without"]
+    def cells(task: str) -> list[object]:
+        if not (found := records.get(task, "links")):
+            return ["not run", "", "", ""]
+        times = f"{found['times_found']} of {found['times']}"
+        return [_found_words(found), len(found["more"]), times, scores(task, found)]
+
+    header = ["Task", "Links found", "More links", "Times found", "Score with the file and without"]
     paragraphs = [
         "Each task is given once by its task file, and once by only its table, target, time and split. "
-        f"The scores are the referee's, after a search of {CANDIDATES} candidates. "
+        "Where both give the same tables, keys, links, times and roles, the search is the same. "
+        f"Otherwise the scores are the referee's, after a search of {CANDIDATES} candidates. "
         "The baseball file leaves out seven true links to `Teams`.",
-        table([*header, "Score with the file", "Without"], [[f"`{task}`", *cells(task)] for task in TASKS]),
+        table(header, [[f"`{task}`", *cells(task)] for task in TASKS]),
     ]
     if found := records.finished("chinook"):
         paragraphs.append(
-            "On Chinook in Postgres, a role that may only SELECT searches from a recipe, no invoice in the next "
-            f"90 days. It keeps {found['features']} features, and the test AUC goes from "
-            f"{figure(found['baseline'])} to {figure(found['test'])}. With every constraint dropped, "
+            "On Chinook in Postgres, a role that may only SELECT searches from a recipe: no invoice in the "
+            f"next 90 days. It keeps {found['features']} features, and the test AUC goes from "
+            f"{figure(found['baseline'])} to {figure(found['test'])}, since Chinook's invoices were "
+            "generated at regular intervals. With every constraint dropped, "
             f"{_found_words(found)} links are found, and {len(found['more'])} false ones."
         )
     if found := records.finished("wide"):
         paragraphs.append(
-            f"A generated Postgres database has 300 tables of {WIDE_ROWS:,} rows, in unlinked groups of 10, and no "
-            f"constraint or index. `sqlfeat inspect` takes {duration(found)}, and finds {_found_words(found)} "
-            f"links and {len(found['more'])} false ones. A search then uses {len(found['searched'])} tables."
+            f"A generated Postgres database has 300 tables of {WIDE_ROWS:,} rows, in unlinked groups of 10, "
+            f"and no constraint or index. `sqlfeat inspect` takes {duration(found)}, and finds "
+            f"{_found_words(found)} links and {len(found['more'])} false ones. "
+            f"A search then uses {len(found['searched'])} tables."
         )
     return "\n\n".join(paragraphs)
