@@ -5,7 +5,7 @@ A task's pool is computed once. Each method is then replayed on it, and charged 
 
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import chain, product, starmap
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -43,6 +43,7 @@ METHODS = {
     "bandit": {"rows": ROWS},
 }
 DQNS = ("dqn", "branch-dqn")
+PROPOSED = ("bandit", "branch-dqn")
 
 
 class Bench:
@@ -136,86 +137,79 @@ def _sensitivity(bench: Bench, _: str, seed: int) -> Measured:
 
 
 def report(records: Records) -> dict[str, str]:
-    def values(task: str, method: str, *fields: str) -> list[float]:
-        runs = filter(None, (records.get(task, method, seed) for seed in SEEDS))
-        return [sum(found[field] for field in fields) for found in runs]
+    _plot_methods(records)
+    _plot_sensitivity(records)
+    return {"methods": _methods_table(records), "pulls": _pulls_table(records), "dqn": _dqn_table(records)}
 
-    def score(task: str, method: str, field: str = "test") -> str:
-        found = values(task, method, field)
-        return f"{fmean(found):.3f} ± {stdev(found):.3f}" if len(found) == len(SEEDS) else ""
 
-    def mean(task: str, method: str, digits: int, *fields: str) -> str:
-        found = values(task, method, *fields)
-        return f"{fmean(found):.{digits}f}" if len(found) == len(SEEDS) else ""
+def _by_seed(records: Records, task: str, method: str, *fields: str) -> list[float]:
+    """The sum of the fields in each run."""
+    runs = filter(None, (records.get(task, method, seed) for seed in SEEDS))
+    return [sum(found[field] for field in fields) for found in runs]
 
-    with panels("autofeature", 1, len(TASKS)) as grid:
-        methods = [*METHODS, *DQNS][:0:-1]
-        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
-            for place, method in enumerate(methods):
-                found = values(task, method, "test")
-                axes.plot(found, [place] * len(found), ".", color="C1" if place < 3 else "C0")
-            axes.set_yticks(range(len(methods)), methods if axes is grid[0, 0] else [""] * len(methods))
-            axes.set(title=task, xlabel=f"test {metric}")
-            axes.grid(axis="y", linewidth=0.3)
-    with panels("bandit", 1, len(TASKS)) as grid:
-        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
-            for place, gamma in enumerate(GAMMAS):
-                found = np.array([values(task, "sensitivity", f"test {top} {gamma}") for top in TOPS])
-                at = np.arange(len(TOPS)) + (place - 1.5) / 10
-                axes.errorbar(
-                    at, found.mean(axis=1), found.std(axis=1, ddof=1), fmt="o", label=f"gamma {gamma}"
-                )
-            axes.set_xticks(range(len(TOPS)), TOPS)
-            axes.set(title=task, xlabel="features a pull", ylabel=f"test {metric}")
-        grid[0, 0].figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right")
 
-    named = [f"`{task}` {metric}" for task, metric in TASKS.items()]
-    pools = [
-        cell
-        for task in TASKS
-        for cell in ("{tables} tables, {features} features".format(**records.get(task)), "")
-    ]
-    methods_rows = [
-        [
-            f"`{method}`",
-            *(
-                cell
-                for task in TASKS
-                for cell in (score(task, method), mean(task, method, 1, "seconds", "join_seconds"))
-            ),
-        ]
+def _methods_table(records: Records) -> str:
+    def cells(task: str, method: str) -> list[str]:
+        if not (scores := _by_seed(records, task, method, "test")):
+            return ["", ""]
+        seconds = _by_seed(records, task, method, "seconds", "join_seconds")
+        return [f"{fmean(scores):.3f} ± {stdev(scores):.3f}", f"{fmean(seconds):.0f}"]
+
+    header, pools = ["Method"], ["The pool"]
+    for task, metric in TASKS.items():
+        header += [f"`{task}`, {metric}", "s"]
+        pools += ["{tables} tables, {features} features".format(**records.get(task)), ""]
+    rows = [
+        [f"`{method}`", *(cell for task in TASKS for cell in cells(task, method))]
         for method in [*METHODS, *DQNS]
     ]
-    sensitivity_rows = [
-        [top, gamma, *(score(task, "sensitivity", f"test {top} {gamma}") for task in TASKS)]
-        for top, gamma in product(TOPS, GAMMAS)
-    ]
-    dqn_rows = [
-        [
-            name,
-            f"`{method}`",
-            mean(task, method, 1, "training_seconds"),
-            *(
-                mean(task, method, 3, field)
-                for field in ("untrained_valid", "valid", "untrained_test", "test")
-            ),
-        ]
-        for (task, name), method in product(zip(TASKS, named, strict=True), DQNS)
-    ]
-    dqn_header = [
-        "Task",
-        "Network",
-        "Training, s",
-        "Untrained: valid",
-        "Trained: valid",
-        "Untrained: test",
-        "Trained: test",
-    ]
-    return {
-        "methods": table(
-            ["Method", *(cell for name in named for cell in (name, "s"))],
-            [["The pool", *pools], *methods_rows],
-        ),
-        "sensitivity": table(["`top`", "`gamma`", *named], sensitivity_rows),
-        "dqn": table(dqn_header, dqn_rows),
-    }
+    return table(header, [pools, *rows])
+
+
+def _pulls_table(records: Records) -> str:
+    def cell(task: str, gamma: float) -> str:
+        counts = (_by_seed(records, task, "sensitivity", f"most pulls {top} {gamma}") for top in TOPS)
+        return f"{fmean(chain(*counts)):.1f}"
+
+    rows = [[gamma, *(cell(task, gamma) for task in TASKS)] for gamma in GAMMAS]
+    return table(["`gamma`", *(f"`{task}`" for task in TASKS)], rows)
+
+
+def _dqn_table(records: Records) -> str:
+    def row(task: str, method: str) -> list[str]:
+        def mean(field: str) -> float:
+            return fmean(_by_seed(records, task, method, field))
+
+        scores = (f"{mean(f'untrained_{part}'):.3f} → {mean(part):.3f}" for part in ("valid", "test"))
+        seconds = (f"{mean(part):.1f}" for part in ("training_seconds", "join_seconds"))
+        return [f"`{task}`, {TASKS[task]}", f"`{method}`", *seconds, *scores]
+
+    header = ["Task", "Network", "Training, s", "Joins, s", "Validation, untrained → trained", "Test"]
+    return table(header, starmap(row, product(TASKS, DQNS)))
+
+
+def _plot_methods(records: Records) -> None:
+    methods = [each for each in reversed([*METHODS, *DQNS]) if each != "none"]
+    with panels("autofeature", 1, len(TASKS)) as grid:
+        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
+            for place, method in enumerate(methods):
+                found = _by_seed(records, task, method, "test")
+                axes.plot(found, [place] * len(found), ".", color="C1" if method in PROPOSED else "C0")
+            axes.set_yticks(range(len(methods)), methods)
+            axes.tick_params(labelleft=axes is grid[0, 0])
+            axes.set(title=task, xlabel=f"test {metric}")
+            axes.grid(axis="y", linewidth=0.3)
+
+
+def _plot_sensitivity(records: Records) -> None:
+    with panels("bandit", 1, len(TASKS)) as grid:
+        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
+            for shift, gamma in zip(np.linspace(-0.15, 0.15, len(GAMMAS)), GAMMAS, strict=True):
+                found = [_by_seed(records, task, "sensitivity", f"test {top} {gamma}") for top in TOPS]
+                means, deviations = np.mean(found, axis=1), np.std(found, axis=1, ddof=1)
+                axes.errorbar(
+                    np.arange(len(TOPS)) + shift, means, deviations, fmt="o", label=f"gamma {gamma}"
+                )
+            axes.set_xticks(range(len(TOPS)), TOPS)
+            axes.set(title=task, xlabel="top: features in a pull", ylabel=f"test {metric}")
+        grid[0, 0].figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right")

@@ -87,10 +87,8 @@ def _replay(
     sample: Sample, train: Indices, columns: dict[Feature, Floats], rule: Rule
 ) -> tuple[list[Feature], Floats]:
     """The features in the order tried, and the accuracy on all other rows after none, one, two, ..."""
-    selection, test = (
-        Selection(sample, train, len(columns), "ebic"),
-        np.delete(np.arange(len(sample.y)), train),
-    )
+    selection = Selection(sample, train, len(columns), "ebic")
+    test = np.delete(np.arange(len(sample.y)), train)
 
     def accuracy() -> float:
         return float(np.mean((selection.predict(test) > 0.5) == sample.y[test]))
@@ -124,17 +122,24 @@ def report(records: Records) -> dict[str, str]:
             axes.set_ylabel("dynamic - static, points")
 
     def verdicts(curve: Measured) -> str:
-        mean, margin = (
-            np.array(curve[part])[np.array(curve["at"]) <= curve["dry"]] for part in ("mean", "margin")
-        )
+        flowing = np.array(curve["at"]) <= curve["dry"]
+        mean, margin = (np.array(curve[part])[flowing] for part in ("mean", "margin"))
         return f"{(mean > margin).sum()} / {(mean < -margin).sum()} / {len(mean)}"
 
-    header = ["Set", "Stream 1", "Stream 2", "Stream 1 wins", "By features", "By time", "Final accuracy"]
+    header = [
+        "Set",
+        "Stream 1",
+        "Stream 2",
+        "Stream 2 ran dry first",
+        "By features",
+        "By time",
+        "Final accuracy",
+    ]
     rows = [
         [
             name,
             *(f"{size:,}" for size in found["sizes"]),
-            f"{found['first_stream_wins']} of {PARTITIONS}",
+            f"{PARTITIONS - found['first_stream_wins']} of {PARTITIONS}, at {found['features']['dry']:,.0f}",
             verdicts(found["features"]),
             verdicts(found["seconds"]),
             "{:.1%} dynamic, {:.1%} static".format(*found["accuracy"]),
