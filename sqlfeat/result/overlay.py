@@ -47,7 +47,7 @@ class Overlay(Database):
         )
 
     def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
-        if rows is not None:  # a sample of the label rows, which takes their place
+        if any(node.name == sql.ROWS for node in query.find_all(exp.Table)):  # it brings its own label rows
             return self.db.fetch(query, rows, timeout)
         query = query.copy()
         labels = next((step.this for step in query.ctes[:1] if step.alias.startswith(LABEL_ALIAS)), query)

@@ -22,7 +22,10 @@ from tests.product import shop
 
 pytestmark = pytest.mark.xdist_group("docs")
 ROOT = Path(__file__).parents[2]
-SHORT = ("--strategy", "all", "--max-candidates", "20")  # it keeps features even where few help
+SHORT = ("--strategy", "all", "--max-candidates", "10")  # it keeps features even where few help
+SHRINK = """DELETE FROM flights WHERE asked_at < '2013-06-24';
+    DELETE FROM departures WHERE departed_at < '2013-06-23';
+    DELETE FROM weather WHERE observed_at < '2013-06-23'"""
 
 
 @pytest.fixture(scope="module")
@@ -30,15 +33,16 @@ def demo(tmp_path_factory) -> Path:
     folder = tmp_path_factory.mktemp("demo")
     write_demo(folder)
     with duckdb.connect(folder / "flights.duckdb") as connection:
-        connection.execute("DELETE FROM flights WHERE asked_at < '2013-06-20'")
-        connection.execute("DELETE FROM departures WHERE departed_at < '2013-06-15'")
+        connection.execute(SHRINK)
     with (folder / "printed.txt").open("w") as printed, redirect_stdout(printed):
-        assert cli.run(["demo", "--out", str(folder), "--max-candidates", "100"]) == 0
+        assert cli.run(["demo", "--out", str(folder), "--max-candidates", "10"]) == 0
+    task = sqlfeat.Task.load(folder / TASK)  # the guides need features, and so few rows may yield none
+    sqlfeat.search(folder / DATABASE, task, strategy="all", max_candidates=10).save(folder / "run")
     return folder
 
 
 def run_examples(text: str, sqlfeat_cli, monkeypatch) -> None:
-    monkeypatch.setattr(sqlfeat, "search", partial(sqlfeat.search, max_candidates=30))
+    monkeypatch.setattr(sqlfeat, "search", partial(sqlfeat.search, max_candidates=10))
     names, commands = {}, []
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
@@ -89,9 +93,9 @@ def test_the_compose_file_loads_the_demo_and_searches_it(postgres_store, sqlfeat
     services = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
     load = runpy.run_path(str(ROOT / "docker" / "load_demo.py"))["load"]
     load(postgres_store.source)
-    postgres_store.sql("DELETE FROM flights WHERE asked_at < '2013-06-25'")
+    postgres_store.sql(SHRINK + "; ANALYZE")
     load(postgres_store.source)
-    assert postgres_store.sql("SELECT MIN(asked_at) > '2013-06-25' FROM flights") == [(True,)]
+    assert postgres_store.sql("SELECT MIN(asked_at) >= '2013-06-24' FROM flights") == [(True,)]
 
     [url] = services["load"]["command"]
     command = [postgres_store.source if word == url else word for word in services["search"]["command"]]

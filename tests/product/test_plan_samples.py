@@ -7,7 +7,7 @@ from typing import get_args
 
 import pytest
 
-from sqlfeat import Plan
+from sqlfeat import Plan, connect
 from sqlfeat.features.model import Feature, Window
 from sqlfeat.schema.derivations import Derivation
 
@@ -76,8 +76,9 @@ def test_the_samples_keep_their_values(store):
         {"customer": 1, "cutoff": datetime(2024, 2, 21), "spend": 60, "count": 2},
     ]
 
-    for name, value in EXPECTED.items() if store.dialect == "duckdb" else ():
-        assert plan.explain(store.source, name).value == pytest.approx(value), name
+    with connect(store.source) as db:
+        for name, value in EXPECTED.items() if store.dialect == "duckdb" else ():
+            assert plan.explain(db, name).value == pytest.approx(value), name
 
 
 def test_every_kind_of_feature_and_relation_is_in_a_sample():
