@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -26,7 +27,7 @@ def inspect(
         Path | None, Option("--out", metavar="FILE.toml", help="Write a task file, to correct and reuse.")
     ] = None,
 ) -> None:
-    """Show the keys, links, times and column roles that a search would use, with the evidence."""
+    """Show the keys, links and times that a search would use."""
     from sqlfeat.inspection import resolve, survey
     from sqlfeat.schema.task_file import check_destination, write_task
 
@@ -49,18 +50,13 @@ def inspect(
 
 
 def _show(findings: Findings) -> None:
-    from rich.padding import Padding
-    from rich.text import Text
-
     console = out()
+    wrapper = TextWrapper(max(console.width, 20), "  ", "    ", break_on_hyphens=False)
     for table in findings.tables:
-        console.print(Text(printable(table.name), "bold"))
         links = [f"link {link}: {why}" for link, why in findings.links.items() if link.child == table.name]
-        for line in [*findings.evidence[table.name], *links, *findings.roles(table)]:
-            for position, part in enumerate(Text(printable(line)).wrap(console, console.width - 4)):
-                part.rstrip()
-                console.print(Padding.indent(part, 4 if position else 2))
-        console.print()
+        lines = map(printable, [*findings.evidence[table.name], *links, *findings.roles(table)])
+        console.print(printable(table.name), style="bold", soft_wrap=True)
+        console.out("".join(f"{wrapper.fill(line)}\n" for line in lines))
     console.print(f"Tables: {len(findings.tables)}. Links: {len(findings.links)}.")
     for warning in findings.warnings:
         complain("warning", warning)

@@ -111,13 +111,14 @@ def hide_later_times(draft: Draft, table: Table, cutoff: Column, stated: set[str
             draft.change_column(table.name, column.name, role=Role.UNUSED)
             draft.doubts[table.name].append(
                 f"{place} suggests that rows are changed in place, so their values may be later than a "
-                "cutoff. It is not read. Ignore the columns that change, or declare their known_at."
+                "cutoff. It is not read. List the columns that change under `ignore` or `known_at`."
             )
         elif table.name == draft.label and column.name in late:
             draft.change_column(table.name, column.name, role=Role.UNUSED)
             draft.doubts[table.name].append(
-                f"{place} is later than the cutoff in some rows, so it is not read. Ignore the columns that "
-                f'are filled in with it. If it is known in advance, set roles = {{ {column.name} = "time" }}.'
+                f"{place} is later than the cutoff in some rows, so it is not read. List the columns that "
+                "are filled in with it under `ignore`. "
+                f'If it is known in advance, set roles = {{ {column.name} = "time" }}.'
             )
         else:
             draft.change_column(table.name, column.name, known_at=column.name)
@@ -160,7 +161,8 @@ def warn_of_untimed_tables(draft: Draft) -> None:
     ]:
         draft.warnings.append(
             f"No time is known for {listed(untimed, 20)}: every row is visible at every cutoff, as it is "
-            "today. If rows are added or changed over time, give the table a time, or ignore what changes."
+            "today. If rows are added or changed over time, give the table a time, or list the columns that "
+            "change under `ignore`."
         )
 
 

@@ -78,7 +78,7 @@ class Probes:
         """The columns' profiles. Those of all rows, with no `where`, are measured once."""
         known = {} if where else self._profiles[table.name]
         for part in _parts([name for name in names if name not in known]):
-            measures = [each for name in part for each in _measures(table[name])]
+            measures = [each for name in part for each in _measures(table[name], self.db.dialect)]
             rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where))
             for position, name in enumerate(part):
                 filled, distinct, one, other = (each or 0 for each in found[4 * position : 4 * position + 4])
@@ -119,19 +119,15 @@ class Probes:
         self, child: Table, columns: Sequence[str], parent: Table, referenced: Sequence[str]
     ) -> float | None:
         """The share of the child's sampled rows that find a parent, of those with a value to seek."""
-        own = [sql.column(name, "sample") for name in columns]
-        keys = [sql.column(f"k{at}", "sought") for at in range(len(own))]
-        named = [sql.alias(column, key.name) for column, key in zip(own, keys, strict=True)]
         sample = self.sample(child, columns, [sql.not_null(sql.column(name)) for name in columns])
-        sought = sql.subquery(sql.select([*named, sql.alias(_ROWS, "n")], sample, group=own), "sought")
         equal = [
-            sql.equal(values.stored(parent[n], "source"), k) for n, k in zip(referenced, keys, strict=True)
+            sql.equal(values.stored(parent[theirs], "source"), sql.column(own, "sample"))
+            for own, theirs in zip(columns, referenced, strict=True)
         ]
         exists = exp.Exists(this=sql.select([sql.literal(1)], self.source(parent), where=equal))
-        total = sql.cast(exp.Sum(this=sql.column("n")), "double")
-        sums = [sql.subquery(sql.select([total], sought, where=where)) for where in ([], [exists])]
-        [(rows, matched)] = self.rows_of(sql.select(map(sql.alias, sums, ("sought", "matched"))))
-        return (matched or 0) / rows if rows else None
+        counts = [sql.subquery(sql.select([_ROWS], sample, where=where)) for where in ([], [exists])]
+        [(rows, matched)] = self.rows_of(sql.select(map(sql.alias, counts, ("sought", "matched"))))
+        return float(matched / rows) if rows else None
 
     def shared_values(
         self, columns: Sequence[Place], keys: Sequence[Place]
@@ -175,14 +171,16 @@ class Probes:
         return [count / max(rows, 1) for count in passed]
 
 
-def _measures(column: Column) -> list[exp.Expr]:
+def _measures(column: Column, dialect: sql.Dialect) -> list[exp.Expr]:
     value = sql.column(column.name)
     sizes: list[exp.Expr] = [sql.literal(0), sql.literal(0)]
     if column.type is Type.TEXT:
         sizes[0] = sql.cast(exp.Avg(this=sql.call("LENGTH", value)), "double")
     elif column.type.is_number:
         sizes = [sql.cast(extreme(this=value), "double") for extreme in (exp.Min, exp.Max)]
-    return [exp.Count(this=value), exp.Count(this=exp.Distinct(expressions=[value])), *sizes]
+    # Postgres counts distinct values by sorting them, which is fastest by their bytes.
+    distinct = exp.Distinct(expressions=[values.in_byte_order(column, None, dialect)])
+    return [exp.Count(this=value), exp.Count(this=distinct), *sizes]
 
 
 def _parts(items: Sequence[T]) -> Iterator[Sequence[T]]:
