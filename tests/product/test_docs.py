@@ -69,7 +69,7 @@ def test_a_second_demo_keeps_the_files_that_are_there(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
 
 
-@pytest.mark.parametrize("page", ["tutorial", "review", "deployment", "api"])
+@pytest.mark.parametrize("page", ["tutorial", "review", "deployment", "api", "task-file", "databases"])
 def test_a_guide_runs_in_the_demo_folder(page, demo, sqlfeat_cli, monkeypatch):
     shutil.copytree(demo, ".", dirs_exist_ok=True)
     run_examples((ROOT / "docs" / f"{page}.md").read_text(), sqlfeat_cli, monkeypatch)
@@ -101,6 +101,17 @@ def test_the_compose_file_loads_the_demo_and_searches_it(postgres_store, sqlfeat
     command = [postgres_store.source if word == url else word for word in services["search"]["command"]]
     assert sqlfeat_cli(*command, *SHORT).code == 0
     assert Path("run/report.html").exists()
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^#)"]*)#?([^)"]*)', page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, (page.name, file)
 
 
 def test_the_public_names_and_their_parameters_are_the_documented_ones():
