@@ -45,7 +45,7 @@ def _spans(values: Floats) -> list[tuple[int, int]]:
     while size - start >= _LEAST_ROWS:
         wanted = max((size - start) // (_BINS - len(spans)), _LEAST_ROWS)
         last = values[start + wanted - 1]
-        first_tied, end = (int(np.searchsorted(values, last, side)) for side in ("left", "right"))  # type: ignore[call-overload]
+        first_tied, end = int(np.searchsorted(values, last)), int(np.searchsorted(values, last, "right"))
         if end - first_tied > wanted and first_tied - start >= _LEAST_ROWS and len(spans) < _BINS - 1:
             end = first_tied  # a common value gets a bin to itself
         end = size if size - end < _LEAST_ROWS else end

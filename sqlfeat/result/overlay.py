@@ -63,7 +63,9 @@ class Overlay(Database):
     def fetch_many(
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
-        return (super() if rows is None else self.db).fetch_many(queries, rows, timeout)
+        if rows is None:
+            return super().fetch_many(queries, rows, timeout)
+        return self.db.fetch_many(queries, rows, timeout)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         return self.db.describe(query)

@@ -103,9 +103,8 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_clone__(self) -> Self:
         """A connection cannot be copied, and the other parameters never change."""
         clone = type(self)(**self.get_params(deep=False))
-        vars(clone).update(
-            {name: dict(value) for name, value in vars(self).items() if name == "_sklearn_output_config"}
-        )
+        if output := getattr(self, "_sklearn_output_config", None):
+            clone.set_output(**output)
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
