@@ -1,4 +1,4 @@
--- says: Number of distinct {value} among {rows}
+-- says: Number of distinct values of {value} among {rows}
 -- takes: item
 -- empty: 0
 -- merged: COUNT(DISTINCT value)

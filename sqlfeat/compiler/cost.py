@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlfeat.compiler import shapes
 from sqlfeat.compiler.layout import layouts
-from sqlfeat.features.model import Aggregate, Feature, aggregates
+from sqlfeat.features.model import Aggregate
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Schema
 
@@ -26,7 +26,3 @@ def estimated_work(
         work += _COLUMN_COST * width * layout.rows
         work += shapes.cost(layout, passes) + len(passes) * (_PASS_COST + 3 * label_rows)
     return work
-
-
-def estimated_rows(schema: Schema, templates: Templates, feature: Feature, label_rows: int) -> float:
-    return estimated_work(schema, templates, aggregates(feature), label_rows)

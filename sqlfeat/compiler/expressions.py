@@ -16,7 +16,9 @@ def expression(context: Context, feature: Feature, value_of: Callable[[Aggregate
     """`value_of` gives a DOUBLE, which may be NULL where the aggregate has no rows."""
     match feature:
         case Aggregate():
-            return _or_empty(context, feature, value_of(feature))
+            return _given_cutoff(context, feature, _or_empty(context, feature, value_of(feature)))
+        case Arithmetic("/", Aggregate() as left, Aggregate() as right) if _vanishes(context, right):
+            return sql.divided(_or_empty(context, left, value_of(left)), sql.nonzero(value_of(right)))
         case Arithmetic(operator, left, right):
             first, second = expression(context, left, value_of), expression(context, right, value_of)
             return sql.minus(first, second) if operator == "-" else sql.divided(first, sql.nonzero(second))
@@ -58,17 +60,24 @@ def needed_label_columns(schema: Schema, features: Iterable[Feature]) -> list[st
 
 
 def _or_empty(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Expr:
-    """The aggregate's value, its empty value if it has no rows, and NULL if it lacks its cutoff."""
-    empty, cutoff = context.templates[aggregate.function].empty, context.schema.cutoff
+    empty = context.templates[aggregate.function].empty
+    is_count = isinstance(value, exp.Subquery) and isinstance(value.selects[0].this, exp.Count)
+    return value if empty is None or (is_count and not empty) else sql.coalesce(value, sql.literal(empty))
+
+
+def _given_cutoff(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Expr:
+    """The value, or NULL in a label row that lacks the cutoff that it needs."""
+    cutoff = context.schema.cutoff
+    is_null_already = context.templates[aggregate.function].empty is None and _vanishes(context, aggregate)
+    if is_null_already or not (cutoff and needs_cutoff(context.schema, aggregate)):
+        return value
+    return sql.when([sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))], value)
+
+
+def _vanishes(context: Context, aggregate: Aggregate) -> bool:
+    """Whether it is 0 or NULL with a NULL cutoff, which no row is before."""
     intervals = visibility(context.schema, aggregate.body, aggregate.refs)
-    if empty is not None:
-        value = sql.coalesce(value, sql.literal(empty))
-    elif any(interval.starts for interval in intervals):
-        return value  # no row is before a NULL cutoff
-    is_timed = any(interval.is_timed for interval in intervals)
-    return sql.when(
-        [sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))] if cutoff and is_timed else [], value
-    )
+    return not context.templates[aggregate.function].empty and any(each.starts for each in intervals)
 
 
 def _own_value(context: Context, feature: LabelColumn) -> exp.Expr:

@@ -69,8 +69,9 @@ def fill(formula: exp.Expr, known: Mapping[str, exp.Expr], only: Sequence[exp.Ex
 
 
 def as_double(value: exp.Expr) -> exp.Expr:
-    """The value as a DOUBLE, with no second cast where it aggregates one."""
-    inner = value.this if isinstance(value, exp.Avg | exp.Sum | exp.Min | exp.Max | exp.StddevSamp) else value
+    """The value as a DOUBLE, with no second cast where it aggregates or divides one."""
+    keeps_type = isinstance(value, exp.Avg | exp.Sum | exp.Min | exp.Max | exp.StddevSamp | exp.Div)
+    inner = value.this if keeps_type else value
     return value if isinstance(inner, exp.Cast) and inner.is_type("double") else sql.cast(value, "double")
 
 

@@ -15,6 +15,7 @@ from sqlfeat.compiler import formulas, joins, relations, sql, values, visibility
 from sqlfeat.compiler.formulas import Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.steps import Steps
+from sqlfeat.features.english import join_path
 from sqlfeat.features.model import LABEL, Aggregate, Condition, Ref, Span
 from sqlfeat.features.names import Names, body_name, condition_name
 from sqlfeat.schema.derivations import Rollup
@@ -224,7 +225,7 @@ class Scan:
             sql.alias(value, field) for field, value in (columns or {"found": sql.literal(1)}).items()
         ]
         self._rows_query = sql.select(projections, joined.source, joined.joins, where=where)
-        return self.add("rows", self._rows_query)
+        return self.add("rows", self._rows_query, join_path(context.schema, layout.body))
 
     def _extreme_cutoff(self, function: str) -> exp.Expr:
         return sql.subquery(sql.select([sql.call(function, sql.column(CUTOFF))], sql.table(self.probes)))

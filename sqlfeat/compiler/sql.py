@@ -1,4 +1,4 @@
-"""Small builders of sqlglot nodes, and the one place that prints them.
+"""Small builders of sqlglot nodes, and the one way to print them.
 
 sqlglot's own builders parse strings and copy their arguments. These do neither: a user's name stays
 a name, and a node may appear in several places, since printing works on a copy.
@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache, reduce
 from typing import Literal
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
+from sqlfeat.compiler.printing import laid_out, printed
 from sqlfeat.schema.model import Constant
 
 Dialect = Literal["duckdb", "postgres", "spark"]
@@ -132,7 +133,8 @@ def divided(left: exp.Expr, right: exp.Expr) -> exp.Expr:
 
 
 def nonzero(value: exp.Expr) -> exp.Expr:
-    return exp.Nullif(this=value, expression=literal(0))
+    is_zero_for_null = isinstance(value, exp.Coalesce) and value.expressions == [literal(0)]
+    return exp.Nullif(this=value.this if is_zero_for_null else value, expression=literal(0))
 
 
 def coalesce(value: exp.Expr, otherwise: exp.Expr) -> exp.Expr:
@@ -239,19 +241,5 @@ def union_all(queries: Iterable[exp.Query]) -> exp.Query:
 
 
 def render(tree: exp.Expr, dialect: Dialect, pretty: bool = False) -> str:
-    """The SQL text. Laid out for reading, a SELECT shows its comments above its steps and columns."""
-
-    def text(node: exp.Expr) -> str:
-        return node.sql(dialect, pretty=pretty, comments=False, unsupported_level=ErrorLevel.RAISE)
-
-    if not (pretty and isinstance(tree, exp.Select)) or tree.args.get("distinct"):
-        return text(tree)
-
-    def remarks(node: exp.Expr, indent: str = "") -> str:
-        return "".join(f"{indent}-- {' '.join(line.split())}\n" for line in node.comments or ())
-
-    steps = [remarks(step) + text(step) for step in tree.ctes]
-    columns = [remarks(each, "  ") + text(select([each])).removeprefix("SELECT\n") for each in tree.selects]
-    rest = exp.Select(**{key: part for key, part in tree.args.items() if key not in ("with_", "expressions")})
-    opening = "WITH\n" + ",\n\n".join(steps) + "\n\n" if steps else ""
-    return remarks(tree) + opening + "SELECT\n" + ",\n".join(columns) + text(rest).removeprefix("SELECT")
+    """The SQL text, on one line or laid out for reading."""
+    return laid_out(tree, dialect) if pretty else printed(tree, dialect)

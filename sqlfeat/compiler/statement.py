@@ -14,7 +14,7 @@ from sqlfeat.compiler.relations import read
 from sqlfeat.compiler.scan import Scan
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.compiler.steps import Steps
-from sqlfeat.features.english import describe, join_path
+from sqlfeat.features.english import describe
 from sqlfeat.features.model import Aggregate, Custom, Feature, aggregates, leaves
 from sqlfeat.features.names import Names, short_name
 from sqlfeat.features.templates import Templates
@@ -104,13 +104,11 @@ def _tuned(
     computed: dict[Aggregate, exp.Expr] = {}
     joins = []
     for layout, members in layouts(context.schema, context.templates, wanted, max(steps.label_rows, 1)):
-        first_step = len(steps.ctes)
         scan = Scan(steps, layout, members)
-        steps.ctes[first_step].comments = [join_path(context.schema, layout.body)]
         for each in shapes.choose(layout, members, shape):
             names = Names(scan.keys)
             outputs = {member: names.claim(short_name(context.schema, member)) for member in each.aggregates}
-            step = scan.add("features", each.shape.build(scan, outputs))
+            step = scan.add(each.shape.title, each.shape.build(scan, outputs))
             on = [sql.equal(sql.column(key, step), value) for key, value in scan.keys.items()]
             joins.append(sql.join(sql.table(step), on, "LEFT"))
             computed |= {aggregate: sql.column(name, step) for aggregate, name in outputs.items()}

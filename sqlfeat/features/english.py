@@ -1,5 +1,6 @@
 """Features in plain English."""
 
+from dataclasses import replace
 from functools import reduce
 
 from sqlfeat.features.model import (
@@ -15,6 +16,7 @@ from sqlfeat.features.model import (
     Recent,
     Ref,
     Span,
+    is_share,
 )
 from sqlfeat.features.structure import alike, bound_columns, determined, reading_order
 from sqlfeat.features.templates import Template, Templates
@@ -66,6 +68,8 @@ def _phrase(schema: Schema, templates: Templates, feature: Feature, after: Featu
             return _CALENDAR[part]
         case Custom():
             return "Written in SQL by an analyst"
+        case Arithmetic("/", Aggregate(function="count") as part, whole) if is_share(part, whole):
+            return _Wording(schema, part, templates[part.function]).share()
         case Arithmetic(operator, left, right):
             first, second = _phrase(schema, templates, left), _phrase(schema, templates, right, left)
             second = second[0].lower() + second[1:]
@@ -94,6 +98,11 @@ class _Wording:
         }
         pieces = self.template.says.replace("}", "{").split("{")
         return "".join(words.get(piece, piece) for piece in pieces) + _coding(aggregate.codes)
+
+    def share(self) -> str:
+        whole = _Wording(self.schema, replace(self.aggregate, body=self.body.joins), self.template)
+        tests = " and ".join(self._test(each, self.subject) for each in self.body.conditions)
+        return f"Of {whole._rows(self.subject)}{self._period()}, the share {tests}"
 
     def _reach(self, instance: int) -> int:
         return len(determined(self.schema, self.body, [instance], without=self.looked_up))
@@ -168,29 +177,30 @@ class _Wording:
         table = self.body.table(self.schema, ref.instance)
         if isinstance(table.derivation, Rollup):
             for measure in (each for each in table.derivation.measures if each.name == ref.column):
-                words = {"count": "group size", "gap": "time since the group before"}
-                return words.get(measure.function, f"total {measure.column}")
+                words = {"count": "the group's size", "gap": f"the time since the previous {table.time}"}
+                return words.get(measure.function, f"the group's total {measure.column}")
         return ref.column if ref.instance == speaking_of else f"{table.name}.{ref.column}"
 
     def _test(self, condition: Condition, speaking_of: int) -> str:
         column = self._column(condition.column, speaking_of)
         return f"whose {column} {_OPERATORS[condition.operator]} {_constant(condition.value)}"
 
+    def _clock(self) -> str:
+        assert self.aggregate.clock is not None
+        time = self.body.table(self.schema, self.aggregate.clock).time
+        return self._column(Ref(self.aggregate.clock, time or ""), self.subject)
+
     def _period(self) -> str:
         aggregate, schema = self.aggregate, self.schema
-        whose = ""
-        if aggregate.clock not in (None, self.subject):
-            assert aggregate.clock is not None
-            table = self.body.table(schema, aggregate.clock)
-            whose = f", by {table.name}.{table.time}"
+        whose = "" if aggregate.clock in (None, self.subject) else f", by {self._clock()}"
         match aggregate.window:
             case Span(length) if schema.is_temporal:
                 return f", in the {span_words(length, True).removeprefix('1 ')} before the cutoff{whose}"
             case Span(length):
                 return f", at most {span_words(length, False)} before the cutoff{whose}"
             case Recent(count):
-                times = "their last time" if count == 1 else f"their last {count} times"
-                return f", at {times} before the cutoff{whose}"
+                times = "the latest value" if count == 1 else f"the {count} latest values"
+                return f", at {times} of {self._clock()} before the cutoff"
         is_timed = schema.cutoff and self.body.table(schema, self.subject).time
         return ", before the cutoff" if is_timed else ""
 
@@ -202,12 +212,14 @@ def _having(own: str, theirs: str, phrase: str) -> str:
 def _followed_by(text: str, clause: str) -> str:
     if " whose " in text or " of " in text:
         return f"{text}, and {clause}"
+    if clause.startswith("with this ") and " with this " in text:
+        return f"{text.replace(' and ', ', ')} and {clause.removeprefix('with this ')}"
     return f"{text} and {clause.removeprefix('with ')}" if clause.startswith("with ") else f"{text} {clause}"
 
 
 def _noun(schema: Schema, table: Table, is_single: bool) -> str:
     if isinstance(table.derivation, Rollup):
-        return f"groups of {table.derivation.source} (one for each {table.time})"
+        return f"{table.derivation.source} (grouped by {table.time})"
     if is_single:
         return f"the {table.name} row"
     return table.name if table.name.endswith("s") else f"{table.name} rows"

@@ -22,6 +22,7 @@ from sqlfeat.features.model import (
 from sqlfeat.features.rollups import with_rollups
 from sqlfeat.features.structure import anatomy, bound_columns, reading_order
 from sqlfeat.features.templates import Reading, Template, Templates
+from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Column, Constant, Role, Schema, Type
 from sqlfeat.schema.spans import DAY
 
@@ -149,7 +150,7 @@ class Graph:
             if self._suits(template, is_single):
                 values = [ref for reading in template.takes for ref in self.values(body, reading)]
                 found += [(template.name, value) for value in (values if template.takes else [None])]
-        return found
+        return [(name, value) for name, value in found if not ("sum" in name and self._is_gap(body, value))]
 
     def values(self, body: Body, reading: Reading) -> list[Ref]:
         """The columns at the body's far end that can be read in this way."""
@@ -208,6 +209,12 @@ class Graph:
         instance = (parts.dead_ends or (parts.tip if parts.many else parts.tip[::-1]))[0]
         refs = [Ref(instance, column.name) for column in body.table(self.schema, instance).columns]
         return [ref for ref in refs if not body.equal_to(ref)]
+
+    def _is_gap(self, body: Body, ref: Ref | None) -> bool:
+        """Gaps between times add up to no more than the first and the last time tell."""
+        rollup = ref and body.table(self.schema, ref.instance).derivation
+        measures = rollup.measures if isinstance(rollup, Rollup) else ()
+        return any(each.function == "gap" and ref and each.name == ref.column for each in measures)
 
     def _is_fixed(self, body: Body, ref: Ref) -> bool:
         fixed = {LABEL, *self.anatomy(body).looked_up}

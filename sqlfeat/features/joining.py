@@ -128,7 +128,7 @@ class Joining:
         is_small = len(body.tables) <= MAX_INSTANCES and len(parts.many) <= MAX_ONE_TO_MANY
         # A look-up that leads nowhere has to lend the feature a column, and only the far end can.
         ends_well = len(parts.dead_ends) <= 1 and set(parts.dead_ends) <= set(parts.tip)
-        return is_small and ends_well and self._reads_own_matches(body)
+        return is_small and ends_well and not _goes_round(body) and self._reads_own_matches(body)
 
     def _reads_own_matches(self, body: Body) -> bool:
         """The matches of other label rows would make a feature depend on its batch."""
@@ -138,6 +138,12 @@ class Joining:
             if isinstance(matches := self.schema[table].derivation, Matches) and matches.child is None
             for name in matches.child_columns
         )
+
+
+def _goes_round(body: Body) -> bool:
+    """Whether it joins a table to itself twice on one column, and so only comes back to the same rows."""
+    joins = ([(body.tables[i], column) for i, column in equal if i != LABEL] for equal in body.equalities)
+    return any(columns.count(each) > 2 for columns in joins for each in columns)
 
 
 def _attach(body: Body, instance: int, port: Port, other: Port) -> Body:

@@ -122,16 +122,21 @@ def _title(schema: Schema, feature: Feature) -> tuple[str, str]:
                 return source, f"share_{first.removeprefix('count_')}"
             news = [word for word in second.split("_") if word not in first.split("_")]
             words = [other, *news] if other != source else news or ["ever"]
+            if other != source and (noun := f"_{source.rpartition('_')[2]}") and other.endswith(noun):
+                words[0] = other.removesuffix(noun)
             return source, "_".join([first, "minus" if operator == "-" else "per", *words])
 
 
 def _fitted(source: str, rest: str) -> str:
-    """A long name loses the middle of its path, since the ends tell it from its neighbours."""
+    """A long name has `etc` for the middle of its path, since the ends tell it from its neighbours."""
     room = max(MAX_BYTES - 1 - len(rest.encode()), 16)
     words = source.split("_")
-    while len(words) > 1 and len("_".join(words).encode()) > room:
-        del words[len(words) // 2 - 1 if len(words) > 3 else -1]
-    return f"{_cut('_'.join(words), room)}_{rest}"
+    shorter = (
+        [*words[: (kept + 1) // 2], "etc", *words[len(words) - kept // 2 :]]
+        for kept in range(len(words) - 1, 0, -1)
+    )
+    fitting = (each for each in map("_".join, [words, *shorter]) if len(each.encode()) <= room)
+    return f"{next(fitting, _cut(source, room))}_{rest}"
 
 
 def _cut(text: str, size: int) -> str:
@@ -150,7 +155,7 @@ def _qualifiers(schema: Schema, body: Body, ref: Ref, other: Ref) -> list[str]:
         if is_one_of_several:
             is_unclear = own != theirs and _is_one_of_several(schema, schema.label.table, other.column)
             return [f"{theirs}_as_{own}" if is_unclear else own]
-        has_choice = len(schema.links_from(schema.label.table)) > 1
+        has_choice = len(schema.links_from(schema.label.table)) > 1 or len(body.label_columns) > 1
         return [theirs] if has_choice or not follows_link(schema, body, ref, other) else []
     is_parent = any((each.column,) in schema.unique_keys(body.tables[each.instance]) for each in (ref, other))
     if is_parent or own != theirs:

@@ -36,9 +36,10 @@ def test_only_short_histories_are_joined_pair_by_pair(graph, function, value, sh
 
 def test_streamed_totals_keep_their_order_on_many_threads(graph):
     """DuckDB's running totals follow an ORDER BY below them, whatever the connection's settings."""
-    connection = shop()
+    connection = shop(offers=300)
     connection.execute(
-        "INSERT INTO orders SELECT * REPLACE (placed_at + i * INTERVAL 1 SECOND AS placed_at) FROM orders, range(60) AS r(i)"
+        "INSERT INTO orders SELECT orders.* REPLACE (placed_at + i * INTERVAL 1 SECOND AS placed_at) "
+        "FROM orders, range(40) AS copies(i)"
     )
     orders = replace(graph.schema["orders"], rows=10**6, key_sizes=())
     features = {f"f{days}": over(OF_CUSTOMER, "sum", "orders.amount", days=days) for days in (None, 7)}

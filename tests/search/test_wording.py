@@ -18,7 +18,7 @@ ON_THE_WEB = [Condition(Ref(0, "channel"), "=", "web")]
         (
             over(OF_PAIR, "sum", "orders.amount", days=28),
             "customer_product_orders_sum_amount_28d",
-            "Sum of amount over orders with this customer_id and this product_id, "
+            "Sum of amount over orders with this customer_id and product_id, "
             "in the 28 days before the cutoff.",
         ),
         (
@@ -31,8 +31,8 @@ ON_THE_WEB = [Condition(Ref(0, "channel"), "=", "web")]
                 "/", over(OF_CUSTOMER, "count", days=7, where=ON_THE_WEB), over(OF_CUSTOMER, "count", days=7)
             ),
             "customer_orders_share_channel_web_7d",
-            "Number of orders with this customer_id whose channel is 'web', in the 7 days before the cutoff, "
-            "divided by the number of such rows with any channel.",
+            "Of orders with this customer_id, in the 7 days before the cutoff, "
+            "the share whose channel is 'web'.",
         ),
         (
             Arithmetic("/", over(OF_CUSTOMER, "count", days=7), over(OF_CUSTOMER, "count", days=90)),
@@ -42,8 +42,8 @@ ON_THE_WEB = [Condition(Ref(0, "channel"), "=", "web")]
         ),
         (
             Arithmetic("/", over(OF_PAIR, "count"), over(OF_CUSTOMER, "count")),
-            "customer_product_orders_count_per_customer_orders",
-            "Number of orders with this customer_id and this product_id, before the cutoff, "
+            "customer_product_orders_count_per_customer",
+            "Number of orders with this customer_id and product_id, before the cutoff, "
             "divided by the number of orders with this customer_id, before the cutoff.",
         ),
     ],

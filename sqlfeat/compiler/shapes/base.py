@@ -18,6 +18,8 @@ MERGE = {"COUNT": "SUM", "SUM": "SUM", "MIN": "MIN", "MAX": "MAX"}
 class Shape(ABC):
     """One way to bring a scan's probes and rows together."""
 
+    title: str  # of the step that holds its outputs
+
     @abstractmethod
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool: ...
 
@@ -86,5 +88,5 @@ def from_parts(
 
     return [
         *key_columns(scan),
-        *(sql.alias(sql.cast(value(each), "double"), outputs[each]) for each in outputs),
+        *(sql.alias(formulas.as_double(value(each)), outputs[each]) for each in outputs),
     ]

@@ -20,6 +20,8 @@ _ZERO = sql.literal(0)
 
 
 class Blocks(Shape):
+    title = "ranges"
+
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         used = functions(layout, aggregate)
         fits = timeline.fits(layout, aggregate) and timeline.is_ordered(layout, aggregate)

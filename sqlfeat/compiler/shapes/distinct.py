@@ -19,6 +19,8 @@ from sqlfeat.schema.spans import span_suffix
 
 
 class Distinct(Shape):
+    title = "distinct"
+
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         only_counts = (
             functions(layout, aggregate) == {"DISTINCT"}

@@ -14,6 +14,8 @@ from sqlfeat.features.model import Aggregate, Recent
 
 
 class Latest(Shape):
+    title = "latest"
+
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         used, template = functions(layout, aggregate), layout.template(aggregate)
         if not (used and layout.route.is_single and layout.follows_clock and not layout.expires):

@@ -13,6 +13,8 @@ from sqlfeat.features.model import Aggregate
 
 
 class Ledger(Shape):
+    title = "totals"
+
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         leaves = layout.expires or aggregate.window is not None
         return timeline.fits(layout, aggregate) and leaves and is_additive(layout, aggregate)

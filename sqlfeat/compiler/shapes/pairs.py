@@ -31,6 +31,8 @@ _POOLED_STATES = 6  # that a variance adds, where it is pooled from groups
 class MergedPairs(Shape):
     """Pairs with rows that have first been merged by key and time."""
 
+    title = "summaries"
+
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         used = functions(layout, aggregate)
         return bool(used) and "DISTINCT" not in used and not _is_ranked(layout, aggregate)
@@ -62,6 +64,8 @@ class MergedPairs(Shape):
 
 class Pairs(Shape):
     """Pairs with the rows themselves. This computes any aggregate."""
+
+    title = "aggregates"
 
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         return True

@@ -14,6 +14,8 @@ from sqlfeat.features.model import Aggregate
 
 
 class Running(Shape):
+    title = "totals"
+
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         fits = timeline.fits(layout, aggregate) and timeline.is_ordered(layout, aggregate)
         return fits and is_additive(layout, aggregate)

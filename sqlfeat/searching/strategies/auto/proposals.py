@@ -1,5 +1,6 @@
 """What is worth asking of a body, or of a feature that has helped."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -38,8 +39,8 @@ class Proposals:
             counted = spread(spans, 5 if is_near else 2)
             made += [graph.aggregate("count", body, None, each, clock) for each in counted]
             made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
-            summed = few[:2] if is_thorough else []
-            made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in summed]
+            summed = [v for v in numbers if is_thorough and ("sum", v) in graph.measures(body)]
+            made += [graph.aggregate("sum", body, v, each, clock) for v in summed for each in few[:2]]
         if graph.anatomy(body).dead_ends:
             return [*self._needed(made), *self.conditions(body, None)]
         return [*self._needed(made)]
@@ -157,13 +158,21 @@ def _are_kin(first: Feature, second: Feature) -> bool:
         return first != second
     if first.body.joins != second.body.joins:
         alike = first.function == second.function and not (first.body.conditions or second.body.conditions)
-        return alike and first.window == second.window
+        return alike and first.window == second.window and _are_nested(first, second)
     measures = [(each.function, each.value) for each in (first, second)]
     differences = [first.body != second.body, first.window != second.window, measures[0] != measures[1]]
     # The latest value against the usual one is the exception.
     return sum(differences) == 1 or (
         first.body == second.body and first.function == "last" != second.function
     )
+
+
+def _are_nested(*features: Aggregate) -> bool:
+    """Whether one reads only tables of the other. A count is compared only with that of a wider set."""
+    part, whole = sorted(features, key=_narrowness)
+    is_wider = set(whole.body.label_columns) <= set(part.body.label_columns)
+    is_count = part.function.startswith("count")
+    return Counter(whole.body.tables) <= Counter(part.body.tables) and (is_wider or not is_count)
 
 
 def _narrowness(feature: Feature) -> tuple[float, ...]:

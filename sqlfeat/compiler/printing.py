@@ -1,0 +1,61 @@
+"""Trees into text. sqlglot's own layout gives every small part its own lines, so those are joined here."""
+
+from textwrap import wrap
+
+from sqlglot import ErrorLevel, exp
+
+_WIDTH, _LONGEST_LINE = 100, 140
+
+
+def printed(tree: exp.Expr, dialect: str, pretty: bool = False) -> str:
+    strict = ErrorLevel.RAISE
+    return tree.sql(dialect, pretty=pretty, max_text_width=_WIDTH, comments=False, unsupported_level=strict)
+
+
+def laid_out(tree: exp.Expr, dialect: str) -> str:
+    """A SELECT shows its comments above its steps and columns."""
+    if not isinstance(tree, exp.Select) or tree.args.get("distinct"):
+        return _text(tree, dialect)
+    steps = [_remarks(step) + _text(step, dialect) for step in tree.ctes]
+    columns = [
+        _remarks(each, "  ") + _text(exp.Select(expressions=[each.copy()]), dialect).removeprefix("SELECT\n")
+        for each in tree.selects
+    ]
+    rest = exp.Select(**{key: part for key, part in tree.args.items() if key not in ("with_", "expressions")})
+    opening = "WITH\n" + ",\n\n".join(steps) + "\n\n" if steps else ""
+    closing = _text(rest, dialect).removeprefix("SELECT")
+    return _remarks(tree) + opening + "SELECT\n" + ",\n".join(columns) + closing
+
+
+def _remarks(node: exp.Expr, indent: str = "") -> str:
+    comments = (" ".join(each.split()) for each in node.comments or ())
+    lines = (line for each in comments for line in wrap(each, _WIDTH, break_long_words=False))
+    return "".join(f"{indent}-- {line}\n" for line in lines)
+
+
+def _text(tree: exp.Expr, dialect: str) -> str:
+    def joined(node: exp.Expr) -> exp.Expr:
+        lines = _short_lines(node, dialect)
+        # A line break can only be inside a name or a value, which indenting would change.
+        fits = lines and all(len(line) <= _LONGEST_LINE and "\n" not in line for line in lines)
+        return exp.Var(this="\n".join(lines)) if fits else node
+
+    return printed(tree.transform(joined), dialect, pretty=True)
+
+
+def _short_lines(node: exp.Expr, dialect: str) -> list[str]:
+    """The node on fewer lines than sqlglot would give it, where that reads better."""
+    if (
+        isinstance(node, exp.Case)
+        and node.this
+        and len(arms := node.args["ifs"]) > 2
+        and not node.args.get("default")
+    ):
+        tests = (
+            f"  WHEN {printed(arm.this, dialect)} THEN {printed(arm.args['true'], dialect)}" for arm in arms
+        )
+        return [f"CASE {printed(node.this, dialect)}", *tests, "END"]
+    is_branch = isinstance(node, exp.Select) and isinstance(node.parent, exp.Union)
+    is_star = isinstance(node, exp.Column) and node.is_star
+    is_test = isinstance(node, exp.Subquery) and isinstance(node.parent, exp.Predicate)
+    return [printed(node, dialect)] if is_branch or is_star or is_test else []
