@@ -121,10 +121,17 @@ def _title(schema: Schema, feature: Feature) -> tuple[str, str]:
             if operator == "/" and is_share(left, right):
                 return source, f"share_{first.removeprefix('count_')}"
             news = [word for word in second.split("_") if word not in first.split("_")]
-            words = [other, *news] if other != source else news or ["ever"]
-            if other != source and (noun := f"_{source.rpartition('_')[2]}") and other.endswith(noun):
-                words[0] = other.removesuffix(noun)
+            words = [_rival(left, right) or other, *news] if other != source else news or ["ever"]
             return source, "_".join([first, "minus" if operator == "-" else "per", *words])
+
+
+def _rival(first: Feature, second: Feature) -> str:
+    """If the second reads only tables of the first, but by other keys, those keys say enough."""
+    if not (isinstance(first, Aggregate) and isinstance(second, Aggregate)):
+        return ""
+    keys = second.body.label_columns
+    is_within = set(second.body.tables) <= set(first.body.tables) and keys != first.body.label_columns
+    return "_".join(map(_stem, keys)) if is_within else ""
 
 
 def _fitted(source: str, rest: str) -> str:

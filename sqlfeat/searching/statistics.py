@@ -38,7 +38,8 @@ def measure(
     """The label table's constants come from `training_rows`, so that held-out rows have no say."""
     context = Context(schema, {}, db.dialect)
     cutoff = None if last_training_cutoff is None else values.moment(last_training_cutoff)
-    tables, summaries = [], {}
+    tables: list[Table] = []
+    summaries: dict[tuple[str, str], Summary] = {}
     for table in schema.tables:
         rows = training_rows if table.name == schema.label.table else None
         survey = _Survey(db, TableQueries(context, table, cutoff, rows is not None), rows)

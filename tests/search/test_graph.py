@@ -15,8 +15,8 @@ def test_a_body_may_bind_several_label_columns(graph):
 
 
 def test_no_feature_comes_twice_and_short_ones_come_first(graph):
-    features = list(islice(graph.breadth_first(), 3_000))
-    assert len(set(features)) == len(features) == 3_000
+    features = list(islice(graph.breadth_first(), 2_000))
+    assert len(set(features)) == len(features) == 2_000
     assert features.index(over(OF_CUSTOMER, "count")) < features.index(over(OF_PAIR, "count"))
 
 

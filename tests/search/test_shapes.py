@@ -41,7 +41,8 @@ def test_streamed_totals_keep_their_order_on_many_threads(graph):
         "INSERT INTO orders SELECT orders.* REPLACE (placed_at + i * INTERVAL 1 SECOND AS placed_at) "
         "FROM orders, range(40) AS copies(i)"
     )
-    orders = replace(graph.schema["orders"], rows=10**6, key_sizes=())
+    size = KeySize(("customer_id",), 10, 10**5, 1, graph.schema["orders"].lifespan)
+    orders = replace(graph.schema["orders"], rows=10**6, key_sizes=(size,))
     features = {f"f{days}": over(OF_CUSTOMER, "sum", "orders.amount", days=days) for days in (None, 7)}
     plan = sqlfeat.Plan.build(graph.schema.with_tables([orders]), graph.templates, features)
     assert "in_order" in plan.sql("duckdb")

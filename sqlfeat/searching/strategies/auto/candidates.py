@@ -144,7 +144,7 @@ def arm_name(search: Search, feature: Feature) -> str:
 
 def _handicaps(features: Sequence[Feature]) -> Floats:
     burdens = [complexity(each) + 2 * isinstance(each, Arithmetic) for each in features]
-    return 1 + _HANDICAP * np.array(burdens, float)
+    return np.array([1 + _HANDICAP * each for each in burdens])
 
 
 def _heat_rows(sample: Sample, seed: int) -> Indices | None:

@@ -71,7 +71,7 @@ class Contest:
     def as_scored(self, verdict: Verdict) -> Floats:
         """The predictions, as a metric takes them."""
         if self._sample.kind == "number":
-            return verdict.predicted[:, 0] * self._sample.y.std() + self._sample.y.mean()
+            return np.asarray(verdict.predicted[:, 0] * self._sample.y.std() + self._sample.y.mean())
         return verdict.predicted[:, 0] if self._sample.kind == "binary" else verdict.predicted
 
     def _fit(self, x: Floats, unseen: Indices, bins: object) -> tuple[Floats, Floats]:

@@ -138,7 +138,7 @@ class Proposals:
         return [each for each in dict.fromkeys(made) if each and self._graph.is_needed(each)]
 
     def _unit(self, feature: Feature) -> Hashable:
-        if isinstance(feature, Arithmetic) or getattr(feature, "codes", ()):
+        if isinstance(feature, LabelColumn | Aggregate) and feature.codes:
             return None
         if isinstance(feature, LabelColumn):
             return feature.column

@@ -123,7 +123,7 @@ class Screen:
     def _stepwise(self, column: Binned) -> float:
         cells, size = self._offsets + column.bins, self._folds * _BINS
         weights = np.bincount(column.bins, self._weights, _BINS)
-        sums = np.array([np.bincount(cells, each, size) for each in self._errors])
+        sums = np.array([np.bincount(cells, each, size) for each in self._errors], np.float64)
         agreed = self._agreement(sums.reshape(len(sums), self._folds, _BINS), axis=1)
         # Each bin is one more chance to fit noise.
         return float((agreed / (weights + _SMOOTHING)).sum() - np.count_nonzero(weights) * len(sums) ** 0.5)
