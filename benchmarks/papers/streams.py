@@ -56,7 +56,7 @@ def _compare(task: Opened) -> Measured:
     sizes = Counter(map(by_aggregate, columns))
     return {
         "sizes": [sizes[stream] for stream in STREAMS],
-        "first_stream_wins": sum(stream == STREAMS[0] for stream, _ in endings),
+        "stream_1_dry_first": sum(stream == STREAMS[0] for stream, _ in endings),
         "accuracy": [
             float(np.mean(curves[order, "features"], axis=0)[-1]) for order in ("dynamic", "static")
         ],
@@ -139,7 +139,7 @@ def report(records: Records) -> dict[str, str]:
         [
             name,
             *(f"{size:,}" for size in found["sizes"]),
-            f"{PARTITIONS - found['first_stream_wins']} of {PARTITIONS}, at {found['features']['dry']:,.0f}",
+            f"{PARTITIONS - found['stream_1_dry_first']} of {PARTITIONS}, at {found['features']['dry']:,.0f}",
             verdicts(found["features"]),
             verdicts(found["seconds"]),
             "{:.1%} dynamic, {:.1%} static".format(*found["accuracy"]),

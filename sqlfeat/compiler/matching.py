@@ -40,7 +40,7 @@ def _matched(matches: Matches, table: Table, schema: Schema, dialect: Dialect) -
         found = _alike(context, asked, offered, keys, matches.operator == "fuzzy")
 
     *own, added = table.by_name
-    results = [sql.column(name, "found") for name in (*keys, "value", "matched")]
+    results: list[exp.Expr] = [sql.column(name, "found") for name in (*keys, "value", "matched")]
     if matches.child is None:
         asked.meta[_FOR_LABEL_ROWS] = matches
         return sql.select(map(sql.alias, results, table.by_name), sql.subquery(found, "found"))
@@ -154,7 +154,8 @@ def _spellings(rows: exp.Select, name: str, fuzzy: bool) -> exp.Select:
         alias=exp.TableAlias(this=sql.name("edits"), columns=[sql.name("edit")]),
     )
     zero, one, length = sql.literal(0), sql.literal(1), sql.call("LENGTH", plain)
-    spelling, tests = plain, [sql.less(zero, length)]
+    spelling: exp.Expr = plain
+    tests = [sql.less(zero, length)]
     if fuzzy:
         before = sql.call("SUBSTR", plain, one, sql.minus(edit, one))
         after = sql.call("SUBSTR", plain, sql.plus(edit, one))

@@ -23,7 +23,7 @@ def closing_seconds(search: Search, features: Sequence[Feature], label_rows: int
     database = pace * estimated_work(graph.schema, graph.templates, wanted, label_rows)
     columns = len(features) + 2 * sample.baseline.shape[1] + 5
     values = columns * (len(sample.y) * max(search.judge.classes - 1, 1) + label_rows / 5)
-    return (
+    return float(
         _FIXED_SECONDS
         + _MARGIN * database
         + _SECONDS_PER_FEATURE * len(features)

@@ -98,11 +98,7 @@ def read_labels(
             f"The models and the row counts use a sample of {len(rows):,} of {total:,} label rows."
         )
 
-    last = None
-    if cutoff and times is not None:
-        last = float(times[train].max())
-        if cutoff.type.is_temporal:
-            last = np.datetime64(round(last * 1e6), "us").item()
+    last = _as_cutoff(float(times[train].max()), cutoff.type) if cutoff and times is not None else None
     by = splitter.by(np.flatnonzero(labelled)) if given is None else "split"
     lots = draw_lots(splitter.entities, seed)
     return Labels(rows, total, target, y, parts, splitter, lots, by, last, tuple(warnings))
@@ -152,6 +148,10 @@ def _as_numbers(cutoffs: pa.ChunkedArray) -> Floats:
         microseconds = cutoffs.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return np.asarray(microseconds.cast(pa.float64(), safe=False).to_numpy() / 1e6)
     return np.asarray(cutoffs.cast(pa.float64(), safe=False).to_numpy())
+
+
+def _as_cutoff(number: float, kind: Type) -> datetime | float:
+    return np.datetime64(round(number * 1e6), "us").item() if kind.is_temporal else number
 
 
 def _entities(schema: Schema, rows: pa.Table) -> Indices:

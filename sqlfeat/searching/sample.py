@@ -46,7 +46,7 @@ def stratified(rows: Indices, y: Floats, kind: Kind, size: int, lots: Floats) ->
     """About `size` of the rows, in their order, with each class or tenth of the target at its share."""
     if len(rows) <= size:
         return rows
-    strata = y[rows]
+    strata: Floats | Indices = y[rows]
     if kind == "number":
         strata = np.searchsorted(np.quantile(strata, np.arange(1, _NUMBER_STRATA) / _NUMBER_STRATA), strata)
     values, counts = np.unique(strata, return_counts=True)

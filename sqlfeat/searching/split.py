@@ -96,7 +96,7 @@ class Splitter:
     def _order(self, rows: Indices) -> Floats:
         if self.times is not None and self.by(rows) == "time":
             return self.times[rows]
-        return np.random.default_rng(self.seed).random(self.entities.max() + 1)[self.entities[rows]]
+        return np.random.default_rng(self.seed).random(int(self.entities.max()) + 1)[self.entities[rows]]
 
     def _with_gaps(self, parts: Parts) -> Parts:
         """Set aside rows whose labels were still unknown when a later part begins."""

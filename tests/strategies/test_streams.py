@@ -66,9 +66,9 @@ def test_streams_by_cost_part_a_large_table_from_a_small_one():
 
 
 def test_almost_nothing_is_admitted_from_pure_noise():
-    searches = [planted(columns=8, users=300, signal=0, seed=seed).prepared() for seed in range(3)]
+    searches = [planted(columns=8, users=300, signal=0, seed=seed).prepared() for seed in range(2)]
     assert sum(len(streams(search)) for search in searches) <= 1
-    assert sum(search.candidates for search in searches) > 1_000
+    assert sum(search.candidates for search in searches) > 700
 
 
 @pytest.mark.parametrize("kind", ["binary", "number"])

@@ -56,7 +56,7 @@ class Augmentation:
         ]
         tables = np.array(join + remove) & self.table_actions
         add = self._joined[self._table_of] & self._usable & (self._added.sum() < self.pool.room)
-        return np.concatenate([tables, add, self._added]) & self._unspent
+        return np.asarray(np.concatenate([tables, add, self._added]) & self._unspent)
 
     def step(self, action: int) -> float:
         """Take an action, and return its reward."""

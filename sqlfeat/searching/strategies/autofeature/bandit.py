@@ -26,7 +26,7 @@ class Bounds:
 
     def highest(self, arms: Sequence[int], rng: np.random.Generator) -> int:
         bounds = np.array([self[arm] for arm in arms])
-        return arms[rng.choice(np.flatnonzero(bounds == bounds.max()))]
+        return arms[int(rng.choice(np.flatnonzero(bounds == bounds.max())))]
 
 
 def bandit(

@@ -36,7 +36,7 @@ def _learn_and_infer(pool: Pool, episodes: int, steps: int, branching: bool) -> 
     with one_thread():
         agent = Agent(Augmentation(pool, table_actions=branching))
         best_seen = agent.train(episodes, steps)
-        return best_seen if pool.out_of_time() else agent.infer(steps)
+        return agent.infer(steps) or best_seen
 
 
 def _layers(inputs: int, outputs: int) -> nn.Module:
@@ -104,7 +104,7 @@ class Agent:
         self.replay = Replay(self.pool.rng)
 
     def train(self, episodes: int, steps: int) -> list[Feature]:
-        """Returns the best features met on the way, which are the plan if training is cut short."""
+        """Returns the best features met on the way, which are the plan if inference finds none."""
         best: list[Feature] = []
         for episode in range(episodes):
             epsilon = max(_LEAST_EPSILON, 1 - episode / (0.7 * episodes))
