@@ -53,7 +53,8 @@ class Regression:
     def __init__(self, y: Floats, kind: Kind, entities: Indices | None = None) -> None:
         self._kind = kind
         self._entities = entities
-        self._centre, self._scale = (float(y.mean()), float(y.std()) or 1) if kind == "number" else (0, 1)
+        self._centre = float(y.mean()) if kind == "number" else 0.0
+        self._scale = float(y.std() or 1) if kind == "number" else 1.0
         self._targets = [(y - self._centre) / self._scale]
         if kind == "multiclass":
             self._targets = [(y == each) * 1.0 for each in range(int(y.max()) + 1)]

@@ -88,6 +88,8 @@ def test_any_estimator_and_scorer(kind, model, scoring, least):
         ({"strategy": "bandits"}, "Did you mean bandit"),
         ({"strategy": "bandit", "options": {"gama": 1}}, "Did you mean gamma"),
         ({"strategy": "bandit", "options": {"top": 0}}, "option top: found 0"),
+        ({"strategy": "arda", "options": {"rows": "few"}}, "option rows: found 'few'"),
+        ({"strategy": "streams", "options": {"rows": 100}}, "streams has no such option"),
         ({"strategy": "streams", "options": {"by": "colour"}}, "option by: found 'colour'"),
         ({"strategy": "streams", "options": {"by": lambda feature: None}}, "option by: the rule gave None"),
         ({"strategy": "none", "options": {"clusters": 1000}}, "option clusters: found 1000"),
