@@ -48,13 +48,7 @@ class Augmentation:
     @property
     def mask(self) -> Mask:
         """The actions that may be taken."""
-        joined = set(np.flatnonzero(self._joined).tolist())
-        join = [table not in joined and self.pool.reachable(table, joined) for table in range(self.m)]
-        remove = [
-            table in joined and all(self.pool.reachable(other, joined - {table}) for other in joined)
-            for table in range(self.m)
-        ]
-        tables = np.array(join + remove) & self.table_actions
+        tables = self._table_mask() if self.table_actions else np.zeros(2 * self.m, bool)
         add = self._joined[self._table_of] & self._usable & (self._added.sum() < self.pool.room)
         return np.asarray(np.concatenate([tables, add, self._added]) & self._unspent)
 
@@ -70,6 +64,16 @@ class Augmentation:
         else:
             self._added[(action - 2 * m) % d] = action < 2 * m + d
         return self.pool.reward(self.chosen, over=before)
+
+    def _table_mask(self) -> Mask:
+        """A table may be joined once it can be reached, and removed unless another depends on it."""
+        joined = set(np.flatnonzero(self._joined).tolist())
+        join = [table not in joined and self.pool.reachable(table, joined) for table in range(self.m)]
+        remove = [
+            table in joined and all(self.pool.reachable(other, joined - {table}) for other in joined)
+            for table in range(self.m)
+        ]
+        return np.array(join + remove)
 
     def _preview(self, features: list[Feature]) -> float:
         """A join adds no feature, but is rewarded by what all of the table's features would gain.
