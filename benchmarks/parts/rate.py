@@ -12,6 +12,7 @@ from benchmarks.records import Records, duration, figure, scored, table, usage
 from benchmarks.suite import MAIN_TASKS, Suite
 
 TASKS = MAIN_TASKS[:4]
+PEERS_AGGREGATES = ("count", "sum", "mean", "min", "max", "std", "count_distinct", "since_last")
 
 
 def rate(measured: Measured) -> float:
@@ -20,7 +21,8 @@ def rate(measured: Measured) -> float:
 
 def _compute(suite: Suite, task: str, count: int) -> Measured:
     graph, folder = graph_of(suite.folder(task), sqlfeat.Task.load(suite.task_file(task))), suite.new_folder()
-    features = {f"f{number}": each for number, each in enumerate(islice(graph.breadth_first(), count))}
+    alike = (each for each in graph.breadth_first() if each.function in PEERS_AGGREGATES)
+    features = {f"f{number}": each for number, each in enumerate(islice(alike, count))}
     plan = save_plan(graph, features, folder)
     found = suite.timed("transform", plan, suite.folder(task), folder / "features.parquet")
     return found | {"features": len(features)}

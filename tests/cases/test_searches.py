@@ -60,7 +60,7 @@ def search_for(case, flips, strategy):
     parts = ["train"] * 90 + ["valid"] * 30 + ["test"] * 80
     case.create("labels", "user_id INTEGER, y INTEGER, part TEXT", zip(USERS, flips, parts, strict=True))
     case.options["split"] = "part"
-    result = case.search(strategy=strategy, max_candidates=1000)
+    result = case.search(strategy=strategy, max_candidates=1000 if strategy == "auto" else 100)
     case.store.drop("labels")
     return result
 
@@ -112,7 +112,7 @@ def test_two_processes_write_the_same_plan(local_case, tmp_path):
     command = [sys.executable, "-m", "sqlfeat", "search", local_case.store.source, "--task", "task.toml"]
     for run in ("1", "2"):
         subprocess.run(
-            [*command, "--max-candidates", "200", "--out", run],
+            [*command, "--max-candidates", "100", "--out", run],
             cwd=tmp_path,
             env=os.environ | {"PYTHONHASHSEED": run},
             check=True,

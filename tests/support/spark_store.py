@@ -12,6 +12,7 @@ from tests.support.stores import Store, rows_of
 
 LOOPBACK = "127.0.0.1"
 ZONE = "Asia/Tokyo"  # not UTC, so that SQL which depends on the zone fails
+SUBSTITUTION = "spark.sql.variable.substitute"  # of ${...}, even in a value that a test inserts
 SETTINGS = {
     "spark.driver.host": LOOPBACK,
     "spark.driver.bindAddress": LOOPBACK,
@@ -62,4 +63,6 @@ class SparkStore(Store):
         blank = [tuple(exp.Cast(this=exp.null(), to=column.kind) for column in columns)]
         values = exp.values(rows or blank, "given", [column.this for column in columns])
         query = exp.select("*").from_(values, copy=False).where(exp.convert(bool(rows)), copy=False)
+        self.source.conf.set(SUBSTITUTION, "false")
         self.source.sql(query.sql(self.dialect)).createTempView(definition.this.this.sql(self.dialect))
+        self.source.conf.unset(SUBSTITUTION)
