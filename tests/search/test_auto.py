@@ -1,9 +1,11 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import sqlfeat
 from sqlfeat.features.model import aggregates
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
+from tests.cases.harness import links
 from tests.search.shop import TASK, shop
 
 BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_at"
@@ -33,6 +35,19 @@ def test_a_signal_in_a_window_is_found_again_with_the_same_seed():
     assert foremost(first) == "customer_orders_sum_amount_14d"
     assert len(first.plan.features) <= 3
     assert first.plan.sql("duckdb") == second.plan.sql("duckdb")
+
+
+def test_a_signal_in_the_difference_between_two_links_is_found():
+    """The visitors are always one rank above or below, so neither side's rank tells who wins."""
+    rng = np.random.default_rng(0)
+    home, step = rng.integers(1, 999, 1_000), rng.choice([-1, 1], 1_000)
+    tables = {
+        "teams": pa.table({"id": range(1_000), "strength": np.arange(1_000) / 7}),
+        "games": pa.table({"home": home, "away": home + step, "won": step < 0}),
+    }
+    linked = links("games.home -> teams.id", "games.away -> teams.id")
+    task = sqlfeat.Task(table="games", target="won", tables={"teams": {"key": "id"}}, links=linked)
+    assert sqlfeat.search(tables, task, max_candidates=30).test > 0.99
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -97,7 +97,8 @@ class Arms:
             return [found for each in chosen for found in self.proposals.variations(each, wider)]
         self._pulled.add(arm)
         if arm.kind == "survey":
-            return self.proposals.survey(body)
+            found = self.proposals.survey(body)
+            return [*found, *self.proposals.contrasts(found if self.is_first_look(arm) else ())]
         model = next((each for each in leaders if each.window), None)
         return (self.proposals.others if arm.kind == "others" else self.proposals.conditions)(body, model)
 

@@ -11,8 +11,10 @@ from sqlfeat.models.boosting import Boosting, xgb
 from sqlfeat.searching.sample import Sample
 
 _FOLDS = 4
-_TREES = {"eta": 0.2, "max_depth": 5, "subsample": 0.7, "colsample_bytree": 0.5, "nthread": 1, "max_bin": 32}
-_MOST_ROUNDS, _PATIENCE = 70, 6
+_TREES = {"max_depth": 5, "subsample": 0.7, "colsample_bytree": 0.5, "nthread": 1, "max_bin": 32}
+# Small steps give steadier verdicts, and few rows can afford them.
+_STEP, _SMALL_STEP, _FEW_ROWS = 0.2, 0.12, 25_000
+_MOST_STEPS, _PATIENT_STEPS = 14, 1.1  # as sums of steps
 _ROWS_FOR_BINS = 5_000
 _WILDEST_ERROR = 3  # standard deviations
 _MOST_CLASSES_SCREENED = 6
@@ -78,14 +80,15 @@ class Contest:
         seen = np.setdiff1d(np.arange(len(x)), unseen, assume_unique=True)
         parameters = Boosting(self._sample.kind, self._classes, self._seed).parameters(self._y, 1) | _TREES
         parameters.pop("eval_metric", None)
+        parameters["eta"] = step = _SMALL_STEP if len(x) < _FEW_ROWS else _STEP
         train = xgb().QuantileDMatrix(x[seen], self._y[seen], ref=bins, max_bin=_TREES["max_bin"], nthread=1)
         test = xgb().DMatrix(x[unseen], self._y[unseen], nthread=1)
         booster = xgb().train(
             parameters,
             train,
-            _MOST_ROUNDS,
+            round(_MOST_STEPS / step),
             evals=[(test, "unseen")],
-            early_stopping_rounds=_PATIENCE,
+            early_stopping_rounds=round(_PATIENT_STEPS / step),
             verbose_eval=False,
         )
         trees = (0, booster.best_iteration + 1)

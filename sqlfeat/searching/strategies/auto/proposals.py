@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
+from sqlfeat.features.canonical import canonical
 from sqlfeat.features.graph import Graph
-from sqlfeat.features.model import Aggregate, Arithmetic, Body, Feature, LabelColumn, Ref, Span, Window
+from sqlfeat.features.model import LABEL, Aggregate, Arithmetic, Body, Feature, LabelColumn, Ref, Span, Window
 from sqlfeat.features.windows import spread
 
 _Made = Iterable[Aggregate | None]
@@ -44,6 +46,20 @@ class Proposals:
         if graph.anatomy(body).dead_ends:
             return [*self._needed(made), *self.conditions(body, None)]
         return [*self._needed(made)]
+
+    def contrasts(self, features: Sequence[Feature]) -> Iterator[Feature]:
+        """Each feature less the same one by the label row's other link to that table: home less away.
+
+        Neither side need tell anything by itself, so this cannot wait for one of them to help.
+        """
+        schema = self._graph.schema
+        links = [each for each in schema.links_from(schema.label.table) if len(each.child_columns) == 1]
+        for one, other in combinations(links, 2):
+            if (one.parent, one.parent_columns) == (other.parent, other.parent_columns):
+                for each in (each for each in features if isinstance(each, Aggregate)):
+                    is_plain = not (each.codes or each.body.conditions or each.function == "exists")
+                    if is_plain and each.body.label_columns == [*one.child_columns]:
+                        yield Arithmetic("-", each, _rebound(each, *other.child_columns))
 
     def others(self, body: Body, model: Aggregate | None) -> list[Feature]:
         """The aggregates that a survey leaves out, in the window of the body's best feature."""
@@ -98,7 +114,7 @@ class Proposals:
         shares = [share for each in found if each.body.conditions for share in self._shares(each, ())]
         return [*found, *shares, *self._shares(feature, parents)]
 
-    def combinations(self, leaders: Sequence[Feature], partners: Sequence[Feature]) -> Iterator[Feature]:
+    def ratios(self, leaders: Sequence[Feature], partners: Sequence[Feature]) -> Iterator[Feature]:
         """Ratios and differences of each leader with the partners that are in the same unit."""
         for leader in leaders:
             if (unit := self._unit(leader)) is not None:
@@ -150,6 +166,15 @@ class Proposals:
         if "time" in takes or feature.value.column == "gap":
             return "time"
         return (feature.value.column, "total") if "sum" in feature.function else feature.value.column
+
+
+def _rebound(feature: Aggregate, column: str) -> Aggregate:
+    """The feature of another of the label row's columns."""
+    equalities = tuple(
+        tuple(Ref(LABEL, column) if ref.instance == LABEL else ref for ref in equal)
+        for equal in feature.body.equalities
+    )
+    return canonical(replace(feature, body=replace(feature.body, equalities=equalities)))
 
 
 def _are_kin(first: Feature, second: Feature) -> bool:

@@ -64,7 +64,7 @@ class Rounds:
         """Ratios and differences of columns that are at hand."""
         own, kept = self._search.graph.own_features(), list(self._kept)
         partners = [*own, *kept, *self._candidates.best_first()]
-        made = self._arms.proposals.combinations([*own, *kept[:_LEADERS]], partners)
+        made = self._arms.proposals.ratios([*own, *kept[:_LEADERS]], partners)
         return [each for each in made if not self._search.evaluator.cost([each])]
 
     def _compete(self, features: Sequence[Feature]) -> float:
