@@ -113,7 +113,7 @@ def test_the_catalog(spark_store, namespace):
 
 def test_a_failure_or_a_timeout_leaves_the_session_as_it_was(spark_store):
     spark, rows = spark_store.source, pa.table({"x": [1]})
-    endless = sqlglot.parse_one("SELECT MAX(HASH(id)) FROM RANGE(1000000000000)", "spark")
+    endless = sqlglot.parse_one("SELECT MAX(HASH(id)) FROM RANGE(10000000000)", "spark")
     with sqlfeat.connect(spark) as db:
         with pytest.raises(QueryError, match="stopped after"):
             db.fetch(endless, rows, timeout=1)

@@ -74,13 +74,16 @@ class SparkDatabase(Database):
 
     def __init__(self, session: SparkSession) -> None:
         super().__init__()
-        if not hasattr(session, "interruptTag") or not hasattr(session, "catalog"):
-            raise InputError(f"database: found a {type(session).__name__}. Give a SparkSession of Spark 4.")
+        if type(session).__module__.startswith("pyspark.sql.connect"):
+            raise InputError("database: found Spark Connect, which is not supported. Give a classic session.")
+        if not isinstance(session, SparkSession):
+            raise InputError(f"database: found a {type(session).__name__}. Give a SparkSession.")
         self.session = session
-        # Tags belong to a thread, so this one marks our jobs and none of the user's.
-        tag = f"sqlfeat-{uuid4().hex}"
-        self._worker = Worker(lambda: session.interruptTag(tag))
-        self._run(lambda: session.addTag(tag))
+        # Tags belong to a thread, so this one marks our jobs and none of the user's. It is the context's,
+        # since a session's tag can be cancelled only from the thread that set it.
+        tag, context = f"sqlfeat-{uuid4().hex}", session.sparkContext
+        self._worker = Worker(lambda: context.cancelJobsWithTag(tag))
+        self._run(lambda: context.addJobTag(tag))
 
     def catalog(self) -> Catalog:
         [(current,)] = self._collect(sql.select([sql.call("CURRENT_SCHEMA")]))
