@@ -87,7 +87,8 @@ def body_name(schema: Schema, body: Body) -> str:
 def short_name(schema: Schema, aggregate: Aggregate) -> str:
     """What sets an aggregate apart from others of its body."""
     words = [] if aggregate.function == "lookup" else [aggregate.function]
-    if (value := aggregate.value) and not _is_own_time(schema, aggregate.body, value):
+    goes_unsaid = aggregate.function.startswith("since_")
+    if (value := aggregate.value) and not (goes_unsaid and _is_own_time(schema, aggregate.body, value)):
         words.append(value.column)
     words += map(condition_name, aggregate.body.conditions)
     match aggregate.window:

@@ -37,6 +37,13 @@ def test_an_old_outlier_costs_no_digits(case):
     case.check({mean: [1e9 + 2], above_lowest: [1], of_amount("std", days=7): [1]})
 
 
+def test_a_constant_has_no_deviation_at_all(duckdb_store):
+    case = Case(duckdb_store)
+    case.users([(1, CUTOFF)])
+    case.events([(1, day("May 29", days), 0.1) for days in (0, 0, 0, 1, 2, 2)])
+    case.check({Arithmetic("/", of_amount("mean"), of_amount("std")): [None]})
+
+
 def test_nan_infinity_and_division(case):
     case.users([(1, CUTOFF), (2, CUTOFF)])
     amounts = (1, 3, math.nan, math.inf, -math.inf)

@@ -25,6 +25,7 @@ from sqlfeat.features.templates import variables
 _MATCH_COST, _STATE_COST, _SORT_COST = 0.4, 0.25, 12
 # The work of one aggregate that keeps its values (a median, a distinct count) or calls a costly function.
 _HOLISTIC_COST = 2
+_ROUNDING = 1e-26  # of a variance, as a share of the squared mean
 _POOLED_STATES = 6  # that a variance adds, where it is pooled from groups
 
 
@@ -104,7 +105,9 @@ def _pooled_variance(
     rows, amount = sql.nonzero(total("SUM", count)), sql.times(count, mean)
     overall = sql.divided(total("SUM", amount), rows)
     spread = sql.minus(total("COVAR_POP", amount, mean), sql.times(overall, total("COVAR_POP", count, mean)))
-    between = sql.greatest(sql.times(total("COUNT", mean), spread), sql.literal(0))
+    # Groups of one constant have means that differ by rounding. That must give 0, or a ratio would explode.
+    rounding = sql.times(sql.literal(_ROUNDING), sql.times(total("SUM", amount), overall))
+    between = sql.greatest(sql.minus(sql.times(total("COUNT", mean), spread), rounding), sql.literal(0))
     return sql.divided(sql.plus(total("SUM", sql.times(count, variance)), between), rows)
 
 
