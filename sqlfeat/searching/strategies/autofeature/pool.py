@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import inf
+from time import monotonic
 
 import numpy as np
 from pydantic import PositiveInt
@@ -19,6 +21,7 @@ Count = PositiveInt
 # The paper's data sets have 16 to 34 tables and 204 to 695 features, and it samples their rows.
 FEATURES, PER_TABLE, ROWS = 512, 32, 6_000
 _MOST_JOINS = 2_000
+_LISTING = 0.2  # of the time left: where most joins are too dear, looking for more would take all of it
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,12 @@ def candidate_tables(search: Search, features: int, per_table: int) -> list[Cand
     """Enough tables to give so many features in all. A table's are spread evenly over those that it has."""
     graph, features = search.graph, min(features, search.candidates_left)
     offered: dict[Body, list[Feature]] = {}
+    listed_by = inf if search.deadline is None else monotonic() + _LISTING * (search.deadline - monotonic())
     for body in islice(graph.bodies(), _MOST_JOINS):
         if sum(min(len(own), per_table) for own in offered.values()) >= features:
+            break
+        if monotonic() > listed_by:
+            search.stopped = "budget"
             break
         new: list[Feature] = [each for each in graph.features_of(body) if each not in search.start]
         if new and search.affordable(_spread(new, per_table)):
