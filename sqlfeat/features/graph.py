@@ -212,9 +212,9 @@ class Graph:
 
     def _is_gap(self, body: Body, ref: Ref | None) -> bool:
         """Gaps between times add up to no more than the first and the last time tell."""
-        rollup = ref and body.table(self.schema, ref.instance).derivation
-        measures = rollup.measures if isinstance(rollup, Rollup) else ()
-        return any(each.function == "gap" and ref and each.name == ref.column for each in measures)
+        if ref is None or not isinstance(rollup := body.table(self.schema, ref.instance).derivation, Rollup):
+            return False
+        return any(each.function == "gap" and each.name == ref.column for each in rollup.measures)
 
     def _is_fixed(self, body: Body, ref: Ref) -> bool:
         fixed = {LABEL, *self.anatomy(body).looked_up}

@@ -98,7 +98,7 @@ class Arms:
         self._pulled.add(arm)
         if arm.kind == "survey":
             found = self.proposals.survey(body)
-            return [*found, *self.proposals.contrasts(found if self.is_first_look(arm) else ())]
+            return [*found, *self.proposals.contrasts(found)] if self.is_first_look(arm) else found
         model = next((each for each in leaders if each.window), None)
         return (self.proposals.others if arm.kind == "others" else self.proposals.conditions)(body, model)
 

@@ -54,12 +54,16 @@ class Proposals:
         """
         schema = self._graph.schema
         links = [each for each in schema.links_from(schema.label.table) if len(each.child_columns) == 1]
+        plain = [
+            each
+            for each in features
+            if isinstance(each, Aggregate)
+            and not (each.codes or each.body.conditions or each.function == "exists")
+        ]
         for one, other in combinations(links, 2):
             if (one.parent, one.parent_columns) == (other.parent, other.parent_columns):
-                for each in (each for each in features if isinstance(each, Aggregate)):
-                    is_plain = not (each.codes or each.body.conditions or each.function == "exists")
-                    if is_plain and each.body.label_columns == [*one.child_columns]:
-                        yield Arithmetic("-", each, _rebound(each, *other.child_columns))
+                own = (each for each in plain if each.body.label_columns == [*one.child_columns])
+                yield from (Arithmetic("-", each, _rebound(each, *other.child_columns)) for each in own)
 
     def others(self, body: Body, model: Aggregate | None) -> list[Feature]:
         """The aggregates that a survey leaves out, in the window of the body's best feature."""

@@ -42,7 +42,7 @@ class Rounds:
             if self.work - begun >= work * (2 if self._arms.is_first_look(arm) else 1) or search.exhausted():
                 break
             candidates.try_out(self._arms.pull(arm), work, heat=arm.kind != "variations")
-        candidates.try_out(self._combinations(), 0)
+        candidates.try_out(self._ratios(), 0)
         newcomers = candidates.newcomers(are_first=self._kept.keys() <= {*self._date})
         self.idle += 1
         if newcomers and not (search.out_of_time() and self._kept):
@@ -60,7 +60,7 @@ class Rounds:
             self._compete(list(self._kept))
         return list(self._kept)
 
-    def _combinations(self) -> list[Feature]:
+    def _ratios(self) -> list[Feature]:
         """Ratios and differences of columns that are at hand."""
         own, kept = self._search.graph.own_features(), list(self._kept)
         partners = [*own, *kept, *self._candidates.best_first()]
