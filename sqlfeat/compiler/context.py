@@ -1,6 +1,7 @@
 """What every part of the compiler needs to know."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlglot import exp
 
@@ -31,6 +32,10 @@ class Context:
     def cutoff(self) -> exp.Expr:
         assert self.schema.cutoff
         return values.instant(self.label_column(self.schema.cutoff.name), LABEL_ALIAS, self.dialect)
+
+    @property
+    def long_ago(self) -> exp.Expr:
+        return values.moment(datetime(1, 1, 2) if self.schema.is_temporal else -(10**18))
 
     def shifted(self, time: exp.Expr, span: float) -> exp.Expr:
         return values.shifted(time, span, self.schema.is_temporal)

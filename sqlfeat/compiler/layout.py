@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from math import expm1
 
+from sqlfeat.compiler.periods import Periods
 from sqlfeat.compiler.route import Route, route
 from sqlfeat.compiler.visibility import Interval, visibility
 from sqlfeat.features.model import LABEL, Aggregate, Body
@@ -20,6 +22,7 @@ class Layout:
     clock: int | None
     route: Route
     label_rows: int
+    periods: Periods | None = None  # to which the times of far rows are rounded
 
     def template(self, aggregate: Aggregate) -> Template:
         return self.templates[aggregate.function]
@@ -65,6 +68,14 @@ class Layout:
     def rows(self) -> float:
         """The far rows that some probe asks for."""
         return min(self.route.scanned, self.probes * self.route.far_rows)
+
+    @property
+    def instants(self) -> float:
+        """The share of far rows that is left when those of one key and time are merged."""
+        if not self.periods:
+            return self.route.instants
+        per_period = max(self.route.far_rows * self.route.instants, 1) / self.periods.count
+        return self.route.instants * -expm1(-per_period) / per_period
 
 
 def layouts(

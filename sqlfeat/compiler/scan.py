@@ -20,9 +20,11 @@ from sqlfeat.features.model import LABEL, Aggregate, Condition, Ref, Span
 from sqlfeat.features.names import Names, body_name, condition_name
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Table
+from sqlfeat.schema.spans import span_suffix
 
 PROBE, ROW = "probe", "source"
 CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE = "cutoff", "known_at", "expires_at", "edge"
+SEEN_BEFORE, SEEN_AFTER = "seen_before", "seen_after"
 
 
 class Field(NamedTuple):
@@ -38,9 +40,10 @@ class Scan:
     def __init__(self, steps: Steps, layout: Layout, aggregates: Sequence[Aggregate]) -> None:
         self.steps, self.context, self.layout = steps, steps.context, layout
         self.title = body_name(self.context.schema, layout.body)
-        self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, "found"])
+        self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, SEEN_BEFORE, SEEN_AFTER, "found"])
         self._fields: dict[Hashable, Field] = {}
         self._states: dict[Hashable, str] = {}
+        self._starts: dict[float, str] = {}
         # Conditions that all the aggregates share are applied once, as the tables are read.
         first = aggregates[0].body.conditions
         self._applied = [each for each in first if all(each in other.body.conditions for other in aggregates)]
@@ -106,6 +109,24 @@ class Scan:
             )
             for name in owner.table.key
         ]
+
+    def window_start(self, span: float) -> exp.Expr:
+        """A column of `windowed_probes`: it is worked out for each probe, not for each of its rows."""
+        if span not in self._starts:
+            suffix = span_suffix(span, self.context.schema.is_temporal)
+            self._starts[span] = self.names.claim(f"start_{suffix}")
+            start = self.context.shifted(sql.column(CUTOFF), -span)
+            self._windows[1].append("expressions", sql.alias(start, self._starts[span]))
+        return sql.column(self._starts[span], PROBE)
+
+    @property
+    def windowed_probes(self) -> str:
+        return self._windows[0] if self._starts else self.probes
+
+    @cached_property
+    def _windows(self) -> tuple[str, exp.Select]:
+        query = sql.select([exp.Star()], sql.table(self.probes))
+        return self.add("windows", query), query
 
     def argument(self, aggregate: Aggregate, part: Part) -> exp.Expr:
         """What one row gives to a part of the aggregate: NULL if it fails a condition."""
@@ -209,6 +230,11 @@ class Scan:
 
         if layout.far_is_timed:
             columns[KNOWN_AT] = visibility.known_at(context, intervals)
+            if layout.periods:
+                aliases = Names(each.alias for own in intervals for each in own.with_ancestors())
+                alias = aliases.claim("periods")
+                columns[KNOWN_AT], join = layout.periods.round_down(self.steps, columns[KNOWN_AT], alias)
+                joined.joins.append(join)
             # Bounds on the stored times let the engine skip partitions and row groups.
             last = self._extreme_cutoff("MAX")
             for each in intervals:

@@ -1,15 +1,16 @@
 """Whole statements: the label rows, each with its features."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
-from sqlfeat.compiler import shapes, sql
+from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.expressions import expression, needed_label_columns, parse
-from sqlfeat.compiler.layout import layouts
 from sqlfeat.compiler.matching import match_label_rows
 from sqlfeat.compiler.plain import plain_expression
+from sqlfeat.compiler.planner import readings
 from sqlfeat.compiler.relations import read
 from sqlfeat.compiler.scan import Scan
 from sqlfeat.compiler.sql import Dialect
@@ -45,6 +46,7 @@ def feature_query(
     own: list[exp.Expr] = [exp.Star()]
     if as_of is not None and schema.cutoff:
         own, labels = _with_cutoff(labels, schema.cutoff, as_of)
+    schema = _with_cutoffs_of(labels, schema)
     everything = exp.Star()
     order = []
     if dialect == "duckdb":
@@ -87,7 +89,15 @@ def _with_cutoff(labels: Table, declared: Column, time: exp.Expr) -> tuple[list[
     if name in labels.by_name:
         columns = [columns[1] if other == name else sql.column(other) for other in labels.by_name]
     kind = Type.TIMESTAMP if declared.type.is_temporal else declared.type
-    return columns, labels.with_columns([Column(name, kind)])
+    return columns, labels.with_columns([Column(name, kind, distinct=1)])
+
+
+def _with_cutoffs_of(labels: Table, schema: Schema) -> Schema:
+    """The shapes depend on how many cutoffs these rows have, not on how many the search saw."""
+    if not (cutoff := schema.cutoff) or cutoff.name not in labels.by_name:
+        return schema
+    counted = replace(cutoff, distinct=labels[cutoff.name].distinct)
+    return schema.with_tables([schema.label_table.with_columns([counted])])
 
 
 def _plain(steps: Steps, features: Mapping[str, Feature]) -> tuple[list[exp.Expr], list[exp.Join]]:
@@ -103,9 +113,9 @@ def _tuned(
     wanted = [aggregate for feature in features.values() for aggregate in aggregates(feature)]
     computed: dict[Aggregate, exp.Expr] = {}
     joins = []
-    for layout, members in layouts(context.schema, context.templates, wanted, max(steps.label_rows, 1)):
-        scan = Scan(steps, layout, members)
-        for each in shapes.choose(layout, members, shape):
+    for reading in readings(context.schema, context.templates, wanted, max(steps.label_rows, 1), shape):
+        scan = Scan(steps, reading.layout, reading.aggregates)
+        for each in reading.passes:
             names = Names(scan.keys)
             outputs = {member: names.claim(short_name(context.schema, member)) for member in each.aggregates}
             step = scan.add(each.shape.title, each.shape.build(scan, outputs))

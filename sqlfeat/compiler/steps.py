@@ -30,10 +30,10 @@ class Steps:
         self.ctes.append(step)
         return name
 
-    def shared(self, key: Hashable, title: str, query: exp.Expr) -> str:
+    def shared(self, key: Hashable, title: str, query: exp.Expr, comment: str = "") -> str:
         """Like `add`, but a step is written once for each key."""
         if key not in self._shared:
-            self._shared[key] = self.add(title, query)
+            self._shared[key] = self.add(title, query, comment)
         return self._shared[key]
 
     def read(self, table: Table, alias: str) -> exp.Expr:

@@ -85,6 +85,12 @@ class TableQueries:
         query.set("with_", exp.With(expressions=[step]))
         return query
 
+    def times(self, most: int) -> exp.Select:
+        """The distinct times, as numbers, up to a limit."""
+        assert self._time is not None
+        query = self._visible(_numbered([self._time]), where=[sql.not_null(self._time)])
+        return query.distinct(copy=False).limit(most, copy=False)
+
     def key_size(self, columns: Sequence[str]) -> exp.Select:
         """Sums over the values of some columns: of 1, rows, rows squared, times, and rows by lifespan."""
         key = [values.stored(self.table[name], self._interval.alias) for name in columns]

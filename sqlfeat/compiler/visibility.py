@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 
 from sqlglot import exp
 
@@ -137,7 +136,7 @@ def known_at(context: Context, intervals: Iterable[Interval]) -> exp.Expr:
     stamps = [start for own in intervals for each in own.with_ancestors() for start in each.starts]
     instants = [stamp.instant(context) for stamp in stamps]
     if not any(own.starts for own in intervals):
-        instants.append(values.moment(datetime(1, 1, 2) if context.schema.is_temporal else -(10**18)))
+        instants.append(context.long_ago)
     return sql.greatest(*instants)
 
 

@@ -129,7 +129,7 @@ class DuckDB(Database):
 
     def write(self, statements: Sequence[exp.Expr]) -> None:
         with self._settings(), ExitStack() as undo:
-            if commit := not self._in_transaction():
+            if commit := self._resources or not self._in_transaction():
                 self.connection.begin()
                 undo.callback(self.connection.rollback)
             for statement in statements:

@@ -102,8 +102,21 @@ def bind(job: Job, db: Database) -> Binding:
     _check_written_features(binding)
     if labels.derivation:  # counting its rows would run its query twice
         return binding
-    labels = replace(labels, rows=max(count_rows(db, binding.rows_of(labels, labels.relation)), 1))
+    labels = _counted(binding)
     return replace(binding, job=replace(binding.job, labels=labels), labels=labels)
+
+
+def _counted(binding: Binding) -> Table:
+    """The label table with its rows and its cutoffs counted, for the choice of shapes."""
+    labels = binding.labels
+    source = binding.rows_of(labels, labels.relation)
+    if labels.time in binding.job.needed_columns:
+        cutoffs = sql.select([sql.column(labels.time)], source, distinct=True)
+        counted = replace(
+            labels[labels.time], distinct=count_rows(binding.db, sql.subquery(cutoffs, "cutoffs"))
+        )
+        labels = labels.with_columns([counted])
+    return replace(labels, rows=max(count_rows(binding.db, source), 1))
 
 
 def count_rows(db: Database, source: exp.Expr, where: Sequence[exp.Expr] = ()) -> int:

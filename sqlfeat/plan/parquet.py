@@ -23,8 +23,13 @@ def check_destination(path: Path, job: Job, db: Database) -> None:
 
 def write_parquet(batches: pa.RecordBatchReader, path: Path) -> int:
     """Give the number of rows written."""
-    rows = 0
-    with staged_file(path) as staged, pq.ParquetWriter(staged, batches.schema, compression="zstd") as writer:
+    rows, schema = 0, batches.schema
+    # A dictionary of a feature's values doubles the time to write it, and saves no space.
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with (
+        staged_file(path) as staged,
+        pq.ParquetWriter(staged, schema, compression="zstd", use_dictionary=repeating) as writer,
+    ):
         for batch in batches:
             writer.write_batch(batch)
             rows += len(batch)

@@ -90,7 +90,9 @@ class Table:
     universal: bool = False
     rows: int = 0
     lifespan: float = 0
-    grain: float = 0  # the least step between its times: 1 for whole numbers, a day for midnights
+    grain: float = (
+        0  # the least step between its times: 1 for whole numbers, a day for midnights, a week for Mondays
+    )
     key_sizes: tuple[KeySize, ...] = ()
     derivation: Derivation | None = None
 

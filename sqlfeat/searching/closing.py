@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlfeat.compiler.cost import estimated_work
+from sqlfeat.compiler.planner import estimated_work
 from sqlfeat.features.model import Feature, aggregates
 from sqlfeat.searching.context import Search
 

@@ -12,8 +12,8 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import Context
-from sqlfeat.compiler.cost import estimated_work
 from sqlfeat.compiler.expressions import needed_label_columns
+from sqlfeat.compiler.planner import estimated_work
 from sqlfeat.compiler.statement import sample_query
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from itertools import combinations
+from math import gcd
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +26,7 @@ _LONGEST_VALUE = 200
 _TOO_LARGE, _TOO_SMALL = 1e18, 1e-3
 _MAX_KEY_PAIRS = 6
 _NUMBERS_PER_QUERY = 200
+_FEW_CUTOFFS = 2_000
 _CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 
 
@@ -73,9 +75,12 @@ class _Survey:
         ]
         if groupings:
             self._groupings(groupings)
+        if table.time and table.name == self.queries.context.schema.label.table:
+            self._cutoffs(self.columns.get(table.time, table[table.time]))
         for key in keys:
             self._key(key)
-        return replace(table.with_columns(self.columns.values()), key_sizes=tuple(self.sizes.values()))
+        table = self.queries.table.with_columns(self.columns.values())
+        return replace(table, key_sizes=tuple(self.sizes.values()))
 
     def _fetch(self, query: exp.Select) -> list[list[Any]]:
         return [list(row.values()) for row in self.db.fetch(query, self.rows).to_pylist()]
@@ -115,6 +120,14 @@ class _Survey:
             frequent = [text for text, count, *_ in own if count >= least and _is_quotable(text)]
             if column.type in _CODED_TYPES:
                 self.summaries[column.name] = Summary(tuple(_parsed(column, text) for text in frequent))
+
+    def _cutoffs(self, column: Column) -> None:
+        """How many there are, if they are few, and the step that they keep to."""
+        times = [time for [time] in self._fetch(self.queries.times(_FEW_CUTOFFS))]
+        if len(times) < _FEW_CUTOFFS:
+            self.columns[column.name] = replace(column, distinct=len(times))
+            if len(times) > 2 and all(time.is_integer() for time in times):
+                self._learn(grain=gcd(*(int(time - times[0]) for time in times)))
 
     def _key(self, columns: tuple[str, ...]) -> None:
         [[distinct, rows, squares, times, life]] = self._fetch(self.queries.key_size(columns))

@@ -16,7 +16,7 @@ from tests.search.shop import OF_CUSTOMER, shop
         ("sum", "orders.amount", "running"),
         ("max", "orders.amount", "blocks"),
         ("std", "orders.amount", "blocks"),
-        ("count_distinct", "orders.product_id", "distinct"),
+        ("count_distinct", "orders.product_id", "running"),
         ("last", "orders.amount", "latest"),
     ],
 )

@@ -1,13 +1,13 @@
 """The ways to compute a scan's aggregates, and the choice among them by estimated cost."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from sqlfeat.compiler.layout import Layout
-from sqlfeat.compiler.shapes.base import Shape
+from sqlfeat.compiler.shapes.base import Shape, functions
 from sqlfeat.compiler.shapes.blocks import Blocks
-from sqlfeat.compiler.shapes.distinct import Distinct
 from sqlfeat.compiler.shapes.latest import Latest
 from sqlfeat.compiler.shapes.ledger import Ledger
 from sqlfeat.compiler.shapes.pairs import MergedPairs, Pairs
@@ -18,13 +18,14 @@ from sqlfeat.features.model import Aggregate
 SHAPES: dict[str, Shape] = {
     "running": Running(),
     "ledger": Ledger(),
-    "distinct": Distinct(),
     "latest": Latest(),
     "blocks": Blocks(),
     "merged_pairs": MergedPairs(),
     "pairs": Pairs(),
 }
 _GENERAL = (SHAPES["merged_pairs"], SHAPES["pairs"])
+# The work of planning and starting a pass, and of joining each of its results to a label row.
+_PASS_COST, _RESULT_COST = 300_000, 3
 
 
 class Pass(NamedTuple):
@@ -32,25 +33,48 @@ class Pass(NamedTuple):
     aggregates: list[Aggregate]
 
 
+class _Family(NamedTuple):
+    """Aggregates that suit the same shapes, and cost alike in each."""
+
+    options: tuple[Shape, ...]
+    distinct_in_window: bool | None
+
+
 def choose(layout: Layout, aggregates: Sequence[Aggregate], prefer: str | None = None) -> list[Pass]:
     """The cheapest passes. Tests can `prefer` a shape, which then computes all that it can."""
     order = [*([SHAPES[prefer]] if prefer else []), *SHAPES.values()]
-    families: dict[tuple[Shape, tuple[Shape, ...]], list[Aggregate]] = defaultdict(list)
-    for aggregate in aggregates:
-        special = next(shape for shape in order if shape.applies(layout, aggregate))
-        families[special, tuple(shape for shape in _GENERAL if shape.applies(layout, aggregate))].append(
-            aggregate
-        )
+    families: dict[_Family, list[Aggregate]] = defaultdict(list)
+    for each in aggregates:
+        special = next(shape for shape in order if shape.applies(layout, each))
+        general = [shape for shape in _GENERAL if not prefer and shape.applies(layout, each)]
+        in_window = bool(each.window) if "DISTINCT" in functions(layout, each) else None
+        families[_Family(tuple(dict.fromkeys([special, *general])), in_window)].append(each)
 
-    chosen: dict[Shape, list[Aggregate]] = defaultdict(list)
-    for (special, general), family in families.items():
-        options = [special] if prefer else [special, *general]
-        chosen[min(options, key=lambda shape: cost(layout, _passes(layout, shape, family)))] += family
-    return [each for shape, members in chosen.items() for each in _passes(layout, shape, members)]
+    def passes(shape: Shape, taken: Iterable[_Family]) -> list[Pass]:
+        return _passes(layout, shape, [each for family in taken for each in families[family]])
+
+    @cache
+    def work(shape: Shape, *taken: _Family) -> float:
+        return cost(layout, passes(shape, taken))
+
+    def by_shape(choice: dict[_Family, Shape]) -> list[tuple[Shape, list[_Family]]]:
+        return [(shape, [f for f in choice if choice[f] is shape]) for shape in SHAPES.values()]
+
+    def total(choice: dict[_Family, Shape]) -> float:
+        return sum(work(shape, *taken) for shape, taken in by_shape(choice))
+
+    # A pass costs much the same for one family as for several, so each choice depends on the others.
+    alone = {family: min(family.options, key=lambda shape: work(shape, family)) for family in families}
+    together = [{f: shape if shape in f.options else alone[f] for f in families} for shape in _GENERAL]
+    choice = min(alone, *together, key=total)
+    for family in families:
+        choice = min((choice | {family: shape} for shape in family.options), key=total)
+    return [each for shape, taken in by_shape(choice) for each in passes(shape, taken)]
 
 
 def cost(layout: Layout, passes: Sequence[Pass]) -> float:
-    return sum(each.shape.cost(layout, each.aggregates) for each in passes)
+    overhead = _PASS_COST + _RESULT_COST * layout.label_rows
+    return sum(overhead + each.shape.cost(layout, each.aggregates) for each in passes)
 
 
 def _passes(layout: Layout, shape: Shape, aggregates: Sequence[Aggregate]) -> list[Pass]:

@@ -57,13 +57,15 @@ def is_additive(layout: Layout, aggregate: Aggregate) -> bool:
 
 
 def count_parts(layout: Layout, aggregates: Sequence[Aggregate], by_window: bool = False) -> int:
-    return len(
-        {
-            (part, part.argument and each.value, each.body.conditions, by_window and each.window)
-            for each in aggregates
-            for part in formulas.parts(layout.template(each))
-        }
-    )
+    """A distinct count in a window has two states of its own: see `streaks`."""
+    states = {
+        (part, part.argument and each.value, each.body.conditions, (by_window or is_own) and each.window, end)
+        for each in aggregates
+        for part in formulas.parts(layout.template(each))
+        for is_own in [part.function == "DISTINCT"]
+        for end in range(2 if is_own and each.window else 1)
+    }
+    return len(states)
 
 
 def key_columns(scan: Scan) -> list[exp.Expr]:

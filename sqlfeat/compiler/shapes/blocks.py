@@ -32,7 +32,7 @@ class Blocks(Shape):
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         passes = 2 if aggregates[0].window else 1
-        rows = layout.rows * (1 if _needs_each_row(layout, aggregates) else layout.route.instants)
+        rows = layout.rows * (1 if _needs_each_row(layout, aggregates) else layout.instants)
         return passes * timeline.cost(rows + passes * layout.probes, count_parts(layout, aggregates))
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:

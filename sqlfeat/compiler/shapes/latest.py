@@ -30,7 +30,7 @@ class Latest(Shape):
         return aggregate.body.conditions, _needs_tie_break(layout, aggregate)
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        times = layout.rows * layout.route.instants
+        times = layout.rows * layout.instants
         ranking = timeline.cost(layout.rows) if _needs_tie_break(layout, aggregates[0]) else 0
         rolled = count_parts(layout, [each for each in aggregates if each.window], by_window=True)
         rolling = timeline.cost(times, rolled / 2) if rolled else 0

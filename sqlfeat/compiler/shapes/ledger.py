@@ -23,7 +23,7 @@ class Ledger(Shape):
         return aggregate.window
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        rows = 2 * layout.rows * layout.route.instants + layout.probes
+        rows = 2 * layout.rows * layout.instants + layout.probes
         return timeline.cost(rows, totals=count_parts(layout, aggregates))
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:

@@ -8,6 +8,7 @@ from sqlfeat.compiler import formulas, sql, values
 from sqlfeat.compiler.formulas import HIGHEST, Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EXPIRES_AT, KNOWN_AT, PROBE, ROW, Field, Scan
+from sqlfeat.compiler.shapes import streaks
 from sqlfeat.compiler.shapes.base import (
     MERGE,
     Shape,
@@ -22,11 +23,11 @@ from sqlfeat.features.model import Aggregate, Recent
 from sqlfeat.features.templates import variables
 
 # The work for each pair, measured on DuckDB: to match it, to add it to one state, and to sort it.
-_MATCH_COST, _STATE_COST, _SORT_COST = 0.4, 0.25, 12
+_MATCH_COST, _STATE_COST, _SORT_COST = 0.4, 0.2, 12
 # The work of one aggregate that keeps its values (a median, a distinct count) or calls a costly function.
 _HOLISTIC_COST = 2
 _ROUNDING = 1e-26  # of a variance, as a share of the squared mean
-_POOLED_STATES = 6  # that a variance adds, where it is pooled from groups
+_POOLED_STATES = 5  # that a variance adds, where it is pooled from groups
 
 
 class MergedPairs(Shape):
@@ -36,31 +37,41 @@ class MergedPairs(Shape):
 
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         used = functions(layout, aggregate)
-        return bool(used) and "DISTINCT" not in used and not _is_ranked(layout, aggregate)
+        if "DISTINCT" in used:
+            return streaks.applies(layout, aggregate)
+        return bool(used) and not _is_ranked(layout, aggregate)
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        merged = layout.route.instants if layout.far_is_timed else 1 / max(layout.route.far_rows, 1)
+        merged = layout.instants if layout.far_is_timed else 1 / max(layout.route.far_rows, 1)
         variances = sum("VAR_POP" in functions(layout, each) for each in aggregates)
         work = _STATE_COST * (count_parts(layout, aggregates, by_window=True) + _POOLED_STATES * variances)
-        return layout.rows * 2 + _cost(layout, aggregates, merged, work)
+        pairing = _cost(layout, _reach(layout, aggregates), merged, work)
+        return layout.rows * 2 + streaks.cost(layout, aggregates) + pairing
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
+        states, streak_of = streaks.with_streaks(scan, list(outputs))
+        reach = _reach(scan.layout, list(outputs))
+        if scan.layout.periods and scan.links and scan.context.dialect == "duckdb":
+            # With each key's rows together, the groups that they add to stay in the processor's cache.
+            by_key = [sql.ascending(sql.column(link)) for link in scan.links]
+            states = scan.add("by_key", sql.select([exp.Star()], sql.table(states), order=by_key))
+
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
             def state(function: str) -> exp.Expr:
                 return sql.column(scan.state(aggregate, part._replace(function=function)), ROW)
 
             def over_window(function: str, first: exp.Expr, *others: exp.Expr) -> exp.Expr:
                 return sql.call(
-                    function, sql.when(_in_window(scan, aggregate, list(outputs)), first), *others
+                    function, sql.when(_in_window(scan, span_of(aggregate), reach), first), *others
                 )
 
+            if streak := streak_of.get(aggregate):
+                return _in_streaks(scan, span_of(aggregate), streak)
             if part.function == "VAR_POP":
-                return _pooled_variance(over_window, state("COUNT"), state("AVG"), state("VAR_POP"))
+                return _pooled_variance(over_window, state("COUNT"), state("SUM"), state("VAR_POP"))
             return over_window(MERGE[part.function], state(part.function))
 
-        return _joined(
-            scan, scan.merged, list(outputs), from_parts(scan, outputs, total), group=key_columns(scan)
-        )
+        return _joined(scan, states, reach, from_parts(scan, outputs, total), group=key_columns(scan))
 
 
 class Pairs(Shape):
@@ -84,25 +95,36 @@ class Pairs(Shape):
         work = _STATE_COST * count_parts(layout, aggregates, by_window=True) + _HOLISTIC_COST * holistic
         if _is_ranked(layout, aggregates[0]):
             work += _SORT_COST * len({_ranking(layout, each) for each in aggregates})
-        return _cost(layout, aggregates, 1, work)
+        return _cost(layout, _widest(aggregates), 1, work)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         aggregates = list(outputs)
         if _is_ranked(scan.layout, aggregates[0]):
             return _ranked(scan, outputs)
-        columns = key_columns(scan)
+        columns, reach = key_columns(scan), _widest(aggregates)
         for aggregate, name in outputs.items():
-            only = [test.column for test in scan.tests(aggregate)] + _in_window(scan, aggregate, aggregates)
+            only = [test.column for test in scan.tests(aggregate)] + _in_window(
+                scan, span_of(aggregate), reach
+            )
             per_row = {variable: field.column for variable, field in _row_fields(scan, aggregate).items()}
             columns.append(_output(scan, aggregate, per_row, only, name))
-        return _joined(scan, scan.rows, aggregates, columns, group=key_columns(scan))
+        return _joined(scan, scan.rows, reach, columns, group=key_columns(scan))
+
+
+def _in_streaks(scan: Scan, span: float, streak: streaks.Streak) -> exp.Expr:
+    begun = sql.column(streak.begun, ROW)
+    if not span:
+        return exp.Sum(this=begun)
+    return exp.Sum(
+        this=sql.when(_in_window(scan, span), begun, sql.minus(begun, sql.column(streak.ended, ROW)))
+    )
 
 
 def _pooled_variance(
-    total: Callable[..., exp.Expr], count: exp.Expr, mean: exp.Expr, variance: exp.Expr
+    total: Callable[..., exp.Expr], count: exp.Expr, amount: exp.Expr, variance: exp.Expr
 ) -> exp.Expr:
     """The variance within groups, plus that between them. Covariances keep the digits that squares lose."""
-    rows, amount = sql.nonzero(total("SUM", count)), sql.times(count, mean)
+    rows, mean = sql.nonzero(total("SUM", count)), sql.divided(amount, sql.nonzero(count))
     overall = sql.divided(total("SUM", amount), rows)
     spread = sql.minus(total("COVAR_POP", amount, mean), sql.times(overall, total("COVAR_POP", count, mean)))
     # Groups of one constant have means that differ by rounding. That must give 0, or a ratio would explode.
@@ -132,43 +154,46 @@ def _widest(aggregates: Sequence[Aggregate]) -> float:
     return max(spans) if all(spans) else 0
 
 
-def _is_banded(layout: Layout, aggregates: Sequence[Aggregate]) -> bool:
+def _reach(layout: Layout, aggregates: Sequence[Aggregate]) -> float:
+    """The same over merged rows, where a streak may have begun at any time."""
+    return 0 if any("DISTINCT" in functions(layout, each) for each in aggregates) else _widest(aggregates)
+
+
+def _is_banded(layout: Layout, span: float) -> bool:
     """Whether to join on blocks of time too, so that a probe only meets rows near its cutoff."""
-    span = _widest(aggregates)
     is_far = layout.clock in layout.route.far
     return is_far and 0 < 4 * span < layout.route.lifespan and layout.route.far_rows > 30
 
 
-def _cost(layout: Layout, aggregates: Sequence[Aggregate], merged: float, work: float) -> float:
+def _cost(layout: Layout, span: float, merged: float, work: float) -> float:
     pairs = layout.probes * max(layout.route.far_rows * merged, 1)
-    span = _widest(aggregates)
     visible = min(
         span / layout.route.lifespan if span and layout.route.lifespan else 1,
         0.7 if layout.far_is_timed else 1,
     )
-    matched = 2 * visible if _is_banded(layout, aggregates) else 1
+    matched = 2 * visible if _is_banded(layout, span) else 1
     return layout.probes * 3 + pairs * (_MATCH_COST * matched + work * visible)
 
 
-def _in_window(scan: Scan, aggregate: Aggregate, together: Sequence[Aggregate] = ()) -> list[exp.Expr]:
-    span = span_of(aggregate)
-    if not span or (together and span == _widest(together)):
+def _in_window(scan: Scan, span: float, joined_within: float = 0) -> list[exp.Expr]:
+    if span in (0, joined_within):
         return []
-    return [sql.at_least(scan.clock.column, scan.context.shifted(sql.column(CUTOFF, PROBE), -span))]
+    return [sql.at_least(scan.clock.column, scan.window_start(span))]
 
 
 def _joined(
     scan: Scan,
     rows: str,
-    aggregates: Sequence[Aggregate],
+    span: float,
     columns: Sequence[exp.Expr],
     where: Sequence[exp.Expr] = (),
     group: Sequence[exp.Expr] = (),
 ) -> exp.Select:
-    cutoff, probes = sql.column(CUTOFF, PROBE), scan.probes
     on = [sql.equal(sql.column(link, ROW), sql.column(link, PROBE)) for link in scan.links]
-    if _is_banded(scan.layout, aggregates):
-        span, block = _widest(aggregates), scan.names.claim("block")
+    on += _in_window(scan, span)
+    cutoff, probes = sql.column(CUTOFF, PROBE), scan.windowed_probes
+    if _is_banded(scan.layout, span):
+        block = scan.names.claim("block")
         own = scan.context.block(sql.column(CUTOFF), span)
         blocks = [
             sql.select([exp.Star(), sql.alias(each, block)], sql.table(probes))
@@ -176,8 +201,6 @@ def _joined(
         ]
         probes = scan.add("blocks", sql.union_all(blocks))
         on.append(sql.equal(scan.context.block(scan.clock.column, span), sql.column(block, PROBE)))
-    if _widest(aggregates):
-        on += _in_window(scan, max(aggregates, key=span_of))
     if scan.layout.far_is_timed:
         on.append(sql.less(sql.column(KNOWN_AT, ROW), cutoff))
     if scan.layout.expires:
@@ -239,6 +262,6 @@ def _ranked(scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         columns.append(_output(scan, aggregate, per_row, only, name))
     passing = [test.column for test in scan.tests(aggregates[0])]
     pairs = _joined(
-        scan, scan.rows, aggregates, keys + [sql.alias(v, n) for n, v in carried.items()], passing
+        scan, scan.rows, _widest(aggregates), keys + [sql.alias(v, n) for n, v in carried.items()], passing
     )
     return sql.select(columns, sql.table(scan.add("ranked", pairs), PROBE), group=keys)

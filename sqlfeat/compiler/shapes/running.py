@@ -8,7 +8,7 @@ from sqlfeat.compiler import sql
 from sqlfeat.compiler.formulas import Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import Scan
-from sqlfeat.compiler.shapes import timeline
+from sqlfeat.compiler.shapes import streaks, timeline
 from sqlfeat.compiler.shapes.base import Shape, count_parts, is_additive, span_of
 from sqlfeat.features.model import Aggregate
 
@@ -18,18 +18,23 @@ class Running(Shape):
 
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         fits = timeline.fits(layout, aggregate) and timeline.is_ordered(layout, aggregate)
-        return fits and is_additive(layout, aggregate)
+        return fits and (is_additive(layout, aggregate) or streaks.applies(layout, aggregate))
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        rows = layout.rows * layout.route.instants + layout.probes * len({0, *map(span_of, aggregates)})
-        return timeline.cost(rows, totals=count_parts(layout, aggregates))
+        rows = layout.rows * layout.instants + layout.probes * len({0, *map(span_of, aggregates)})
+        return streaks.cost(layout, aggregates) + timeline.cost(rows, totals=count_parts(layout, aggregates))
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         line = timeline.Timeline(scan, sorted({0, *map(span_of, outputs)}))
+        states, streak_of = streaks.with_streaks(scan, list(outputs))
+        amounts = timeline.exact_amounts(scan, (each for each in outputs if each not in streak_of))
+        amounts |= {name: sql.column(name) for name in streaks.state_names(streak_of.values())}
 
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
+            if aggregate in streak_of:
+                return line.between(span_of(aggregate), *streak_of[aggregate])
             state = scan.state(aggregate, part)
             value = line.between(span_of(aggregate), state, state)
             return sql.cast(value, "double") if part.function == "SUM" else value
 
-        return line.answer(line.totals(scan.merged, timeline.exact_amounts(scan, outputs)), outputs, total)
+        return line.answer(line.totals(states, amounts), outputs, total)

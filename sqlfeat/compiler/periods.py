@@ -1,0 +1,87 @@
+"""Periods: where label rows share a few cutoffs, times can be rounded down to the latest window edge.
+
+No cutoff or window starts inside a period, so a row is seen by the same label rows before and after the
+rounding, and a key's rows of one period merge into one. Any cutoffs give the right answer; few make it pay.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.sql import Dialect
+from sqlfeat.compiler.steps import Steps
+from sqlfeat.schema.model import Table
+
+# Rows find their period by an equality on blocks of time. One in a far longer period keeps its own time.
+_BLOCKS_PER_PERIOD, _MOST_BLOCKS = 4, 1000
+_EDGE, _STARTS_AT, _ENDS_AT, _BLOCK = "edge", "starts_at", "ends_at", "block"
+
+
+@dataclass(frozen=True)
+class Periods:
+    spans: tuple[float, ...]  # 0 for the cutoff itself
+    count: float  # as estimated
+    block: float
+
+    @classmethod
+    def of(cls, labels: Table, cutoffs: int, spans: Collection[float]) -> "Periods":
+        spans = sorted({0, *spans})
+        count = float(cutoffs * len(spans))
+        if step := labels.grain:
+            # Weekly cutoffs and windows of whole weeks share their edges.
+            offsets = Counter(span % step for span in spans).values()
+            count = sum(min(cutoffs * each, (labels.lifespan + spans[-1]) / step + 1) for each in offsets)
+        block = (labels.lifespan + spans[-1]) / count / _BLOCKS_PER_PERIOD
+        return cls(tuple(spans), count + 1, float(f"{block:.1g}") or 1)
+
+    def round_down(self, steps: Steps, time: exp.Expr, alias: str) -> tuple[exp.Expr, exp.Join]:
+        """The rounded time, and the join that it needs."""
+        context = steps.context
+        edges = steps.shared((_EDGE, self.spans), "window_edges", self._edges(steps))
+        periods = steps.shared(
+            self,
+            "periods",
+            self._blocks(steps, edges),
+            "Rows between two neighbouring edges are always seen together, so they can be merged.",
+        )
+        starts_at, ends_at, block = (sql.column(name, alias) for name in (_STARTS_AT, _ENDS_AT, _BLOCK))
+        on = [
+            sql.equal(context.block(time, self.block), block),
+            sql.at_least(time, starts_at),
+            sql.less(time, ends_at),
+        ]
+        first = sql.subquery(sql.select([exp.Min(this=sql.column(_EDGE))], sql.table(edges)))
+        rounded = sql.when([sql.less(time, first)], context.long_ago, sql.coalesce(starts_at, time))
+        return rounded, sql.join(sql.table(periods, alias), on, "LEFT")
+
+    def _edges(self, steps: Steps) -> exp.Query:
+        context = steps.context
+        distinct = sql.select([sql.alias(context.cutoff, _EDGE)], steps.labels, distinct=True)
+        cutoffs = sql.table(steps.shared(_EDGE, "cutoffs", distinct))
+        edges = (context.shifted(sql.column(_EDGE), -span) for span in self.spans)
+        return sql.union_all(sql.select([sql.alias(each, _EDGE)], cutoffs) for each in edges)
+
+    def _blocks(self, steps: Steps, edges: str) -> exp.Select:
+        """Each period, once for each block of time that it touches."""
+        edge, starts_at, ends_at = map(sql.column, (_EDGE, _STARTS_AT, _ENDS_AT))
+        following = sql.window(exp.Lead(this=edge), [], [sql.ascending(edge)])
+        bounds = sql.select(
+            [sql.alias(edge, _STARTS_AT), sql.alias(following, _ENDS_AT)], sql.table(edges), group=[edge]
+        )
+        first, last = (steps.context.block(each, self.block) for each in (starts_at, ends_at))
+        blocks = _each_from(sql.cast(first, "bigint"), sql.cast(last, "bigint"), steps.context.dialect)
+        return sql.select(
+            [starts_at, ends_at, sql.alias(blocks, _BLOCK)],
+            sql.subquery(bounds, "bounds"),
+            where=[sql.less(sql.minus(last, first), sql.literal(_MOST_BLOCKS))],
+        )
+
+
+def _each_from(first: exp.Expr, last: exp.Expr, dialect: Dialect) -> exp.Expr:
+    if dialect == "spark":
+        return sql.call("EXPLODE", sql.call("SEQUENCE", first, last))
+    series = sql.call("GENERATE_SERIES", first, last)
+    return sql.call("UNNEST", series) if dialect == "duckdb" else series
