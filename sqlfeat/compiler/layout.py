@@ -23,6 +23,7 @@ class Layout:
     route: Route
     label_rows: int
     periods: Periods | None = None  # to which the times of far rows are rounded
+    pair_cost: float = 1  # on this engine, beside the cost of sorting a row
 
     def template(self, aggregate: Aggregate) -> Template:
         return self.templates[aggregate.function]

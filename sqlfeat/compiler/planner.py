@@ -8,6 +8,7 @@ from sqlfeat.compiler import shapes
 from sqlfeat.compiler.layout import Layout, layouts
 from sqlfeat.compiler.periods import Periods
 from sqlfeat.compiler.shapes.base import functions, span_of
+from sqlfeat.compiler.sql import Dialect
 from sqlfeat.features.model import Aggregate, Recent
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Schema
@@ -16,6 +17,8 @@ from sqlfeat.schema.model import Schema
 _READ_COST, _COLUMN_COST, _PERIOD_COST, _PERIODS_COST = 0.5, 0.3, 1, 300_000
 # Periods are not even priced if they would leave more than this share of the merged rows.
 _MOST_LEFT = 0.8
+# An engine that goes row by row pays more for a range join, as against a sort.
+_PAIR_COSTS = {"postgres": 3}
 
 
 class Reading(NamedTuple):
@@ -30,7 +33,10 @@ class Reading(NamedTuple):
 def estimated_work(
     schema: Schema, templates: Templates, wanted: Iterable[Aggregate], label_rows: int
 ) -> float:
-    """The rows that computing the aggregates together would handle, weighted by what is done to each."""
+    """The rows that computing the aggregates together would handle, weighted by what is done to each.
+
+    It is the same on every engine, so that a search is too.
+    """
     return sum(each.work for each in readings(schema, templates, wanted, label_rows))
 
 
@@ -39,6 +45,7 @@ def readings(
     templates: Templates,
     wanted: Iterable[Aggregate],
     label_rows: int,
+    dialect: Dialect = "duckdb",
     prefer: str | None = None,
 ) -> Iterator[Reading]:
     """Tests can `prefer` a shape. That also takes periods wherever the cutoffs are known to be few."""
@@ -49,7 +56,8 @@ def readings(
         return Reading(layout, members, passes, work)
 
     cutoffs = min(schema.cutoff.distinct, label_rows) if schema.cutoff else 0
-    for layout, members in layouts(schema, templates, wanted, label_rows):
+    for general, members in layouts(schema, templates, wanted, label_rows):
+        layout = replace(general, pair_cost=_PAIR_COSTS.get(dialect, 1))
         options = [[reading(layout, members)]]
         if cutoffs and (coarse := [each for each in members if _suits_periods(layout, each)]):
             periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)))

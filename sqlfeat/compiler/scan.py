@@ -19,7 +19,7 @@ from sqlfeat.features.english import join_path
 from sqlfeat.features.model import LABEL, Aggregate, Condition, Ref, Span
 from sqlfeat.features.names import Names, body_name, condition_name
 from sqlfeat.schema.derivations import Rollup
-from sqlfeat.schema.model import Table
+from sqlfeat.schema.model import Column, Table
 from sqlfeat.schema.spans import span_suffix
 
 PROBE, ROW = "probe", "source"
@@ -43,6 +43,7 @@ class Scan:
         self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, SEEN_BEFORE, SEEN_AFTER, "found"])
         self._fields: dict[Hashable, Field] = {}
         self._states: dict[Hashable, str] = {}
+        self._merged_states: set[str] = set()
         self._starts: dict[float, str] = {}
         # Conditions that all the aggregates share are applied once, as the tables are read.
         first = aggregates[0].body.conditions
@@ -98,6 +99,14 @@ class Scan:
         instant = layout.intervals[layout.clock].clock.instant(self.context)
         return self.field("clock", layout.clock, "happened_at", instant)
 
+    def partition(self) -> list[exp.Expr]:
+        """The links, for a window. Any order of the keys will do, and that of their bytes is the quickest."""
+        tables, dialect = [each.table for each in self.layout.intervals], self.context.dialect
+        columns = (
+            Column(name, tables[ref.instance][ref.column].type) for name, ref in self._far_links.items()
+        )
+        return [values.in_byte_order(column, None, dialect) for column in columns]
+
     def tie_breaks(self) -> list[Field]:
         """The key of the clock's table: of two rows at one time, the later has the higher key."""
         clock = self.layout.clock
@@ -146,16 +155,20 @@ class Scan:
         conditions = [test.name.removeprefix("is_") for test in self.tests(aggregate)]
         return self.names.claim("_".join([part.function.lower(), subject, *conditions]))
 
+    def state_name(self, aggregate: Aggregate, part: Part) -> str:
+        if (key := self.identity(aggregate, part)) not in self._states:
+            self._states[key] = self.part_name(aggregate, part)
+        return self._states[key]
+
     def state(self, aggregate: Aggregate, part: Part) -> str:
         """The column of `merged` that holds a part."""
-        key = self.identity(aggregate, part)
-        if key not in self._states:
-            self._states[key] = self.part_name(aggregate, part)
+        if (name := self.state_name(aggregate, part)) not in self._merged_states:
+            self._merged_states.add(name)
             counts_all = not part.argument and not self.tests(aggregate)
             total = sql.call(part.function, exp.Star() if counts_all else self.argument(aggregate, part))
             total = sql.cast(total, "double") if part.function == "COUNT" else total
-            self._merged[1].append("expressions", sql.alias(total, self._states[key]))
-        return self._states[key]
+            self._merged[1].append("expressions", sql.alias(total, name))
+        return name
 
     @property
     def merged(self) -> str:

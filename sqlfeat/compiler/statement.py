@@ -113,7 +113,8 @@ def _tuned(
     wanted = [aggregate for feature in features.values() for aggregate in aggregates(feature)]
     computed: dict[Aggregate, exp.Expr] = {}
     joins = []
-    for reading in readings(context.schema, context.templates, wanted, max(steps.label_rows, 1), shape):
+    label_rows = max(steps.label_rows, 1)
+    for reading in readings(context.schema, context.templates, wanted, label_rows, context.dialect, shape):
         scan = Scan(steps, reading.layout, reading.aggregates)
         for each in reading.passes:
             names = Names(scan.keys)

@@ -30,7 +30,7 @@ Q = TypeVar("Q", bound=exp.Expr)
 _MOVING_TIMES = ("now", "today")
 # Postgres cannot estimate the rows of a CTE, and a misjudged loop or merge is quadratic. The engine turns
 # these off by itself; exported SQL has to ask.
-POSTGRES_BULK_SETTINGS = ("jit = off", "enable_nestloop = off", "enable_mergejoin = off")
+POSTGRES_BULK_SETTINGS = ("jit = off", "enable_nestloop = off", "enable_mergejoin = off", "enable_sort = off")
 
 
 @dataclass(frozen=True)

@@ -94,9 +94,7 @@ def _windows(scan: Scan, span: float) -> list[exp.Window]:
     block = scan.context.block(sql.column(KNOWN_AT), span)
     # Backwards, so that this frame too only grows. A row at the window's very start is in the window.
     backwards = [sql.descending(sql.column(KNOWN_AT)), exp.Ordered(this=sql.column(EDGE), nulls_first=True)]
-    rest = sql.window(
-        sql.name("rest_of_block"), [*map(sql.column, scan.links), block], backwards, "UNBOUNDED"
-    )
+    rest = sql.window(sql.name("rest_of_block"), [*scan.partition(), block], backwards, "UNBOUNDED")
     return [timeline.so_far(scan, block), rest]
 
 

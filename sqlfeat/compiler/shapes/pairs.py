@@ -172,7 +172,7 @@ def _cost(layout: Layout, span: float, merged: float, work: float) -> float:
         0.7 if layout.far_is_timed else 1,
     )
     matched = 2 * visible if _is_banded(layout, span) else 1
-    return layout.probes * 3 + pairs * (_MATCH_COST * matched + work * visible)
+    return layout.probes * 3 + layout.pair_cost * pairs * (_MATCH_COST * matched + work * visible)
 
 
 def _in_window(scan: Scan, span: float, joined_within: float = 0) -> list[exp.Expr]:

@@ -12,6 +12,9 @@ from sqlfeat.compiler.shapes import streaks, timeline
 from sqlfeat.compiler.shapes.base import Shape, count_parts, is_additive, span_of
 from sqlfeat.features.model import Aggregate
 
+# Where merging the rows of one key and time would leave more than this share of them, it does not pay.
+_MOSTLY_APART = 0.75
+
 
 class Running(Shape):
     title = "totals"
@@ -26,15 +29,17 @@ class Running(Shape):
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         line = timeline.Timeline(scan, sorted({0, *map(span_of, outputs)}))
-        states, streak_of = streaks.with_streaks(scan, list(outputs))
-        amounts = timeline.exact_amounts(scan, (each for each in outputs if each not in streak_of))
+        additive = [each for each in outputs if is_additive(scan.layout, each)]
+        each_row = len(additive) == len(outputs) and scan.layout.instants > _MOSTLY_APART
+        rows, streak_of = (scan.rows, {}) if each_row else streaks.with_streaks(scan, list(outputs))
+        amounts = timeline.exact_amounts(scan, additive, each_row)
         amounts |= {name: sql.column(name) for name in streaks.state_names(streak_of.values())}
 
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
             if aggregate in streak_of:
                 return line.between(span_of(aggregate), *streak_of[aggregate])
-            state = scan.state(aggregate, part)
+            state = scan.state_name(aggregate, part)
             value = line.between(span_of(aggregate), state, state)
             return sql.cast(value, "double") if part.function == "SUM" else value
 
-        return line.answer(line.totals(states, amounts), outputs, total)
+        return line.answer(line.totals(rows, amounts), outputs, total)

@@ -33,23 +33,27 @@ def cost(rows: float, states: float = 0, totals: int = 0) -> float:
     return rows * (_SORT_COST + _STATE_COST * states + _TOTAL_COST * totals)
 
 
-def exact_amounts(scan: Scan, aggregates: Iterable[Aggregate]) -> dict[str, exp.Expr]:
-    """The aggregates' states in the step `merged`, in types that add up exactly."""
-    states = {
-        scan.state(each, part): part.function
-        for each in aggregates
-        for part in formulas.parts(scan.layout.template(each))
-    }
-    return {
-        name: sql.cast(sql.column(name), _FIXED_POINT) if function == "SUM" else sql.column(name)
-        for name, function in states.items()
-    }
+def exact_amounts(scan: Scan, aggregates: Iterable[Aggregate], each_row: bool = False) -> dict[str, exp.Expr]:
+    """What a row of the step `merged`, or else of `rows`, adds to each state, in types that add up exactly."""
+
+    def amount(aggregate: Aggregate, part: Part) -> exp.Expr:
+        given = scan.argument(aggregate, part) if each_row else sql.column(scan.state(aggregate, part))
+        if part.function == "SUM":
+            return sql.cast(given, _FIXED_POINT)
+        if each_row:
+            return sql.cast(
+                sql.when([sql.not_null(given)], sql.literal(1)) if part.argument else given, "double"
+            )
+        return given
+
+    parts = ((each, part) for each in aggregates for part in formulas.parts(scan.layout.template(each)))
+    return {scan.state_name(*each): amount(*each) for each in parts}
 
 
 def so_far(scan: Scan, *partition: exp.Expr) -> exp.Window:
     """Up to the current row. At equal times probes come first, so they do not see those rows."""
     order = [sql.ascending(sql.column(name)) for name in (KNOWN_AT, EDGE)]
-    return sql.window(sql.name("so_far"), [*map(sql.column, scan.links), *partition], order, "UNBOUNDED")
+    return sql.window(sql.name("so_far"), [*scan.partition(), *partition], order, "UNBOUNDED")
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,9 @@ MAX_CONNECTIONS = 64
 VALUES_IN_BATCH = 2_000_000
 # From this many label rows on, hashing a table beats probing it. A misjudged nested loop takes hours, and so
 # does a merge join that reuses a window's order to match on only the first of its keys.
+# Groups are hashed too: the server takes them for a few, and would sort millions of rows.
 BULK_ROWS = 500
-BULK_SETTINGS = {"enable_nestloop": "off", "enable_mergejoin": "off"}
+BULK_SETTINGS = {"enable_nestloop": "off", "enable_mergejoin": "off", "enable_sort": "off"}
 SETTINGS = {
     "client_encoding": "UTF8",
     "TimeZone": "UTC",
