@@ -44,17 +44,13 @@ def _not_labelled(context: Context, entity: Link, item: Link) -> Iterator[exp.Ex
     """A test for each way in which a label row can name the same pair."""
     schema, label = context.schema, context.schema.label_table
     for first, second in permutations(schema.links_from(label.name), 2):
-        if _same_parent(first, entity) and _same_parent(second, item):
+        if first.has_parent_of(entity) and second.has_parent_of(item):
             same = [
                 sql.equal(values.stored(label[link.child_columns[0]], "labelled"), sql.column(end, "links"))
                 for link, end in ((first, "entity"), (second, "item"))
             ]
             found = sql.select([sql.literal(1)], read(schema, label, context.dialect, "labelled"), where=same)
             yield exp.Not(this=exp.Exists(this=found))
-
-
-def _same_parent(one: Link, other: Link) -> bool:
-    return (one.parent, one.parent_columns) == (other.parent, other.parent_columns)
 
 
 @derived_query.register

@@ -120,6 +120,8 @@ def _tuned(
             names = Names(scan.keys)
             outputs = {member: names.claim(short_name(context.schema, member)) for member in each.aggregates}
             step = scan.add(each.shape.title, each.shape.build(scan, outputs))
+            if each.shape.streams and context.dialect == "duckdb":
+                steps.keep_apart(step)  # as sides of one join, such steps would wait for each other
             on = [sql.equal(sql.column(key, step), value) for key, value in scan.keys.items()]
             joins.append(sql.join(sql.table(step), on, "LEFT"))
             computed |= {aggregate: sql.column(name, step) for aggregate, name in outputs.items()}

@@ -30,6 +30,10 @@ class Steps:
         self.ctes.append(step)
         return name
 
+    def keep_apart(self, name: str) -> None:
+        """Have the engine compute a step by itself, before the steps that read it."""
+        next(step for step in self.ctes if step.alias == name).set("materialized", True)
+
     def shared(self, key: Hashable, title: str, query: exp.Expr, comment: str = "") -> str:
         """Like `add`, but a step is written once for each key."""
         if key not in self._shared:

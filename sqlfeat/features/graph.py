@@ -122,6 +122,8 @@ class Graph:
             return None
         if window and (template.rows in ("one", "latest") or "time" in template.takes):
             return None
+        if "sum" in function and self._is_gap(body, value):
+            return None
         if window or template.needs_clock:
             if not clocks:
                 return None
@@ -150,7 +152,7 @@ class Graph:
             if self._suits(template, is_single):
                 values = [ref for reading in template.takes for ref in self.values(body, reading)]
                 found += [(template.name, value) for value in (values if template.takes else [None])]
-        return [(name, value) for name, value in found if not ("sum" in name and self._is_gap(body, value))]
+        return found
 
     def values(self, body: Body, reading: Reading) -> list[Ref]:
         """The columns at the body's far end that can be read in this way."""

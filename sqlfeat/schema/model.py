@@ -125,6 +125,9 @@ class Link:
     parent: str
     parent_columns: tuple[str, ...]
 
+    def has_parent_of(self, other: Link) -> bool:
+        return (self.parent, self.parent_columns) == (other.parent, other.parent_columns)
+
     def __str__(self) -> str:
         return f"{_end(self.child, self.child_columns)} -> {_end(self.parent, self.parent_columns)}"
 

@@ -74,13 +74,16 @@ class Search:
             self.stopped = "candidates"
         return self.out_of_time() or self.stopped == "candidates"
 
-    def keep(self, features: Sequence[Feature], score: float | None = None) -> None:
-        """Make these the plan that is returned if the search is cut short."""
+    def keep(self, features: Sequence[Feature], score: float | None = None, last_step: float = 0) -> None:
+        """Make these the plan that is returned if the search is cut short.
+
+        `last_step` is the seconds that the strategy will still need once its time is up.
+        """
         self._best_columns = self._columns(features[: self.max_features])
         self.best = list(self._best_columns)
         self.trace.append(Step(monotonic() - self.began, self.candidates, len(self.best), score))
         self.progress(self.trace[-1])
-        self._set_deadline()
+        self._set_deadline(last_step)
 
     def tried(self, arm: str, count: int, kept: int = 0) -> None:
         before = self.arms.get(arm, Arm())
@@ -118,9 +121,9 @@ class Search:
         found = held | self.evaluator.columns([each for each in features if each not in held])
         return {each: found[each] for each in features if each in found}
 
-    def _set_deadline(self) -> None:
+    def _set_deadline(self, last_step: float) -> None:
         if self.ends is not None:
-            reserve = self.closing_seconds(self.best)
+            reserve = last_step + self.closing_seconds(self.best)
             if not self.best:  # a strategy may choose all of its features at the very end
                 reserve = max(reserve, _FIRST_RESERVE * (self.ends - self.began))
             self.deadline = self.evaluator.deadline = self.ends - reserve

@@ -37,6 +37,18 @@ def test_a_signal_in_a_window_is_found_again_with_the_same_seed():
     assert first.plan.sql("duckdb") == second.plan.sql("duckdb")
 
 
+def test_a_plan_for_stale_tables_keeps_its_values_when_the_cutoff_moves_on():
+    recent = f"(SELECT COALESCE(SUM(amount), 0) {BEFORE} AND placed_at >= o.made_at - INTERVAL 14 DAY)"
+    db = shop(f"{recent} + 5 * random()")
+    plan = sqlfeat.search(db, TASK, max_candidates=150, max_features=3, options={"stale": True}).plan
+    with pytest.warns(UserWarning, match="stale"):
+        soon, later = (plan.transform(db, as_of=year + "-01-01") for year in ("2030", "2031"))
+    assert plan.features
+    for name in plan.features:
+        assert len(soon[name].unique()) > 1
+        assert soon[name].to_pylist() == pytest.approx(later[name].to_pylist())
+
+
 def test_a_signal_in_the_difference_between_two_links_is_found():
     """The visitors are always one rank above or below, so neither side's rank tells who wins."""
     rng = np.random.default_rng(0)

@@ -19,6 +19,7 @@ class Shape(ABC):
     """One way to bring a scan's probes and rows together."""
 
     title: str  # of the step that holds its outputs
+    streams = False  # on DuckDB, and so on one thread
 
     @abstractmethod
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool: ...

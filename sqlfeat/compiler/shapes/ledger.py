@@ -14,6 +14,7 @@ from sqlfeat.features.model import Aggregate
 
 class Ledger(Shape):
     title = "totals"
+    streams = True
 
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         leaves = layout.expires or aggregate.window is not None

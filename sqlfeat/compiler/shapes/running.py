@@ -18,6 +18,7 @@ _MOSTLY_APART = 0.75
 
 class Running(Shape):
     title = "totals"
+    streams = True
 
     def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
         fits = timeline.fits(layout, aggregate) and timeline.is_ordered(layout, aggregate)

@@ -34,7 +34,7 @@ def cost(rows: float, states: float = 0, totals: int = 0) -> float:
 
 
 def exact_amounts(scan: Scan, aggregates: Iterable[Aggregate], each_row: bool = False) -> dict[str, exp.Expr]:
-    """What a row of the step `merged`, or else of `rows`, adds to each state, in types that add up exactly."""
+    """What a row of `merged`, or else of `rows`, adds to each state, in types that add up exactly."""
 
     def amount(aggregate: Aggregate, part: Part) -> exp.Expr:
         given = scan.argument(aggregate, part) if each_row else sql.column(scan.state(aggregate, part))

@@ -22,12 +22,14 @@ _FIRST_ROUND, _LARGEST_ROUND, _GROWTH = 1 / 25, 1 / 12, 1.2  # as shares of all 
 _PATIENCE = 3
 
 
-def auto(search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0) -> list[Feature]:
-    """`effort` scales how much work the search may do."""
+def auto(
+    search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0, stale: bool = False
+) -> list[Feature]:
+    """`effort` scales the work. `stale` says that the tables will end long before the cutoffs to come."""
     largest = max(table.rows for table in search.graph.schema.tables)
     work = _WORK * max(largest / _ROWS, 1) ** _SCALING
     work *= min(len(search.sample.y) / _LABEL_ROWS, 1) ** _LABEL_SCALING
-    rounds, share = Rounds(search), _FIRST_ROUND
+    rounds, share = Rounds(search, stale), _FIRST_ROUND
     while rounds.work < effort * work and rounds.idle < _PATIENCE * max(effort, 1):
         if search.exhausted() or not rounds.play(share * work):
             break

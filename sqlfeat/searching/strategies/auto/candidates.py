@@ -7,8 +7,9 @@ from math import log
 import numpy as np
 
 from sqlfeat.features.english import join_path
-from sqlfeat.features.model import Aggregate, Arithmetic, Feature, aggregates, complexity, leaves
+from sqlfeat.features.model import Aggregate, Arithmetic, Feature, Span, aggregates, complexity, leaves
 from sqlfeat.models.base import Floats, Indices
+from sqlfeat.schema.model import Schema
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.sample import Sample
@@ -26,11 +27,11 @@ _STATEMENT_WORK, _COLUMN_WORK, _SCREEN_WORK = 1e6, 6e4, 1.5
 
 
 class Candidates:
-    def __init__(self, search: Search, fold: Indices) -> None:
+    def __init__(self, search: Search, fold: Indices, stale: bool) -> None:
         self.work = 0.0
         self.tried: set[Feature] = {*search.graph.own_features(), *search.start}
         self.gains: dict[Feature, float] = {}  # of those that wait
-        self._search, self._fold = search, fold
+        self._search, self._fold, self._stale = search, fold, stale
         self._waiting: dict[Feature, Binned] = {}
         self._entries: Counter[Feature] = Counter()
         self._heat_rows = _heat_rows(search.sample, search.seed)
@@ -42,6 +43,8 @@ class Candidates:
     def try_out(self, features: Iterable[Feature], limit: float, heat: bool = False) -> None:
         """Compute and screen those that are new. A `heat` on some of the rows thins them out first."""
         fresh = [each for each in dict.fromkeys(features) if each not in self.tried]
+        if self._stale:
+            fresh = [each for each in fresh if not _needs_fresh_rows(self._search.graph.schema, each)]
         fresh = fresh[: self._search.candidates_left]
         if heat and self._heat and len(fresh) > 2 * _PROMOTED and self._heat_pays(self._heat, fresh):
             fresh = self._promoted(self._heat, self._affordable(self._heat, fresh, limit))
@@ -111,8 +114,9 @@ class Candidates:
 
     def _pick(self, screen: Screen, binned: dict[Feature, Binned], count: int) -> list[Feature]:
         features = list(binned)
+        handicaps = _handicaps(self._search.graph.schema, features)
         with self._search.modelling.running():
-            places = screen.pick(list(binned.values()), _handicaps(features), count, _LEAST_GAIN)
+            places = screen.pick(list(binned.values()), handicaps, count, _LEAST_GAIN)
         return [features[place] for place in places]
 
     def _binned(self, evaluator: Evaluator, features: Sequence[Feature]) -> dict[Feature, Binned]:
@@ -142,8 +146,20 @@ def arm_name(search: Search, feature: Feature) -> str:
     return join_path(search.graph.schema, first.body) if first else "the label row"
 
 
-def _handicaps(features: Sequence[Feature]) -> Floats:
-    burdens = [complexity(each) + 2 * isinstance(each, Arithmetic) for each in features]
+def _needs_fresh_rows(schema: Schema, feature: Feature) -> bool:
+    """Whether it loses its meaning once its tables are no longer loaded: a span empties, a recency grows."""
+    return any(
+        isinstance(each.window, Span)
+        or (each.function == "since_last" and any(schema[table].time for table in each.body.tables))
+        for each in aggregates(feature)
+    )
+
+
+def _handicaps(schema: Schema, features: Sequence[Feature]) -> Floats:
+    burdens = [
+        complexity(each) + 2 * isinstance(each, Arithmetic) + 3 * _needs_fresh_rows(schema, each)
+        for each in features
+    ]
     return np.array([1 + _HANDICAP * each for each in burdens])
 
 

@@ -37,12 +37,12 @@ class Proposals:
         ]
         for clock in clocks:
             spans, recents = graph.ladders(body, clock)
-            few = [*spread(spans, 3), *spread(recents, 1)] if is_thorough else spread(spans, 1)
+            few = [*spread(spans, 3 if is_thorough else 1), *spread(recents, is_near)]
             counted = spread(spans, 5 if is_near else 2)
             made += [graph.aggregate("count", body, None, each, clock) for each in counted]
             made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
-            summed = [v for v in numbers if is_thorough and ("sum", v) in graph.measures(body)]
-            made += [graph.aggregate("sum", body, v, each, clock) for v in summed for each in few[:2]]
+            if is_thorough:
+                made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2]]
         if graph.anatomy(body).dead_ends:
             return [*self._needed(made), *self.conditions(body, None)]
         return [*self._needed(made)]
@@ -61,7 +61,7 @@ class Proposals:
             and not (each.codes or each.body.conditions or each.function == "exists")
         ]
         for one, other in combinations(links, 2):
-            if (one.parent, one.parent_columns) == (other.parent, other.parent_columns):
+            if one.has_parent_of(other):
                 own = (each for each in plain if each.body.label_columns == [*one.child_columns])
                 yield from (Arithmetic("-", each, _rebound(each, *other.child_columns)) for each in own)
 

@@ -13,14 +13,15 @@ _MEMORY = 0.6  # one contest's verdict on a weak feature is mostly luck, so earl
 _LEAST_PROGRESS = 0.002  # of the loss
 _FIT_WORK = 20  # for each value in a contest, in the database's units
 _LEADERS = 20
+_NEXT_CONTEST = 1.5  # takes this many times the last one, with its screening
 
 
 class Rounds:
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: Search, stale: bool) -> None:
         self.idle = 0  # rounds since the last progress
         self._search, self._arms = search, Arms(search.graph, search.evaluator)
         self._contest = Contest(search.sample, search.seed)
-        self._candidates = Candidates(search, self._contest.fold)
+        self._candidates = Candidates(search, self._contest.fold, stale)
         self._kept: dict[Feature, float] = {}  # each with its worth, the highest first
         self._fit_work = 0.0
         # The screen passes over columns that tell the date. Where the date matters, it is said outright.
@@ -45,7 +46,7 @@ class Rounds:
         candidates.try_out(self._ratios(), 0)
         newcomers = candidates.newcomers(are_first=self._kept.keys() <= {*self._date})
         self.idle += 1
-        if newcomers and not (search.out_of_time() and self._kept):
+        if newcomers:
             loss = self._compete([*self._kept, *newcomers])
             if loss < self._least_loss * (1 - _LEAST_PROGRESS):
                 self._least_loss, self.idle = loss, 0
@@ -70,7 +71,7 @@ class Rounds:
     def _compete(self, features: Sequence[Feature]) -> float:
         """Keep the winners, and give the loss."""
         search, contest, valid = self._search, self._contest, self._search.sample.valid
-        x = search.matrix(features)
+        x, modelled = search.matrix(features), search.modelling.seconds
         with search.modelling.running():
             verdict = contest.hold(x)
         self._fit_work += _FIT_WORK * x.size
@@ -81,6 +82,7 @@ class Rounds:
         ranked = sorted(features, key=lambda each: -worth[each])[: search.max_features]
         self._kept = {each: worth[each] for each in ranked if worth[each] > _LEAST_WORTH}
         kept, losers = list(self._kept), [each for each in features if each not in self._kept]
-        search.keep(kept, search.judge.metric(search.sample.y[valid], contest.as_scored(verdict)[valid]))
+        score = search.judge.metric(search.sample.y[valid], contest.as_scored(verdict)[valid])
+        search.keep(kept, score, last_step=_NEXT_CONTEST * (search.modelling.seconds - modelled))
         self._candidates.rescreen(verdict, kept, losers)
         return verdict.loss
