@@ -8,6 +8,7 @@ from benchmarks.records import Records, figure, scored, table, usage
 from benchmarks.suite import F1_TASKS, MAIN_TASKS, Suite
 
 F1_SEEDS = range(5)
+STALE = "stale=true"
 UNSPLIT_TASK = "mutagenesis/mutagenic"  # it has no test rows for the referee
 ALL_TASKS = (*MAIN_TASKS, *F1_TASKS, UNSPLIT_TASK)
 
@@ -31,6 +32,8 @@ def run(suite: Suite, records: Records) -> None:
         records.take((task, "no features"), suite.score, task, None)
         for seed in F1_SEEDS if task in F1_TASKS else [0]:
             records.take((task, seed), suite.refereed_search, task, "--seed", seed)
+        for seed in F1_SEEDS if task in F1_TASKS else ():
+            records.take((task, STALE, seed), suite.refereed_search, task, "--seed", seed, "--option", STALE)
 
 
 def _costs(records: Records) -> str:
@@ -54,8 +57,8 @@ def report(records: Records) -> str:
         runs = [records.get(task, "no features"), *(peers.get(task, peer) for peer in PEERS)]
         return [*map(scored, runs), figure(REFERENCE_SQL[task])]
 
-    def over_seeds(task: str) -> str:
-        scores = [found["score"] for seed in F1_SEEDS if (found := records.finished(task, seed))]
+    def over_seeds(task: str, *option: str) -> str:
+        scores = [found["score"] for seed in F1_SEEDS if (found := records.finished(task, *option, seed))]
         if len(scores) < len(F1_SEEDS):
             return f"{len(scores)} runs finished"
         return f"**{figure(fmean(scores))}** ({figure(min(scores))} to {figure(max(scores))})"
@@ -65,6 +68,7 @@ def report(records: Records) -> str:
     f1 = [
         *zip(rivals, *map(others, F1_TASKS), strict=True),
         [f"sqlfeat, mean and range of {len(F1_SEEDS)} seeds", *map(over_seeds, F1_TASKS)],
+        [f"The same with `--option {STALE}`", *(over_seeds(task, STALE) for task in F1_TASKS)],
         *([f"Published: {name}", *map(figure, scores)] for name, scores in PUBLISHED_F1.items()),
     ]
     return "\n\n".join(
