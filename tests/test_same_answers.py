@@ -8,10 +8,9 @@ from random import Random
 
 import pytest
 
-from sqlfeat.compiler.shapes import SHAPES
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import builtin_templates
-from tests.support.forms import FORMS, Columns, by_sql
+from tests.support.forms import FORMS, PREFERRED, Columns, by_sql
 from tests.support.oracle import FUNCTIONS, Oracle, close_to
 from tests.support.random_databases import TIME_TYPES, RandomDatabase, draw_database
 from tests.support.random_features import draw_features
@@ -63,7 +62,7 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
 
 @pytest.mark.xdist_group("spark")
 def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int) -> None:
-    shape = list(SHAPES)[spark_seed // SPARK_STRIDE % len(SHAPES)]
+    shape = list(PREFERRED)[spark_seed // SPARK_STRIDE % len(PREFERRED)]
     database, features = problem(spark_seed)
     database.load(spark_store)
     assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::2]), [shape])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 
 import sqlfeat
@@ -12,6 +13,7 @@ from benchmarks.suite import SQLFEAT, Suite
 
 REFERENCES = Path(__file__).parent.parent / "reference"
 PLAIN_SECONDS = 45
+COMPARED, TURNS = ("apply", "reference", "exported"), 3
 
 
 @cache
@@ -21,17 +23,14 @@ def fixed_plan(suite: Suite, task: str) -> Path:
 
 
 @cache
-def applied(suite: Suite, task: str) -> tuple[Measured, Path]:
-    out = suite.new_folder() / "features.parquet"
-    return suite.timed("apply", fixed_plan(suite, task), suite.folder(task), out), out
+def output(suite: Suite, task: str, step: str) -> Path:
+    return suite.new_folder() / "features.parquet"
 
 
-def _step(suite: Suite, task: str, step: str) -> Measured:
-    plan, out = fixed_plan(suite, task), suite.new_folder() / "features.parquet"
+def _timed(suite: Suite, task: str, step: str, out: Path) -> Measured:
+    plan = fixed_plan(suite, task)
     if step == "apply":
-        return applied(suite, task)[0]
-    if step == "command":
-        return suite.measure(SQLFEAT, "apply", plan, suite.folder(task), "--out", out)
+        return suite.timed("apply", plan, suite.folder(task), out)
     query = REFERENCES / f"{Path(task).name}.sql"
     if step != "reference":
         query = out.with_suffix(".sql")
@@ -39,16 +38,37 @@ def _step(suite: Suite, task: str, step: str) -> Measured:
     capped = (
         replace(suite, seconds=min(suite.seconds, PLAIN_SECONDS), repeats=1) if step == "plain" else suite
     )
-    found = capped.timed("sql", query, suite.folder(task), out)
-    if finished(found):
-        names = list(FIXED[task])
-        found["differing"] = differing(numbers(out, names), numbers(applied(suite, task)[1], names))
+    return capped.timed("sql", query, suite.folder(task), out)
+
+
+@cache
+def _in_turns(suite: Suite, task: str) -> dict[str, Measured]:
+    """The steps that are compared take turns, since a machine's speed drifts. Each gives its median turn."""
+    turns = [{s: _timed(suite, task, s, output(suite, task, s)) for s in COMPARED} for _ in range(TURNS)]
+    by_time = itemgetter("seconds")
+    return {step: sorted((turn[step] for turn in turns), key=by_time)[TURNS // 2] for step in COMPARED}
+
+
+def applied(suite: Suite, task: str) -> Path:
+    """The file that `apply` writes on DuckDB."""
+    if not (out := output(suite, task, "apply")).exists():
+        sqlfeat.Plan.load(fixed_plan(suite, task)).to_parquet(suite.folder(task), out)
+    return out
+
+
+def _step(suite: Suite, task: str, step: str) -> Measured:
+    out, names = output(suite, task, step), list(FIXED[task])
+    if step == "command":
+        return suite.measure(SQLFEAT, "apply", fixed_plan(suite, task), suite.folder(task), "--out", out)
+    found = _in_turns(suite, task)[step] if step in COMPARED else _timed(suite, task, step, out)
+    if finished(found) and step != "apply":
+        found["differing"] = differing(numbers(out, names), numbers(applied(suite, task), names))
     return found
 
 
 def run(suite: Suite, records: Records) -> None:
     for task in suite.chosen(FIXED):
-        for step in suite.chosen(["apply", "reference", "exported", "command", "plain"]):
+        for step in suite.chosen([*COMPARED, "command", "plain"]):
             records.take((task, step), _step, suite, task, step)
 
 

@@ -51,7 +51,7 @@ def _apply(suite: Suite, task: str) -> Measured:
     out, names = suite.new_folder() / "features.parquet", list(FIXED[task])
     found = suite.timed("apply", fixed_plan(suite, task), copy_of(suite, task), out)
     if finished(found):
-        on_duckdb = applied(suite, task)[1]
+        on_duckdb = applied(suite, task)
         order = [name for name in pq.read_schema(out).names if name not in names]
         order = [name for name in order if pq.read_table(out, columns=[name])[name].null_count == 0]
         found["differing"] = differing(numbers(out, names, order), numbers(on_duckdb, names, order))

@@ -15,6 +15,7 @@ from sqlfeat.compiler.sql import Dialect
 from sqlfeat.compiler.steps import Steps
 from sqlfeat.schema.model import Table
 
+FEW_CUTOFFS = 2_000  # from this many on, periods are not considered
 # Rows find their period by an equality on blocks of time. One in a far longer period keeps its own time.
 _BLOCKS_PER_PERIOD, _MOST_BLOCKS = 4, 1000
 _EDGE, _STARTS_AT, _ENDS_AT, _BLOCK = "edge", "starts_at", "ends_at", "block"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlfeat.compiler import shapes
 from sqlfeat.compiler.layout import Layout, layouts
-from sqlfeat.compiler.periods import Periods
+from sqlfeat.compiler.periods import FEW_CUTOFFS, Periods
 from sqlfeat.compiler.shapes.base import functions, span_of
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.features.model import Aggregate, Recent
@@ -19,6 +19,13 @@ _READ_COST, _COLUMN_COST, _PERIOD_COST, _PERIODS_COST = 0.5, 0.3, 1, 300_000
 _MOST_LEFT = 0.8
 # An engine that goes row by row pays more for a range join, as against a sort.
 _PAIR_COSTS = {"postgres": 3}
+
+
+class Preference(NamedTuple):
+    """For tests: a shape that computes all that it can, whatever the cost, and whether on periods."""
+
+    shape: str
+    on_periods: bool = False
 
 
 class Reading(NamedTuple):
@@ -46,20 +53,24 @@ def readings(
     wanted: Iterable[Aggregate],
     label_rows: int,
     dialect: Dialect = "duckdb",
-    prefer: str | None = None,
+    prefer: Preference | None = None,
 ) -> Iterator[Reading]:
-    """Tests can `prefer` a shape. That also takes periods wherever the cutoffs are known to be few."""
+    """For each body, one scan of its rows as they are, or one of rounded times and one for the rest."""
 
     def reading(layout: Layout, members: Sequence[Aggregate]) -> Reading:
-        passes = shapes.choose(layout, members, prefer)
+        passes = shapes.choose(layout, members, prefer.shape if prefer else None)
         work = _reading_work(schema, layout, members) + shapes.cost(layout, passes)
         return Reading(layout, members, passes, work)
 
     cutoffs = min(schema.cutoff.distinct, label_rows) if schema.cutoff else 0
+    if prefer:
+        cutoffs = int(prefer.on_periods)
     for general, members in layouts(schema, templates, wanted, label_rows):
         layout = replace(general, pair_cost=_PAIR_COSTS.get(dialect, 1))
         options = [[reading(layout, members)]]
-        if cutoffs and (coarse := [each for each in members if _suits_periods(layout, each)]):
+        if 0 < cutoffs < FEW_CUTOFFS and (
+            coarse := [each for each in members if _suits_periods(layout, each)]
+        ):
             periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)))
             rounded = replace(layout, periods=periods)
             if prefer or rounded.instants < _MOST_LEFT * layout.instants:

@@ -146,18 +146,13 @@ class Scan:
             )
         return sql.when([test.column for test in self.tests(aggregate)], given)
 
-    def identity(self, aggregate: Aggregate, part: Part) -> Hashable:
-        """Equal for two aggregates' parts if they add up the same thing."""
-        return part, part.argument and aggregate.value and self.value(aggregate), *self.tests(aggregate)
-
-    def part_name(self, aggregate: Aggregate, part: Part) -> str:
-        subject = self.value(aggregate).name if part.argument and aggregate.value else "rows"
-        conditions = [test.name.removeprefix("is_") for test in self.tests(aggregate)]
-        return self.names.claim("_".join([part.function.lower(), subject, *conditions]))
-
     def state_name(self, aggregate: Aggregate, part: Part) -> str:
-        if (key := self.identity(aggregate, part)) not in self._states:
-            self._states[key] = self.part_name(aggregate, part)
+        """The same for two aggregates' parts if they add up the same thing."""
+        value = self.value(aggregate) if part.argument and aggregate.value else None
+        tests = self.tests(aggregate)
+        if (key := (part, value, *tests)) not in self._states:
+            words = [value.name if value else "rows", *(test.name.removeprefix("is_") for test in tests)]
+            self._states[key] = self.names.claim("_".join([part.function.lower(), *words]))
         return self._states[key]
 
     def state(self, aggregate: Aggregate, part: Part) -> str:

@@ -10,7 +10,7 @@ from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.expressions import expression, needed_label_columns, parse
 from sqlfeat.compiler.matching import match_label_rows
 from sqlfeat.compiler.plain import plain_expression
-from sqlfeat.compiler.planner import readings
+from sqlfeat.compiler.planner import Preference, readings
 from sqlfeat.compiler.relations import read
 from sqlfeat.compiler.scan import Scan
 from sqlfeat.compiler.sql import Dialect
@@ -35,7 +35,7 @@ def feature_query(
     labels: Table | None = None,
     as_of: exp.Expr | None = None,
     plain: bool = False,
-    shape: str | None = None,
+    prefer: Preference | None = None,
 ) -> exp.Select:
     """The columns of the label relation, then the features.
 
@@ -58,7 +58,7 @@ def feature_query(
     context = Context(schema, templates, dialect, labels)
     taken = [table.name for table in source.find_all(exp.Table)] + _tables_in(list(features.values()))
     steps = Steps(context, sql.select(own, source), labels.rows or schema.label_table.rows, taken)
-    columns, joins = _plain(steps, features) if plain else _tuned(steps, features, shape)
+    columns, joins = _plain(steps, features) if plain else _tuned(steps, features, prefer)
     for column, feature in zip(columns, features.values(), strict=True):
         column.comments = [describe(schema, templates, feature)]
     label_columns = exp.Column(this=everything, table=sql.name(LABEL_ALIAS))
@@ -107,14 +107,14 @@ def _plain(steps: Steps, features: Mapping[str, Feature]) -> tuple[list[exp.Expr
 
 
 def _tuned(
-    steps: Steps, features: Mapping[str, Feature], shape: str | None = None
+    steps: Steps, features: Mapping[str, Feature], prefer: Preference | None = None
 ) -> tuple[list[exp.Expr], list[exp.Join]]:
     context = steps.context
     wanted = [aggregate for feature in features.values() for aggregate in aggregates(feature)]
     computed: dict[Aggregate, exp.Expr] = {}
     joins = []
     label_rows = max(steps.label_rows, 1)
-    for reading in readings(context.schema, context.templates, wanted, label_rows, context.dialect, shape):
+    for reading in readings(context.schema, context.templates, wanted, label_rows, context.dialect, prefer):
         scan = Scan(steps, reading.layout, reading.aggregates)
         for each in reading.passes:
             names = Names(scan.keys)

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler import values
 from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.periods import FEW_CUTOFFS
 from sqlfeat.compiler.summaries import QUANTILES, TableQueries
 from sqlfeat.engines.base import Database
 from sqlfeat.features.graph import Summaries, Summary
@@ -26,7 +27,6 @@ _LONGEST_VALUE = 200
 _TOO_LARGE, _TOO_SMALL = 1e18, 1e-3
 _MAX_KEY_PAIRS = 6
 _NUMBERS_PER_QUERY = 200
-_FEW_CUTOFFS = 2_000
 _CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 
 
@@ -123,8 +123,8 @@ class _Survey:
 
     def _cutoffs(self, column: Column) -> None:
         """How many there are, if they are few, and the step that they keep to."""
-        times = [time for [time] in self._fetch(self.queries.times(_FEW_CUTOFFS))]
-        if len(times) < _FEW_CUTOFFS:
+        times = [time for [time] in self._fetch(self.queries.times(FEW_CUTOFFS))]
+        if len(times) < FEW_CUTOFFS:
             self.columns[column.name] = replace(column, distinct=len(times))
             if len(times) > 2 and all(time.is_integer() for time in times):
                 self._learn(grain=gcd(*(int(time - times[0]) for time in times)))

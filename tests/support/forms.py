@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from sqlfeat.compiler.planner import Preference
 from sqlfeat.compiler.shapes import SHAPES
 from sqlfeat.compiler.sql import render
 from sqlfeat.compiler.statement import feature_query
@@ -11,7 +12,11 @@ from sqlfeat.schema.model import Schema
 from tests.support.stores import Store
 
 Columns = dict[str, list[float | None]]
-FORMS = {"plain": {"plain": True}, "tuned": {}} | {shape: {"shape": shape} for shape in SHAPES}
+PREFERRED = {shape: Preference(shape) for shape in SHAPES} | {
+    f"{shape} on periods": Preference(shape, on_periods=True)
+    for shape in ("running", "blocks", "merged_pairs")
+}
+FORMS = {"plain": {"plain": True}, "tuned": {}} | {name: {"prefer": each} for name, each in PREFERRED.items()}
 
 
 def by_sql(

@@ -198,8 +198,6 @@ class _SchemaDraw:
         key = [Column(name, Type.INTEGER, role=Role.IDENTIFIER) for name in ("id", "part") if has_details]
         table = self._table("labels", key, timed=1, simple=True)
         has_past_labels = bool(self.time_types) and self.random.random() < 0.5
-        if table.time and len(parents) % 2:  # the count makes each shape work on periods
-            table = table.with_columns([replace(table[table.time], distinct=5)])
         target = Column("y", Type.INTEGER)
         if has_past_labels:
             target = replace(target, role=Role.NUMBER, known_at=table.time, delay=self._delay())

@@ -5,6 +5,7 @@ next, and both of those are running states.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 
 from sqlglot import exp
 
@@ -12,11 +13,9 @@ from sqlfeat.compiler import formulas, sql
 from sqlfeat.compiler.formulas import Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import EDGE, KNOWN_AT, Scan
-from sqlfeat.compiler.shapes import timeline
+from sqlfeat.compiler.shapes import timeline, variance
 from sqlfeat.compiler.shapes.base import MERGE, Shape, count_parts, functions, span_of
 from sqlfeat.features.model import Aggregate
-
-_ZERO = sql.literal(0)
 
 
 class Blocks(Shape):
@@ -31,61 +30,72 @@ class Blocks(Shape):
         return aggregate.window
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        passes = 2 if aggregates[0].window else 1
-        rows = layout.rows * (1 if _needs_each_row(layout, aggregates) else layout.instants)
-        return passes * timeline.cost(rows + passes * layout.probes, count_parts(layout, aggregates))
+        return min(_cost(layout, aggregates, each_row) for each_row in _ways(layout, aggregates))
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
-        span = span_of(next(iter(outputs)))
-        each_row = _needs_each_row(scan.layout, list(outputs))
+        layout, aggregates = scan.layout, list(outputs)
+        each_row = min(_ways(layout, aggregates), key=lambda way: _cost(layout, aggregates, way))
+        span = span_of(aggregates[0])
         line, windows = timeline.Timeline(scan, sorted({0, span})), _windows(scan, span)
         carried: dict[str, exp.Expr] = {}
         running: dict[str, exp.Expr] = {}
-        inputs: dict[Hashable, str] = {}
-        halves: dict[Hashable, list[exp.Expr]] = {}
+        names: dict[exp.Expr, str] = {}
 
-        def in_each_half(aggregate: Aggregate, part: Part) -> list[exp.Expr]:
-            if (key := scan.identity(aggregate, part)) in halves:
-                return halves[key]
+        def over(half: int, function: str, *arguments: exp.Expr) -> exp.Expr:
+            call = sql.over(sql.call(function, *arguments), windows[half])
+            if call not in names:
+                names[call] = scan.names.claim(f"{function.lower()}_{next(call.find_all(exp.Column)).name}")
+                running[names[call]] = call
+            return line.at(line.spans[half], names[call])
+
+        def given(aggregate: Aggregate, part: Part) -> exp.Expr:
+            """What a row of the timeline holds for the part."""
             if each_row:
-                given = part._replace(function="EACH")
-                if (source := scan.identity(aggregate, given)) not in inputs:
-                    inputs[source] = scan.part_name(aggregate, given)
-                    carried[inputs[source]] = scan.argument(aggregate, part)
-                call = sql.call(part.function, sql.column(inputs[source]))
+                name = scan.state_name(aggregate, part._replace(function="EACH"))
+                carried[name] = scan.argument(aggregate, part)
             else:
-                state = scan.state(aggregate, part)
-                carried[state] = sql.column(state)
-                call = sql.call(MERGE[part.function], sql.column(state))
-            names = [scan.part_name(aggregate, part) for _ in windows]
-            running.update(
-                {name: sql.over(call, window) for name, window in zip(names, windows, strict=True)}
-            )
-            halves[key] = [line.at(edge, name) for edge, name in zip(line.spans, names, strict=True)]
-            return halves[key]
+                name = scan.state(aggregate, part)
+                carried[name] = sql.column(name)
+            return sql.column(name)
+
+        def moments(aggregate: Aggregate, part: Part, half: int) -> variance.Moments:
+            held = {each: given(aggregate, part._replace(function=each)) for each in variance.FUNCTIONS}
+            if each_row:
+                return variance.Moments(*(over(half, function, held[function]) for function in held))
+            return variance.pooled(partial(over, half), variance.Moments(*held.values()))
 
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
-            found = in_each_half(aggregate, part)
-            if len(found) == 1:
-                return found[0]
             if part.function == "VAR_POP":
-                counts, means = (in_each_half(aggregate, part._replace(function=f)) for f in ("COUNT", "AVG"))
-                return _pooled_variance(counts, means, found)
-            if part.function in ("MIN", "MAX"):
+                halves = [moments(aggregate, part, half) for half in range(len(windows))]
+                return variance.of_both(halves) if span else halves[0].variance
+            function = part.function if each_row else MERGE[part.function]
+            found = [over(half, function, given(aggregate, part)) for half in range(len(windows))]
+            if part.function in ("MIN", "MAX") or not span:
                 return (sql.least if part.function == "MIN" else sql.greatest)(*found)
-            return sql.plus(*(sql.coalesce(half, _ZERO) for half in found))
+            return sql.plus(*(sql.coalesce(half, sql.literal(0)) for half in found))
 
         for aggregate in outputs:
-            for part in formulas.parts(scan.layout.template(aggregate)):
+            for part in formulas.parts(layout.template(aggregate)):
                 total(aggregate, part)
-        return line.answer(
-            line.sweep(scan.rows if each_row else scan.merged, carried, running, windows), outputs, total
-        )
+        swept = line.sweep(scan.rows if each_row else scan.merged, carried, running, windows)
+        return line.answer(swept, outputs, total)
 
 
-def _needs_each_row(layout: Layout, aggregates: Sequence[Aggregate]) -> bool:
-    """No window function pools variances, so they are taken over the rows themselves."""
-    return any("VAR_POP" in functions(layout, aggregate) for aggregate in aggregates)
+def _variances(layout: Layout, aggregates: Sequence[Aggregate]) -> int:
+    return sum("VAR_POP" in functions(layout, aggregate) for aggregate in aggregates)
+
+
+def _ways(layout: Layout, aggregates: Sequence[Aggregate]) -> list[bool]:
+    """Whether to take each row by itself. That spares the pooling of variances, but has more to sort."""
+    return [False, True] if _variances(layout, aggregates) and not layout.periods else [False]
+
+
+def _cost(layout: Layout, aggregates: Sequence[Aggregate], each_row: bool) -> float:
+    passes, rows, states = 2 if aggregates[0].window else 1, layout.rows, count_parts(layout, aggregates)
+    if not each_row:
+        rows *= layout.instants
+        states += variance.POOLED_STATES * _variances(layout, aggregates)
+    return passes * timeline.cost(rows + passes * layout.probes, states)
 
 
 def _windows(scan: Scan, span: float) -> list[exp.Window]:
@@ -96,14 +106,3 @@ def _windows(scan: Scan, span: float) -> list[exp.Window]:
     backwards = [sql.descending(sql.column(KNOWN_AT)), exp.Ordered(this=sql.column(EDGE), nulls_first=True)]
     rest = sql.window(sql.name("rest_of_block"), [*scan.partition(), block], backwards, "UNBOUNDED")
     return [timeline.so_far(scan, block), rest]
-
-
-def _pooled_variance(counts: list[exp.Expr], means: list[exp.Expr], variances: list[exp.Expr]) -> exp.Expr:
-    """The variance of two sets of values together, by the formula of Chan, Golub and LeVeque."""
-    sizes = [sql.cast(count, "double") for count in counts]
-    both = sql.nonzero(sql.plus(*sizes))
-    within = [sql.coalesce(sql.times(size, each), _ZERO) for size, each in zip(sizes, variances, strict=True)]
-    apart = sql.times(
-        sql.call("POWER", sql.minus(*means), sql.literal(2)), sql.divided(sql.times(*sizes), both)
-    )
-    return sql.divided(sql.plus(sql.plus(*within), sql.coalesce(apart, _ZERO)), both)

@@ -1,6 +1,6 @@
 """Range joins: each probe meets each of its visible rows. Best where a key has few."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -8,7 +8,7 @@ from sqlfeat.compiler import formulas, sql, values
 from sqlfeat.compiler.formulas import HIGHEST, Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EXPIRES_AT, KNOWN_AT, PROBE, ROW, Field, Scan
-from sqlfeat.compiler.shapes import streaks
+from sqlfeat.compiler.shapes import streaks, variance
 from sqlfeat.compiler.shapes.base import (
     MERGE,
     Shape,
@@ -26,8 +26,6 @@ from sqlfeat.features.templates import variables
 _MATCH_COST, _STATE_COST, _SORT_COST = 0.4, 0.2, 12
 # The work of one aggregate that keeps its values (a median, a distinct count) or calls a costly function.
 _HOLISTIC_COST = 2
-_ROUNDING = 1e-26  # of a variance, as a share of the squared mean
-_POOLED_STATES = 5  # that a variance adds, where it is pooled from groups
 
 
 class MergedPairs(Shape):
@@ -44,7 +42,9 @@ class MergedPairs(Shape):
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         merged = layout.instants if layout.far_is_timed else 1 / max(layout.route.far_rows, 1)
         variances = sum("VAR_POP" in functions(layout, each) for each in aggregates)
-        work = _STATE_COST * (count_parts(layout, aggregates, by_window=True) + _POOLED_STATES * variances)
+        work = _STATE_COST * (
+            count_parts(layout, aggregates, by_window=True) + variance.POOLED_STATES * variances
+        )
         pairing = _cost(layout, _reach(layout, aggregates), merged, work)
         return layout.rows * 2 + streaks.cost(layout, aggregates) + pairing
 
@@ -68,7 +68,9 @@ class MergedPairs(Shape):
             if streak := streak_of.get(aggregate):
                 return _in_streaks(scan, span_of(aggregate), streak)
             if part.function == "VAR_POP":
-                return _pooled_variance(over_window, state("COUNT"), state("SUM"), state("VAR_POP"))
+                return variance.pooled(
+                    over_window, variance.Moments(*map(state, variance.FUNCTIONS))
+                ).variance
             return over_window(MERGE[part.function], state(part.function))
 
         return _joined(scan, states, reach, from_parts(scan, outputs, total), group=key_columns(scan))
@@ -118,19 +120,6 @@ def _in_streaks(scan: Scan, span: float, streak: streaks.Streak) -> exp.Expr:
     return exp.Sum(
         this=sql.when(_in_window(scan, span), begun, sql.minus(begun, sql.column(streak.ended, ROW)))
     )
-
-
-def _pooled_variance(
-    total: Callable[..., exp.Expr], count: exp.Expr, amount: exp.Expr, variance: exp.Expr
-) -> exp.Expr:
-    """The variance within groups, plus that between them. Covariances keep the digits that squares lose."""
-    rows, mean = sql.nonzero(total("SUM", count)), sql.divided(amount, sql.nonzero(count))
-    overall = sql.divided(total("SUM", amount), rows)
-    spread = sql.minus(total("COVAR_POP", amount, mean), sql.times(overall, total("COVAR_POP", count, mean)))
-    # Groups of one constant have means that differ by rounding. That must give 0, or a ratio would explode.
-    rounding = sql.times(sql.literal(_ROUNDING), sql.times(total("SUM", amount), overall))
-    between = sql.greatest(sql.minus(sql.times(total("COUNT", mean), spread), rounding), sql.literal(0))
-    return sql.divided(sql.plus(total("SUM", sql.times(count, variance)), between), rows)
 
 
 def _is_ranked(layout: Layout, aggregate: Aggregate) -> bool:
