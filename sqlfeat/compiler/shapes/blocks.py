@@ -81,20 +81,16 @@ class Blocks(Shape):
         return line.answer(swept, outputs, total)
 
 
-def _variances(layout: Layout, aggregates: Sequence[Aggregate]) -> int:
-    return sum("VAR_POP" in functions(layout, aggregate) for aggregate in aggregates)
-
-
 def _ways(layout: Layout, aggregates: Sequence[Aggregate]) -> list[bool]:
     """Whether to take each row by itself. That spares the pooling of variances, but has more to sort."""
-    return [False, True] if _variances(layout, aggregates) and not layout.periods else [False]
+    return [False, True] if variance.pooled_states(layout, aggregates) and not layout.periods else [False]
 
 
 def _cost(layout: Layout, aggregates: Sequence[Aggregate], each_row: bool) -> float:
     passes, rows, states = 2 if aggregates[0].window else 1, layout.rows, count_parts(layout, aggregates)
     if not each_row:
         rows *= layout.instants
-        states += variance.POOLED_STATES * _variances(layout, aggregates)
+        states += variance.pooled_states(layout, aggregates)
     return passes * timeline.cost(rows + passes * layout.probes, states)
 
 

@@ -1,6 +1,7 @@
 """The latest rows: roll the states over each key's last few times, then find each probe's latest time."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 
 from sqlglot import exp
 
@@ -8,7 +9,7 @@ from sqlfeat.compiler import formulas, sql
 from sqlfeat.compiler.formulas import HIGHEST, LOWEST, Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
-from sqlfeat.compiler.shapes import timeline
+from sqlfeat.compiler.shapes import timeline, variance
 from sqlfeat.compiler.shapes.base import MERGE, Shape, count_parts, from_parts, functions, span_of
 from sqlfeat.features.model import Aggregate, Recent
 
@@ -24,7 +25,7 @@ class Latest(Shape):
             return formulas.parts(template) == (HIGHEST,)
         if aggregate.window is None:
             return _reads_clock(layout, aggregate) and set(formulas.parts(template)) <= {HIGHEST, LOWEST}
-        return isinstance(aggregate.window, Recent) and used <= MERGE.keys()
+        return isinstance(aggregate.window, Recent) and "DISTINCT" not in used
 
     def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
         return aggregate.body.conditions, _needs_tie_break(layout, aggregate)
@@ -32,7 +33,8 @@ class Latest(Shape):
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         times = layout.rows * layout.instants
         ranking = timeline.cost(layout.rows) if _needs_tie_break(layout, aggregates[0]) else 0
-        rolled = count_parts(layout, [each for each in aggregates if each.window], by_window=True)
+        recent = [each for each in aggregates if each.window]
+        rolled = count_parts(layout, recent, by_window=True) + variance.pooled_states(layout, recent)
         rolling = timeline.cost(times, rolled / 2) if rolled else 0
         return ranking + rolling + timeline.cost(times + layout.probes, len(aggregates) / 10)
 
@@ -85,6 +87,10 @@ def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns
     names: _Columns = {}
     rolled: dict[tuple[str, int], str] = {}
     columns: list[exp.Expr] = [*links, time]
+
+    def over(count: int, function: str, *arguments: exp.Expr) -> exp.Expr:
+        return sql.window(sql.call(function, *arguments), links, order, count - 1)
+
     for aggregate in aggregates:
         template, window = scan.layout.template(aggregate), aggregate.window
         latest = window.count if isinstance(window, Recent) and template.rows != "latest" else 1
@@ -94,8 +100,12 @@ def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns
             if (state, count) not in rolled:
                 rolled[state, count] = scan.names.claim(f"{state}_last_{count}" if count else f"{state}_ever")
                 value: exp.Expr = sql.column(state, ROW)
-                if count > 1:
-                    value = sql.window(sql.call(MERGE[part.function], value), links, order, count - 1)
+                if count > 1 and part.function == "VAR_POP":
+                    value = variance.pooled(
+                        partial(over, count), variance.merged(scan, aggregate, part)
+                    ).variance
+                elif count > 1:
+                    value = over(count, MERGE[part.function], value)
                 elif not count:
                     value = sql.window(sql.call("FIRST_VALUE", value), links, order, "UNBOUNDED")
                 columns.append(sql.alias(value, rolled[state, count]))

@@ -41,11 +41,8 @@ class MergedPairs(Shape):
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         merged = layout.instants if layout.far_is_timed else 1 / max(layout.route.far_rows, 1)
-        variances = sum("VAR_POP" in functions(layout, each) for each in aggregates)
-        work = _STATE_COST * (
-            count_parts(layout, aggregates, by_window=True) + variance.POOLED_STATES * variances
-        )
-        pairing = _cost(layout, _reach(layout, aggregates), merged, work)
+        states = count_parts(layout, aggregates, by_window=True) + variance.pooled_states(layout, aggregates)
+        pairing = _cost(layout, _reach(layout, aggregates), merged, _STATE_COST * states)
         return layout.rows * 2 + streaks.cost(layout, aggregates) + pairing
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
@@ -57,9 +54,6 @@ class MergedPairs(Shape):
             states = scan.add("by_key", sql.select([exp.Star()], sql.table(states), order=by_key))
 
         def total(aggregate: Aggregate, part: Part) -> exp.Expr:
-            def state(function: str) -> exp.Expr:
-                return sql.column(scan.state(aggregate, part._replace(function=function)), ROW)
-
             def over_window(function: str, first: exp.Expr, *others: exp.Expr) -> exp.Expr:
                 return sql.call(
                     function, sql.when(_in_window(scan, span_of(aggregate), reach), first), *others
@@ -68,10 +62,8 @@ class MergedPairs(Shape):
             if streak := streak_of.get(aggregate):
                 return _in_streaks(scan, span_of(aggregate), streak)
             if part.function == "VAR_POP":
-                return variance.pooled(
-                    over_window, variance.Moments(*map(state, variance.FUNCTIONS))
-                ).variance
-            return over_window(MERGE[part.function], state(part.function))
+                return variance.pooled(over_window, variance.merged(scan, aggregate, part)).variance
+            return over_window(MERGE[part.function], sql.column(scan.state(aggregate, part), ROW))
 
         return _joined(scan, states, reach, from_parts(scan, outputs, total), group=key_columns(scan))
 

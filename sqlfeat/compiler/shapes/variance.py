@@ -6,8 +6,14 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
+from sqlfeat.compiler.formulas import Part
+from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.scan import ROW, Scan
+from sqlfeat.compiler.shapes.base import functions
+from sqlfeat.features.model import Aggregate
 
-POOLED_STATES = 5  # that `pooled` adds up, beyond a count
+FUNCTIONS = ("COUNT", "SUM", "VAR_POP")  # that give the moments of some rows
+_POOLED_STATES = 5
 _ROUNDING = 1e-26  # of a variance, as a share of the squared mean
 _ZERO = sql.literal(0)
 
@@ -22,7 +28,14 @@ class Moments(NamedTuple):
         return sql.divided(self.total, sql.nonzero(self.size))
 
 
-FUNCTIONS = ("COUNT", "SUM", "VAR_POP")  # that give the moments of some rows
+def pooled_states(layout: Layout, aggregates: Sequence[Aggregate]) -> int:
+    """How many more states the aggregates take where their variances are pooled."""
+    return _POOLED_STATES * sum("VAR_POP" in functions(layout, each) for each in aggregates)
+
+
+def merged(scan: Scan, aggregate: Aggregate, part: Part) -> Moments:
+    """Of a row of the scan's step `merged`."""
+    return Moments(*(sql.column(scan.state(aggregate, part._replace(function=f)), ROW) for f in FUNCTIONS))
 
 
 def pooled(over: Callable[..., exp.Expr], group: Moments) -> Moments:
