@@ -7,9 +7,9 @@ from typing import NamedTuple
 from sqlfeat.compiler import shapes
 from sqlfeat.compiler.layout import Layout, layouts
 from sqlfeat.compiler.periods import FEW_CUTOFFS, Periods
-from sqlfeat.compiler.shapes.base import functions, span_of
+from sqlfeat.compiler.shapes.base import functions, is_ranked, span_of
 from sqlfeat.compiler.sql import Dialect
-from sqlfeat.features.model import Aggregate, Recent
+from sqlfeat.features.model import Aggregate
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Schema
 
@@ -68,9 +68,8 @@ def readings(
     for general, members in layouts(schema, templates, wanted, label_rows):
         layout = replace(general, pair_cost=_PAIR_COSTS.get(dialect, 1))
         options = [[reading(layout, members)]]
-        if 0 < cutoffs < FEW_CUTOFFS and (
-            coarse := [each for each in members if _suits_periods(layout, each)]
-        ):
+        coarse = [each for each in members if 0 < cutoffs < FEW_CUTOFFS and _suits_periods(layout, each)]
+        if coarse:
             periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)))
             rounded = replace(layout, periods=periods)
             if prefer or rounded.instants < _MOST_LEFT * layout.instants:
@@ -81,8 +80,8 @@ def readings(
 
 def _suits_periods(layout: Layout, aggregate: Aggregate) -> bool:
     """Whether its rows merge, and their order within a period is of no account."""
-    is_ranked = layout.template(aggregate).rows == "latest" or isinstance(aggregate.window, Recent)
-    return layout.follows_clock and not (layout.expires or is_ranked) and bool(functions(layout, aggregate))
+    merges = bool(functions(layout, aggregate)) and not is_ranked(layout, aggregate)
+    return merges and layout.follows_clock and not layout.expires
 
 
 def _reading_work(schema: Schema, layout: Layout, aggregates: Sequence[Aggregate]) -> float:

@@ -101,11 +101,11 @@ class Scan:
 
     def partition(self) -> list[exp.Expr]:
         """The links, for a window. Any order of the keys will do, and that of their bytes is the quickest."""
-        tables, dialect = [each.table for each in self.layout.intervals], self.context.dialect
-        columns = (
-            Column(name, tables[ref.instance][ref.column].type) for name, ref in self._far_links.items()
-        )
-        return [values.in_byte_order(column, None, dialect) for column in columns]
+        intervals, dialect = self.layout.intervals, self.context.dialect
+        return [
+            values.in_byte_order(Column(name, intervals[ref.instance].table[ref.column].type), None, dialect)
+            for name, ref in self._far_links.items()
+        ]
 
     def tie_breaks(self) -> list[Field]:
         """The key of the clock's table: of two rows at one time, the later has the higher key."""

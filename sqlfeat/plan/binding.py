@@ -112,10 +112,8 @@ def _counted(binding: Binding) -> Table:
     source = binding.rows_of(labels, labels.relation)
     if labels.time in binding.job.needed_columns:
         cutoffs = sql.select([sql.column(labels.time)], source, distinct=True)
-        counted = replace(
-            labels[labels.time], distinct=count_rows(binding.db, sql.subquery(cutoffs, "cutoffs"))
-        )
-        labels = labels.with_columns([counted])
+        count = count_rows(binding.db, sql.subquery(cutoffs, "cutoffs"))
+        labels = labels.with_columns([replace(labels[labels.time], distinct=count)])
     return replace(labels, rows=max(count_rows(binding.db, source), 1))
 
 

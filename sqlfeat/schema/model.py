@@ -90,9 +90,7 @@ class Table:
     universal: bool = False
     rows: int = 0
     lifespan: float = 0
-    grain: float = (
-        0  # the least step between its times: 1 for whole numbers, a day for midnights, a week for Mondays
-    )
+    grain: float = 0  # the step that its times keep to: a day for midnights, a week for weekly cutoffs
     key_sizes: tuple[KeySize, ...] = ()
     derivation: Derivation | None = None
 

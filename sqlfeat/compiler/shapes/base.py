@@ -9,7 +9,7 @@ from sqlfeat.compiler import formulas, sql
 from sqlfeat.compiler.formulas import VALUE, Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, PROBE, Scan
-from sqlfeat.features.model import Aggregate, Span
+from sqlfeat.features.model import Aggregate, Recent, Span
 
 # How the states of two sets of rows make the state of both.
 MERGE = {"COUNT": "SUM", "SUM": "SUM", "MIN": "MIN", "MAX": "MAX"}
@@ -57,16 +57,20 @@ def is_additive(layout: Layout, aggregate: Aggregate) -> bool:
     )
 
 
+def is_ranked(layout: Layout, aggregate: Aggregate) -> bool:
+    """Whether it takes the latest rows, whenever those were."""
+    return layout.template(aggregate).rows == "latest" or isinstance(aggregate.window, Recent)
+
+
 def count_parts(layout: Layout, aggregates: Sequence[Aggregate], by_window: bool = False) -> int:
-    """A distinct count in a window has two states of its own: see `streaks`."""
-    states = {
-        (part, part.argument and each.value, each.body.conditions, (by_window or is_own) and each.window, end)
-        for each in aggregates
-        for part in formulas.parts(layout.template(each))
-        for is_own in [part.function == "DISTINCT"]
-        for end in range(2 if is_own and each.window else 1)
-    }
-    return len(states)
+    states: dict[Hashable, int] = {}
+    for each in aggregates:
+        for part in formulas.parts(layout.template(each)):
+            # A distinct count has two states of its own for each window: see `streaks`.
+            has_streaks = part.function == "DISTINCT" and each.window is not None
+            window = each.window if by_window or has_streaks else None
+            states[part, part.argument and each.value, each.body.conditions, window] = 1 + has_streaks
+    return sum(states.values())
 
 
 def key_columns(scan: Scan) -> list[exp.Expr]:

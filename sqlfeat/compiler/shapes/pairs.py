@@ -16,6 +16,7 @@ from sqlfeat.compiler.shapes.base import (
     count_parts,
     from_parts,
     functions,
+    is_ranked,
     key_columns,
     span_of,
 )
@@ -37,7 +38,7 @@ class MergedPairs(Shape):
         used = functions(layout, aggregate)
         if "DISTINCT" in used:
             return streaks.applies(layout, aggregate)
-        return bool(used) and not _is_ranked(layout, aggregate)
+        return bool(used) and not is_ranked(layout, aggregate)
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         merged = layout.instants if layout.far_is_timed else 1 / max(layout.route.far_rows, 1)
@@ -78,7 +79,7 @@ class Pairs(Shape):
 
     def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
         # The latest rows are the latest that pass the conditions, so each set of those is ranked apart.
-        return aggregate.body.conditions if _is_ranked(layout, aggregate) else None
+        return aggregate.body.conditions if is_ranked(layout, aggregate) else None
 
     def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
         holistic = sum(
@@ -87,13 +88,13 @@ class Pairs(Shape):
             for each in aggregates
         )
         work = _STATE_COST * count_parts(layout, aggregates, by_window=True) + _HOLISTIC_COST * holistic
-        if _is_ranked(layout, aggregates[0]):
+        if is_ranked(layout, aggregates[0]):
             work += _SORT_COST * len({_ranking(layout, each) for each in aggregates})
         return _cost(layout, _widest(aggregates), 1, work)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         aggregates = list(outputs)
-        if _is_ranked(scan.layout, aggregates[0]):
+        if is_ranked(scan.layout, aggregates[0]):
             return _ranked(scan, outputs)
         columns, reach = key_columns(scan), _widest(aggregates)
         for aggregate, name in outputs.items():
@@ -112,10 +113,6 @@ def _in_streaks(scan: Scan, span: float, streak: streaks.Streak) -> exp.Expr:
     return exp.Sum(
         this=sql.when(_in_window(scan, span), begun, sql.minus(begun, sql.column(streak.ended, ROW)))
     )
-
-
-def _is_ranked(layout: Layout, aggregate: Aggregate) -> bool:
-    return layout.template(aggregate).rows == "latest" or isinstance(aggregate.window, Recent)
 
 
 def _ranking(layout: Layout, aggregate: Aggregate) -> tuple[bool, Hashable]:

@@ -9,8 +9,8 @@ from sqlfeat.compiler import formulas, sql
 from sqlfeat.compiler.formulas import Part
 from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
-from sqlfeat.compiler.shapes.base import from_parts, key_columns
-from sqlfeat.features.model import Aggregate, Recent
+from sqlfeat.compiler.shapes.base import from_parts, is_ranked, key_columns
+from sqlfeat.features.model import Aggregate
 
 # A row of a timeline is sorted, then added to each state or each running total. Measured on DuckDB.
 _SORT_COST, _STATE_COST, _TOTAL_COST = 13, 9, 1.8
@@ -20,8 +20,7 @@ _FIXED_POINT = "decimal(38, 9)"
 
 def fits(layout: Layout, aggregate: Aggregate) -> bool:
     """Whether each label row is one probe, and the aggregate sees all its rows in a stretch of time."""
-    whole = layout.template(aggregate).rows != "latest" and not isinstance(aggregate.window, Recent)
-    return layout.route.is_single and layout.far_is_timed and whole
+    return layout.route.is_single and layout.far_is_timed and not is_ranked(layout, aggregate)
 
 
 def is_ordered(layout: Layout, aggregate: Aggregate) -> bool:
@@ -40,11 +39,9 @@ def exact_amounts(scan: Scan, aggregates: Iterable[Aggregate], each_row: bool = 
         given = scan.argument(aggregate, part) if each_row else sql.column(scan.state(aggregate, part))
         if part.function == "SUM":
             return sql.cast(given, _FIXED_POINT)
-        if each_row:
-            return sql.cast(
-                sql.when([sql.not_null(given)], sql.literal(1)) if part.argument else given, "double"
-            )
-        return given
+        if each_row and part.argument:
+            given = sql.when([sql.not_null(given)], sql.literal(1))
+        return sql.cast(given, "double") if each_row else given
 
     parts = ((each, part) for each in aggregates for part in formulas.parts(scan.layout.template(each)))
     return {scan.state_name(*each): amount(*each) for each in parts}
