@@ -21,6 +21,7 @@ Progress = Callable[[Step], None]
 
 _DEAR_WORK, _DEAR_WORK_PER_ROW = 1e8, 200
 _FIRST_RESERVE = 0.3  # of a budget, until there is a plan whose cost can be estimated
+_SLACK, _MOST_SLACK_SECONDS = 0.1, 2.5  # for estimates that fall short, and for Python to start and to exit
 
 
 @dataclass
@@ -126,7 +127,8 @@ class Search:
             reserve = last_step + self.closing_seconds(self.best)
             if not self.best:  # a strategy may choose all of its features at the very end
                 reserve = max(reserve, _FIRST_RESERVE * (self.ends - self.began))
-            self.deadline = self.evaluator.deadline = self.ends - reserve
+            slack = min(_SLACK * (self.ends - self.began), _MOST_SLACK_SECONDS)
+            self.deadline = self.evaluator.deadline = self.ends - reserve - slack
 
 
 Strategy = Callable[[Search], list[Feature]]
