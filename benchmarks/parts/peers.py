@@ -13,7 +13,7 @@ TOO_SLOW = {("flights/late", "featuretools"), ("flights/late", "getml")}
 OFFLINE = ("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
-def _measure(suite: Suite, task: str, peer: str) -> Measured:
+def measure_peer(suite: Suite, task: str, peer: str) -> Measured:
     out = suite.new_folder() / "features.parquet"
     python = (*OFFLINE * (peer == "getml"), suite.peer_python.format(peer))
     found = suite.measure(
@@ -28,7 +28,7 @@ def run(suite: Suite, records: Records) -> None:
     for task in suite.chosen(MAIN_TASKS + F1_TASKS):
         for peer in suite.chosen(PEERS):
             if (task, peer) not in TOO_SLOW or {task, peer} <= set(suite.only):
-                records.take((task, peer), _measure, suite, task, peer)
+                records.take((task, peer), measure_peer, suite, task, peer)
 
 
 def finished_runs(records: Records, task: str) -> dict[str, Measured]:

@@ -5,9 +5,9 @@ from itertools import islice
 from matplotlib.figure import Figure
 
 import sqlfeat
-from benchmarks.parts.peers import PEERS, finished_runs
+from benchmarks.parts.peers import PEERS, finished_runs, measure_peer
 from benchmarks.plans import graph_of, save_plan
-from benchmarks.processes import Measured
+from benchmarks.processes import Measured, finished
 from benchmarks.records import Records, duration, figure, scored, table, usage
 from benchmarks.suite import MAIN_TASKS, Suite
 
@@ -19,39 +19,42 @@ def rate(measured: Measured) -> float:
     return measured["features"] * measured["rows"] / measured["seconds"]
 
 
-def _compute(suite: Suite, task: str, count: int) -> Measured:
+def _compute(suite: Suite, task: str, peers: dict[str, Measured]) -> Measured:
+    """The fastest peer runs again, between two turns of ours, since a machine's speed drifts."""
+    count = max(each["features"] for each in peers.values())
+    fastest = max(peers, key=lambda peer: rate(peers[peer]))
     graph, folder = graph_of(suite.folder(task), sqlfeat.Task.load(suite.task_file(task))), suite.new_folder()
     alike = (each for each in graph.breadth_first() if each.function in PEERS_AGGREGATES)
     features = {f"f{number}": each for number, each in enumerate(islice(alike, count))}
-    plan = save_plan(graph, features, folder)
-    found = suite.timed("transform", plan, suite.folder(task), folder / "features.parquet")
-    return found | {"features": len(features)}
+    turn = "transform", save_plan(graph, features, folder), suite.folder(task), folder / "features.parquet"
+    before, theirs, after = suite.timed(*turn), measure_peer(suite, task, fastest), suite.timed(*turn)
+    if unfinished := [each for each in (before, theirs, after) if not finished(each)]:
+        return unfinished[0]
+    means = {name: (before[name] + after[name]) / 2 for name in ("seconds", "cpu_seconds")}
+    return after | means | {"features": len(features), "peer": fastest, "peer_rate": rate(theirs)}
 
 
-def _search(suite: Suite, task: str, budget: float) -> Measured:
+def _search(suite: Suite, task: str, peers: dict[str, Measured]) -> Measured:
+    budget = min(each["seconds"] for each in peers.values())
     return suite.refereed_search(task, "--budget", budget) | {"budget": budget}
 
 
 def run(suite: Suite, records: Records) -> None:
     for task in suite.chosen(TASKS):
-        if not (peers := finished_runs(records, task).values()):
+        if not (peers := finished_runs(records, task)):
             print(f"{task}: no peer has finished it. Run the part `peers` first.")
             continue
-        steps = {
-            "compute": (_compute, max(peer["features"] for peer in peers)),
-            "search": (_search, min(peer["seconds"] for peer in peers)),
-        }
+        steps = {"compute": _compute, "search": _search}
         for step in suite.chosen(steps):
-            records.take((task, step), steps[step][0], suite, task, steps[step][1])
+            records.take((task, step), steps[step], suite, task, peers)
 
 
 def report(records: Records) -> str:
     rates, scores = [], []
     for task in TASKS:
         peers = finished_runs(records, task)
-        if peers and (ours := records.finished(task, "compute")):
-            fastest = max(peers, key=lambda peer: rate(peers[peer]))
-            theirs = rate(peers[fastest])
+        if ours := records.finished(task, "compute"):
+            fastest, theirs = ours["peer"], ours["peer_rate"]
             cells = [f"{ours['features']} features, {usage(ours)}", f"{rate(ours):,.0f}"]
             cells += [f"{theirs:,.0f} ({PEERS[fastest]})", f"**{rate(ours) / theirs:.0f}**"]
             rates.append([f"`{task}`", *cells])

@@ -15,7 +15,7 @@ from sqlglot import exp
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.errors import QueryError
 from sqlfeat.schema.catalog import Catalog
-from sqlfeat.schema.model import Column
+from sqlfeat.schema.model import Column, Table
 
 
 @dataclass
@@ -63,6 +63,10 @@ class Database(ABC):
                 yield self.fetch(query, rows, timeout)
             except QueryError as error:
                 yield error
+
+    def keeps_order(self, table: Table) -> bool:
+        """Whether the statements of `fetch_many` run at once, and find the table's rows in one order."""
+        return False
 
     @abstractmethod
     def stream(self, query: exp.Query) -> AbstractContextManager[pa.RecordBatchReader]:

@@ -1,9 +1,11 @@
 """DuckDB, through a connection of our own or of the user's."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property, partial
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler.sql import ROWS, call, literal, render, select
 from sqlfeat.engines.base import Database, catalog_query
+from sqlfeat.engines.lanes import Lanes
 from sqlfeat.engines.worker import Worker, timed_out
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.schema.catalog import Catalog
@@ -22,6 +25,7 @@ T = TypeVar("T")
 Connection = duckdb.DuckDBPyConnection
 
 BATCH_ROWS = 65_536
+_MOST_LANES = 8
 # What our SQL takes for granted. A user's connection gets its own values back after each statement.
 SETTINGS: Mapping[str, str | bool] = {
     "TimeZone": "UTC",
@@ -58,14 +62,18 @@ class DuckDB(Database):
 
     dialect = "duckdb"
 
-    def __init__(self, connection: Connection, resources: ExitStack | None = None) -> None:
+    def __init__(
+        self, connection: Connection, resources: ExitStack | None = None, frames: Mapping[str, pa.Table] = {}
+    ) -> None:
         super().__init__()
         self.connection = connection
-        self._resources = resources
+        self._resources, self._frames = resources, frames
         self._worker = Worker(connection.interrupt)
         self._in_snapshot = False
         if resources:
             self._set(SETTINGS)
+        for name, frame in frames.items():
+            connection.register(name, frame)
 
     def catalog(self) -> Catalog:
         tables: dict[str, Table] = {}
@@ -104,6 +112,19 @@ class DuckDB(Database):
                 self.connection.register(ROWS, rows)
                 stack.callback(self._unregister)
             return self._run(lambda: self.connection.sql(sql).to_arrow_table(), sql, timeout)
+
+    def fetch_many(
+        self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
+    ) -> Iterator[pa.Table | QueryError]:
+        if not self._resources:  # no other connection sees a user's transaction and temporary tables
+            return super().fetch_many(queries, rows, timeout)
+        return self._lanes.run(partial(DuckDB.fetch, query=q, rows=rows, timeout=timeout) for q in queries)
+
+    def keeps_order(self, table: Table) -> bool:
+        """A view may join or group, which shuffles its rows."""
+        if not self._resources or table.derivation:
+            return False
+        return bool(self._frames or self.folder) or (table.relation,) not in self.facts("duckdb_views")
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
@@ -147,6 +168,17 @@ class DuckDB(Database):
         """Run a file of sql_templates/catalog."""
         with self._settings():
             return self._execute(catalog_query(query))
+
+    @cached_property
+    def _lanes(self) -> "Lanes[DuckDB]":
+        assert self._resources
+        lanes = []
+        for _ in range(min((os.cpu_count() or 1) + 1, _MOST_LANES)):
+            own = ExitStack()
+            lane = DuckDB(own.enter_context(self.connection.cursor()), own, self._frames)
+            lanes.append(self._resources.enter_context(lane))
+        found = Lanes(lanes, lambda lane: lane.connection.interrupt(), self.seconds)
+        return self._resources.enter_context(closing(found))
 
     def _execute(self, sql: str) -> list[tuple[Any, ...]]:
         return self._run(lambda: self.connection.execute(sql).fetchall(), sql)

@@ -35,12 +35,9 @@ def open_path(path: Path, writable: bool) -> DuckDB:
 
 def open_frames(frames: Mapping[str, Any], writable: bool) -> DuckDB:
     _refuse_writing("the database is a dict of frames", writable)
-    tables = {name: as_arrow(name, frame) for name, frame in frames.items()}
-    _refuse_clashes("frames", [str(name) for name in tables])
-    db = DuckDB(*own_connection(":memory:"))
-    for name, table in tables.items():
-        db.connection.register(str(name), table)
-    return db
+    tables = {str(name): as_arrow(name, frame) for name, frame in frames.items()}
+    _refuse_clashes("frames", list(map(str, frames)))
+    return DuckDB(*own_connection(":memory:"), tables)
 
 
 def as_arrow(name: str, frame: Any) -> pa.Table:

@@ -10,15 +10,15 @@ T = TypeVar("T")
 
 
 class Worker:
-    def __init__(self, cancel: Callable[[], object]) -> None:
+    def __init__(self, cancel: Callable[[], object], threads: int = 1) -> None:
         self._cancel = cancel
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlfeat")
+        self._threads = ThreadPoolExecutor(threads, thread_name_prefix="sqlfeat")
 
     def run(self, call: Callable[[], T], timeout: float | None = None) -> T:
         return self.finish(self.start(call), timeout)
 
     def start(self, call: Callable[[], T]) -> Future[T]:
-        return self._thread.submit(call)
+        return self._threads.submit(call)
 
     def finish(self, running: Future[T], timeout: float | None = None) -> T:
         try:
@@ -36,7 +36,7 @@ class Worker:
             wait([running], timeout=0.1)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._threads.shutdown()
 
 
 def timed_out(timeout: float | None, sql: str) -> QueryError:

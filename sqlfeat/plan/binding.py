@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from sqlfeat.engines import Database, connect
 from sqlfeat.errors import InputError, QueryError, suggestion
 from sqlfeat.features.model import Custom
 from sqlfeat.plan.job import Job
+from sqlfeat.plan.pieces import fetch_in_pieces, is_worth_cutting
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.plan.validation import MAX_COLUMNS
 from sqlfeat.schema.catalog import Catalog
@@ -61,12 +63,19 @@ class Binding:
 
     def fetch(self) -> pa.Table:
         with self.db.expecting(self.label_rows):
-            return self.db.fetch(self.query)
+            return fetch_in_pieces(self.job, self.db) if self._is_cut else self.db.fetch(self.query)
 
     @contextmanager
     def stream(self) -> Iterator[pa.RecordBatchReader]:
-        with self.db.expecting(self.label_rows), self.db.stream(self.query) as batches:
-            yield batches
+        if self._is_cut:
+            yield self.fetch().to_reader()
+        else:
+            with self.db.expecting(self.label_rows), self.db.stream(self.query) as batches:
+                yield batches
+
+    @cached_property
+    def _is_cut(self) -> bool:
+        return is_worth_cutting(self.job, self.label_rows) and self.db.keeps_order(self.labels)
 
 
 def bind(job: Job, db: Database) -> Binding:

@@ -72,6 +72,10 @@ class Job:
         places |= {(self.place(namespace, relation) or "", relation) for namespace, relation in places}
         return {".".join(filter(None, place)) for place in places}
 
+    @property
+    def reads_the_clock(self) -> bool:
+        return self.as_of in _MOVING_TIMES
+
     def cutoff(self, dialect: Dialect) -> exp.Expr | None:
         """The cutoff that all rows share. "now" and "today" are read when the statement runs."""
         if not isinstance(self.as_of, str):

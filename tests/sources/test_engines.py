@@ -59,6 +59,10 @@ def test_a_failure_a_timeout_and_ctrl_c_spare_the_connection(store):
             Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
             db.fetch(query(db, ENDLESS))
         assert len(db.fetch(query(db, "SELECT 1"))) == 1
+        with pytest.raises(KeyboardInterrupt):
+            Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            list(db.fetch_many([query(db, ENDLESS)] * 20))
+        assert [len(each) for each in db.fetch_many([query(db, "SELECT 1")] * 20)] == [1] * 20
 
 
 def test_declared_keys_are_read(store):

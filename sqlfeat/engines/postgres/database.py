@@ -1,12 +1,9 @@
 """Runs statements on one or several connections, under the settings that suit their size."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
-from itertools import cycle
 from math import ceil
 from typing import Any, TypeVar
 
@@ -17,6 +14,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler.sql import render, select, subquery
 from sqlfeat.engines.base import Database, catalog_query
+from sqlfeat.engines.lanes import Lanes
 from sqlfeat.engines.postgres import wire
 from sqlfeat.engines.postgres.catalog import catalog_of, column_of
 from sqlfeat.engines.postgres.session import Connection, Session, open_connection
@@ -65,9 +63,11 @@ class Postgres(Database):
         self._settings = SETTINGS | {"work_mem": work_mem or "128MB"}
         self._label_rows = 0
         with ExitStack() as resources:
-            self._lanes = [_lane(source, resources) for _ in range(connections)]
+            self._session, *self._others = (_session(source, resources) for _ in range(connections))
+            self._worker = resources.enter_context(closing(Worker(self._session.cancel)))
+            lanes = Lanes([self._session, *self._others], Session.cancel, self.seconds)
+            self._lanes = resources.enter_context(closing(lanes))
             self._resources = resources.pop_all()
-        self._session, self._worker = self._lanes[0]
 
     def catalog(self) -> Catalog:
         return catalog_of(self._facts("postgres_tables"), self._facts("postgres_keys"), self._type_names)
@@ -78,38 +78,19 @@ class Postgres(Database):
         return tuple(column_of(field.name, self._type_names.get(field.oid)) for field in fields)
 
     def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
-        statement = self._statement(self._session, query, rows, self._arrays(rows), timeout)
+        statement = self._statement(query, rows, self._arrays(rows), timeout)
         with self.seconds.spent_in("database"):
-            fields, records = self._worker.run(statement)
+            fields, records = self._worker.run(partial(statement, self._session))
         return self._table(fields, records)
 
     def fetch_many(
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
         arrays = self._arrays(rows)
-        running: deque[tuple[Worker, Future[Packed]]] = deque()
-
-        def oldest() -> pa.Table | QueryError:
-            worker, future = running.popleft()
-            try:
-                with self.seconds.spent_in("database"):
-                    fields, records = worker.finish(future)
-            except QueryError as error:
-                return error
-            return self._table(fields, records)
-
-        with self._shared_snapshot():
-            try:
-                for (session, worker), query in zip(cycle(self._lanes), queries, strict=False):
-                    statement = self._statement(session, query, rows, arrays, timeout)
-                    running.append((worker, worker.start(statement)))
-                    if len(running) > 2 * len(self._lanes):
-                        yield oldest()
-                while running:
-                    yield oldest()
-            finally:
-                for worker, future in reversed(running):
-                    worker.stop(future)
+        statements = (self._statement(query, rows, arrays, timeout) for query in queries)
+        with self._shared_snapshot(), closing(self._lanes.run(statements)) as results:
+            for result in results:
+                yield result if isinstance(result, QueryError) else self._table(*result)
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
@@ -183,13 +164,8 @@ class Postgres(Database):
             return [] if rows is None else [wire.array_text(column) for column in rows.columns]
 
     def _statement(
-        self,
-        session: Session,
-        query: exp.Query,
-        rows: pa.Table | None,
-        arrays: list[str],
-        timeout: float | None,
-    ) -> Callable[[], Packed]:
+        self, query: exp.Query, rows: pa.Table | None, arrays: list[str], timeout: float | None
+    ) -> Callable[[Session], Packed]:
         sql = render(query, self.dialect)
         settings = self._reading(0 if rows is None else len(rows), timeout)
 
@@ -197,7 +173,7 @@ class Postgres(Database):
             outer.set("with_", None if rows is None else wire.rows_relation(rows.schema))
             return render(outer, self.dialect)
 
-        def run() -> Packed:
+        def run(session: Session) -> Packed:
             printed = exp.Var(this=sql)  # a large tree is printed once
             with session.transaction(settings, sql):
                 fields = session.fields(over_rows(select([exp.Star()], subquery(printed, "result"))))
@@ -216,19 +192,16 @@ class Postgres(Database):
     def _shared_snapshot(self) -> Iterator[None]:
         """Every connection sees the data that the first one sees."""
         with ExitStack() as stack:
-            if len(self._lanes) > 1:
+            if self._others:
                 stack.enter_context(self._session.repeatable_read())
                 name = self._session.export_snapshot()
-                for session, _ in self._lanes[1:]:
+                for session in self._others:
                     stack.enter_context(session.repeatable_read(name))
             yield
 
 
-def _lane(source: str | Connection, resources: ExitStack) -> tuple[Session, Worker]:
+def _session(source: str | Connection, resources: ExitStack) -> Session:
     if isinstance(source, str):
         source = open_connection(source)
         resources.callback(source.close)
-    session = Session(source)
-    worker = Worker(session.cancel)
-    resources.callback(worker.close)
-    return session, worker
+    return Session(source)

@@ -1,0 +1,90 @@
+"""A plan that runs as several statements gives what its one statement does, in the same order."""
+
+from datetime import datetime
+
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import sqlfeat
+from sqlfeat import Plan, SqlfeatError
+from sqlfeat.features.templates import builtin_templates
+from sqlfeat.plan.binding import bind
+from sqlfeat.plan.job import Job
+from sqlfeat.plan.pieces import fetch_in_pieces
+from tests.product import shop
+from tests.support.oracle import close_to
+from tests.test_same_answers import assert_same, by_oracle, problem
+
+CUSTOMERS = 30_000
+PLAN = shop.plan().add("twice", "2 * label.customer").add("month", "MONTH(label.cutoff)")
+
+
+@pytest.fixture(scope="module")
+def tables():
+    made = shop.random_tables(CUSTOMERS)
+    return made | {"labels": made["labels"].take(np.random.default_rng(0).permutation(CUSTOMERS))}
+
+
+@pytest.fixture
+def database(tables, tmp_path):
+    with duckdb.connect(path := tmp_path / "shop.duckdb") as connection:
+        for name, table in tables.items():
+            connection.from_arrow(table).create(name)
+        connection.execute("CREATE VIEW shuffled AS SELECT * FROM labels ORDER BY random()")
+    return path
+
+
+def is_cut(source, table=None, as_of=None):
+    with sqlfeat.connect(source) as db:
+        return bind(Job.of(PLAN, table, as_of, None), db)._is_cut
+
+
+def assert_equal(found, expected):
+    assert found.schema == expected.schema
+    for name in expected.column_names:
+        np.testing.assert_allclose(
+            *(each[name].to_numpy().astype(float) for each in (found, expected)), 1e-12
+        )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pieces_equal_the_oracle(duckdb_store, seed):
+    database, features = problem(seed)
+    database.load(duckdb_store)
+    with sqlfeat.connect(duckdb_store.source) as db:
+        plan = Plan.build(database.schema, builtin_templates(), features)
+        found = fetch_in_pieces(bind(Job.of(plan, None, None, None), db).job, db).to_pydict()
+    assert list(found) == [*database.schema.label_table.by_name, *features]
+    assert found["n"] == close_to([row["n"] for row in database.labels])
+    assert_same(found, by_oracle(database, features), features, "in pieces")
+
+
+def test_a_file_a_folder_and_frames_keep_the_order_of_their_rows(tables, database, tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    for name, table in tables.items():
+        pq.write_table(table, folder / f"{name}.parquet", row_group_size=1_000)
+    with duckdb.connect(database, read_only=True) as connection:
+        assert not is_cut(connection)
+        expected = PLAN.transform(connection)
+    assert expected["customer"] == tables["labels"]["customer"]
+    for source in (database, folder, tables):
+        assert is_cut(source)
+        assert_equal(PLAN.transform(source), expected)
+    assert PLAN.to_parquet(database, tmp_path / "features.parquet") == CUSTOMERS
+    assert_equal(pq.read_table(tmp_path / "features.parquet"), expected)
+
+
+def test_what_differs_between_statements_takes_one(database):
+    found = PLAN.transform(database, "shuffled")
+    assert np.array_equal(found["twice"], 2 * found["customer"].to_numpy())
+    assert is_cut(database, as_of=datetime(2024, 3, 1))
+    assert not is_cut(database, as_of="now")
+
+
+def test_a_piece_that_fails_leaves_no_file(tables, tmp_path):
+    plan = PLAN.add("broken", "CAST(CONCAT('number ', label.customer) AS INT)")
+    with pytest.raises(SqlfeatError, match="Could not convert"):
+        plan.to_parquet(tables, tmp_path / "features.parquet")
+    assert not list(tmp_path.iterdir())
