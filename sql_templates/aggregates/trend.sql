@@ -2,6 +2,6 @@
 -- takes: number
 -- rows: span
 CASE
-  WHEN MIN(CASE WHEN value IS NOT NULL THEN age END) < MAX(CASE WHEN value IS NOT NULL THEN age END)
+  WHEN MAX(CASE WHEN value IS NOT NULL THEN age END) - MIN(CASE WHEN value IS NOT NULL THEN age END) > 1e-5
   THEN REGR_SLOPE(value, -age)
 END

@@ -42,7 +42,7 @@ class Point(NamedTuple):
 
 
 def _trend(points: list[Point]) -> float | None:
-    if len({p.age for p in points}) < 2:
+    if max(p.age for p in points) - min(p.age for p in points) <= 1e-5:
         return None
     return statistics.linear_regression([-p.age for p in points], [p.value for p in points]).slope
 
