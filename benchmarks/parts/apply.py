@@ -27,8 +27,8 @@ def output(suite: Suite, task: str, step: str) -> Path:
     return suite.new_folder() / "features.parquet"
 
 
-def _timed(suite: Suite, task: str, step: str, out: Path) -> Measured:
-    plan = fixed_plan(suite, task)
+def _timed(suite: Suite, task: str, step: str) -> Measured:
+    plan, out = fixed_plan(suite, task), output(suite, task, step)
     if step == "apply":
         return suite.timed("apply", plan, suite.folder(task), out)
     query = REFERENCES / f"{Path(task).name}.sql"
@@ -44,7 +44,7 @@ def _timed(suite: Suite, task: str, step: str, out: Path) -> Measured:
 @cache
 def _in_turns(suite: Suite, task: str) -> dict[str, Measured]:
     """The steps that are compared take turns, since a machine's speed drifts. Each gives its median turn."""
-    turns = [{s: _timed(suite, task, s, output(suite, task, s)) for s in COMPARED} for _ in range(TURNS)]
+    turns = [{step: _timed(suite, task, step) for step in COMPARED} for _ in range(TURNS)]
     by_time = itemgetter("seconds")
     return {step: sorted((turn[step] for turn in turns), key=by_time)[TURNS // 2] for step in COMPARED}
 
@@ -60,7 +60,7 @@ def _step(suite: Suite, task: str, step: str) -> Measured:
     out, names = output(suite, task, step), list(FIXED[task])
     if step == "command":
         return suite.measure(SQLFEAT, "apply", fixed_plan(suite, task), suite.folder(task), "--out", out)
-    found = _in_turns(suite, task)[step] if step in COMPARED else _timed(suite, task, step, out)
+    found = _in_turns(suite, task)[step] if step in COMPARED else _timed(suite, task, step)
     if finished(found) and step != "apply":
         found["differing"] = differing(numbers(out, names), numbers(applied(suite, task), names))
     return found

@@ -67,9 +67,9 @@ def _or_empty(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Ex
 
 def _given_cutoff(context: Context, aggregate: Aggregate, value: exp.Expr) -> exp.Expr:
     """The value, or NULL in a label row that lacks the cutoff that it needs."""
-    cutoff, intervals = context.schema.cutoff, visibility(context.schema, aggregate.body, aggregate.refs)
-    is_null_already = context.templates[aggregate.function].empty is None and any(i.starts for i in intervals)
-    if is_null_already or not (cutoff and any(each.is_timed for each in intervals)):
+    cutoff = context.schema.cutoff
+    is_null_already = context.templates[aggregate.function].empty is None and _vanishes(context, aggregate)
+    if is_null_already or not (cutoff and needs_cutoff(context.schema, aggregate)):
         return value
     return sql.when([sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))], value)
 

@@ -17,6 +17,11 @@ from sqlfeat.errors import QueryError
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column, Table
 
+# For many label rows. Postgres cannot estimate the rows of a CTE: a misjudged nested loop takes hours, and so
+# does a merge join that reuses a window's order to match on only the first of its keys. It also takes groups
+# for a few, and would sort millions of rows. Compiling hundreds of aggregates takes longer than running them.
+POSTGRES_BULK_SETTINGS = dict.fromkeys(["jit", "enable_nestloop", "enable_mergejoin", "enable_sort"], "off")
+
 
 @dataclass
 class Seconds:

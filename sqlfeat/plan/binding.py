@@ -117,13 +117,14 @@ def bind(job: Job, db: Database) -> Binding:
 
 def _counted(binding: Binding) -> Table:
     """The label table with its rows and its cutoffs counted, for the choice of shapes."""
-    labels = binding.labels
+    labels, count = binding.labels, exp.Count(this=exp.Star())
+    times = [name for name in binding.job.needed_columns if name == labels.time]
     source = binding.rows_of(labels, labels.relation)
-    if labels.time in binding.job.needed_columns:
-        cutoffs = sql.select([sql.column(labels.time)], source, distinct=True)
-        count = count_rows(binding.db, sql.subquery(cutoffs, "cutoffs"))
-        labels = labels.with_columns([replace(labels[labels.time], distinct=count)])
-    return replace(labels, rows=max(count_rows(binding.db, source), 1))
+    by_time = sql.select([sql.alias(count, "n")], source, group=list(map(sql.column, times)))
+    totals = [sql.alias(count, "cutoffs"), sql.alias(exp.Sum(this=sql.column("n")), "labels")]
+    [found] = binding.db.fetch(sql.select(totals, sql.subquery(by_time, "by_time"))).to_pylist()
+    labels = labels.with_columns(replace(labels[name], distinct=found["cutoffs"]) for name in times)
+    return replace(labels, rows=int(found["labels"] or 1))
 
 
 def count_rows(db: Database, source: exp.Expr, where: Sequence[exp.Expr] = ()) -> int:

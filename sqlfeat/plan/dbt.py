@@ -10,9 +10,10 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.sql import Dialect
+from sqlfeat.engines.base import POSTGRES_BULK_SETTINGS
 from sqlfeat.errors import InputError
 from sqlfeat.plan.atomic import staged_folder
-from sqlfeat.plan.job import POSTGRES_BULK_SETTINGS, Job, stored_tables
+from sqlfeat.plan.job import Job, stored_tables
 
 _DEFAULT_NAMESPACE = {"duckdb": "main", "postgres": "public", "spark": "default"}
 _WORD = re.compile(r"[a-z_][a-z0-9_]*")
@@ -37,7 +38,7 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
     )
     config: dict[str, Any] = {"materialized": "table"}
     if dialect == "postgres":
-        config["pre_hook"] = [f"SET LOCAL {setting}" for setting in POSTGRES_BULK_SETTINGS]
+        config["pre_hook"] = [f"SET LOCAL {key} = {value}" for key, value in POSTGRES_BULK_SETTINGS.items()]
     model = {"name": name, "description": description, "config": config, "columns": columns}
     with staged_folder(folder) as stage:
         text = _escaped(sql.render(query, dialect, pretty=True)).replace(_OPEN, "{{")

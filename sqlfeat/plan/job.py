@@ -15,6 +15,7 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.relations import derived_query, read
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.compiler.statement import feature_query, needed_label_columns
+from sqlfeat.engines.base import POSTGRES_BULK_SETTINGS
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.schema.derivations import Outcomes, Query
 from sqlfeat.schema.model import Column, Schema, Table, Type
@@ -28,9 +29,6 @@ Namespaces = str | Mapping[str, str]
 Q = TypeVar("Q", bound=exp.Expr)
 
 _MOVING_TIMES = ("now", "today")
-# Postgres cannot estimate the rows of a CTE, and a misjudged loop or merge is quadratic. The engine turns
-# these off by itself; exported SQL has to ask.
-POSTGRES_BULK_SETTINGS = ("jit = off", "enable_nestloop = off", "enable_mergejoin = off", "enable_sort = off")
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class Job:
                 f"A feature sees only rows from strictly before the cutoff, label.{schema.cutoff.name}."
             )
         if tuned_for_postgres:
-            settings = " ".join(f"SET {setting};" for setting in POSTGRES_BULK_SETTINGS)
+            settings = " ".join(f"SET {name} = {value};" for name, value in POSTGRES_BULK_SETTINGS.items())
             lines.append(f"For many rows, first run: {settings}")
         return lines
 

@@ -89,7 +89,7 @@ def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns
     columns: list[exp.Expr] = [*links, time]
 
     def over(count: int, function: str, *arguments: exp.Expr) -> exp.Expr:
-        return sql.window(sql.call(function, *arguments), links, order, count - 1)
+        return sql.window(sql.call(function, *arguments), scan.partition(), order, count - 1)
 
     for aggregate in aggregates:
         template, window = scan.layout.template(aggregate), aggregate.window
@@ -107,7 +107,7 @@ def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns
                 elif count > 1:
                     value = over(count, MERGE[part.function], value)
                 elif not count:
-                    value = sql.window(sql.call("FIRST_VALUE", value), links, order, "UNBOUNDED")
+                    value = sql.window(sql.call("FIRST_VALUE", value), scan.partition(), order, "UNBOUNDED")
                 columns.append(sql.alias(value, rolled[state, count]))
             names[aggregate, part] = rolled[state, count]
     passing = []

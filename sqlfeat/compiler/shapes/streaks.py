@@ -88,8 +88,8 @@ def _streaks(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, dict[Agg
         group, order = [*links, item, time], [sql.ascending(time)]
         times = {
             KNOWN_AT: time,
-            SEEN_BEFORE: sql.window(exp.Lag(this=time), [*links, item], order),
-            SEEN_AFTER: sql.window(exp.Lead(this=time), [*links, item], order),
+            SEEN_BEFORE: sql.window(exp.Lag(this=time), [*scan.partition(), item], order),
+            SEEN_AFTER: sql.window(exp.Lead(this=time), [*scan.partition(), item], order),
         }
     columns = [*links, *(sql.alias(value, name) for name, value in times.items())]
     seen = sql.select(columns, sql.table(scan.rows, ROW), where=[sql.not_null(item)], group=group)

@@ -13,7 +13,7 @@ from psycopg.rows import tuple_row
 from sqlglot import exp
 
 from sqlfeat.compiler.sql import render, select, subquery
-from sqlfeat.engines.base import Database, catalog_query
+from sqlfeat.engines.base import POSTGRES_BULK_SETTINGS, Database, catalog_query
 from sqlfeat.engines.lanes import Lanes
 from sqlfeat.engines.postgres import wire
 from sqlfeat.engines.postgres.catalog import catalog_of, column_of
@@ -28,11 +28,7 @@ Packed = tuple[list[wire.Field], list[bytes]]  # a result as it arrives
 
 MAX_CONNECTIONS = 64
 VALUES_IN_BATCH = 2_000_000
-# From this many label rows on, hashing a table beats probing it. A misjudged nested loop takes hours, and so
-# does a merge join that reuses a window's order to match on only the first of its keys.
-# Groups are hashed too: the server takes them for a few, and would sort millions of rows.
-BULK_ROWS = 500
-BULK_SETTINGS = {"enable_nestloop": "off", "enable_mergejoin": "off", "enable_sort": "off"}
+BULK_ROWS = 500  # from this many label rows on, hashing a table beats probing it
 SETTINGS = {
     "client_encoding": "UTF8",
     "TimeZone": "UTC",
@@ -41,7 +37,6 @@ SETTINGS = {
     "lock_timeout": "10s",
     # Even if this process is killed, its statement ends.
     "client_connection_check_interval": "2s",
-    # Compiling hundreds of aggregates takes far longer than running them.
     "jit": "off",
     # Every scan starts at the first row, so that a sample is the same each time.
     "synchronize_seqscans": "off",
@@ -151,7 +146,7 @@ class Postgres(Database):
 
     def _planning(self, label_rows: int = 0) -> dict[str, str]:
         is_bulk = max(label_rows, self._label_rows) >= BULK_ROWS
-        return self._settings | (BULK_SETTINGS if is_bulk else {})
+        return self._settings | (POSTGRES_BULK_SETTINGS if is_bulk else {})
 
     def _reading(self, label_rows: int = 0, timeout: float | None = None) -> dict[str, str]:
         settings = self._planning(label_rows) | {"transaction_read_only": "on"}
