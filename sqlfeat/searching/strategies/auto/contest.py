@@ -2,7 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,9 +42,12 @@ class Contest:
         self._truth = self._y[:, None]
         if sample.kind == "multiclass":
             self._truth = np.eye(self._classes)[sample.y.astype(int)]
+        # Trees cannot know a trend's level in a stretch that they have not seen. Any column that hints at
+        # the date would then seem to help, so with a trend they see every stretch, and not every entity.
+        unseen = _folds(replace(sample, times=None), seed) if self.has_trend else self.fold
+        self._held_out = [np.flatnonzero(unseen == each) for each in range(unseen.max() + 1)]
 
     def hold(self, x: Floats) -> Verdict:
-        held_out = [np.flatnonzero(self.fold == each) for each in range(self.fold.max() + 1)]
         predicted = np.tile(self._truth.mean(axis=0), (len(x), 1))
         worth = np.zeros(x.shape[1])
         if x.shape[1]:
@@ -53,8 +56,8 @@ class Contest:
             bins = xgb().QuantileDMatrix(some, max_bin=_TREES["max_bin"], nthread=1)
             # One thread for each fit, so that the result is the same on any number of cores.
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                fits = list(pool.map(lambda rows: self._fit(x, rows, bins), held_out))
-            for rows, (guesses, own_worth) in zip(held_out, fits, strict=True):
+                fits = list(pool.map(lambda rows: self._fit(x, rows, bins), self._held_out))
+            for rows, (guesses, own_worth) in zip(self._held_out, fits, strict=True):
                 predicted[rows] = guesses
                 worth += own_worth
         return self._verdict(predicted, worth)
