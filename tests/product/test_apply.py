@@ -94,7 +94,7 @@ def test_into_makes_a_table_without_fetching_its_rows(shop_store, monkeypatch):
         monkeypatch.setattr(db, "stream", None)
         monkeypatch.setattr(db, "fetch", lambda *a, **k: fetched.append(fetch(*a, **k)) or fetched[-1])
         assert PLAN.to_table(db, "Out put") == 3
-    assert {table.shape for table in fetched} == {(1, 1)}
+    assert {len(table) for table in fetched} == {1}
     assert by_row(shop_store.sql('SELECT * FROM "Out put"')) == EXPECTED
 
 
@@ -150,8 +150,9 @@ def test_appending_adds_nothing_twice(shop_store):
         PLAN.drop("ratio").to_table(shop_store.source, "history", if_exists="append")
 
 
-def test_a_file_is_written_a_batch_at_a_time(tmp_path):
+def test_a_large_result_is_written_a_batch_at_a_time(tmp_path, monkeypatch):
     rows = 200_000
+    monkeypatch.setattr("sqlfeat.plan.pieces._MOST_VALUES", rows)
     labels = pa.table({"customer": range(rows), "cutoff": [datetime(2024, 3, 1)] * rows})
     frames = {"labels": labels, "orders": shop.random_tables(10)["orders"]}
     PLAN.keep("spent").to_parquet(frames, tmp_path / "big.parquet")

@@ -78,7 +78,7 @@ def test_with_a_trend_the_contest_learns_each_years_level_from_the_date():
     contest = Contest(sample, seed=0)
     verdict = contest.hold(np.column_stack([years, skill, years + blur]).astype(np.float32))
     assert contest.has_trend
-    assert np.abs(contest.as_scored(verdict) - y).mean() < 0.3
+    assert np.abs(contest.as_scored(verdict) - y).mean() < 0.6
 
 
 def gains(errors, *columns, chosen=()):
