@@ -113,9 +113,11 @@ class Suite:
         found = self.search(self.blinded(task), self.task_file(task), *options, out=out)
         return found | self.score(task, out / "features.parquet") if finished(found) else found
 
-    def timed(self, action: str, source: Path, database: Path | str, out: Path) -> Measured:
+    def timed(
+        self, action: str, source: Path, database: Path | str, out: Path, connections: int = 1
+    ) -> Measured:
         """One of the actions of `benchmarks.timed`, in a process of its own."""
-        arguments = action, source, database, out, self.repeats, self.gigabytes
+        arguments = action, source, database, out, self.repeats, self.gigabytes, connections
         return self.measure(sys.executable, "-m", "benchmarks.timed", *arguments)
 
 

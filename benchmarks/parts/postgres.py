@@ -9,7 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from psycopg.sql import SQL, Identifier
 
-from benchmarks.parts.apply import applied, fixed_plan
+from benchmarks.parts.apply import TURNS, applied, fixed_plan
 from benchmarks.plans import FIXED, differing, numbers
 from benchmarks.processes import Measured, finished
 from benchmarks.records import Records, agreement, duration, ratio, table
@@ -17,6 +17,7 @@ from benchmarks.suite import Suite
 
 TYPES = {"int32": "integer", "int64": "bigint", "double": "float8", "string": "text"}
 TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp"}
+CONNECTIONS = {"apply": (1, 2), "search": (1,)}
 
 
 def copy_of(suite: Suite, task: str) -> str:
@@ -47,39 +48,50 @@ def _load(connection: psycopg.Connection, path: Path) -> None:
         copy.write(text.getvalue().to_pybytes())
 
 
-def _apply(suite: Suite, task: str) -> Measured:
-    out, names = suite.new_folder() / "features.parquet", list(FIXED[task])
-    found = suite.timed("apply", fixed_plan(suite, task), copy_of(suite, task), out)
-    if finished(found):
-        on_duckdb = applied(suite, task)
-        order = [name for name in pq.read_schema(out).names if name not in names]
-        order = [name for name in order if pq.read_table(out, columns=[name])[name].null_count == 0]
-        found["differing"] = differing(numbers(out, names, order), numbers(on_duckdb, names, order))
-    return found
+def _apply(suite: Suite, task: str, connections: int) -> Measured:
+    """The engines take turns, since a machine's speed drifts. The turn with the median ratio counts."""
+    plan, names = fixed_plan(suite, task), list(FIXED[task])
+    out, on_duckdb, turns = suite.new_folder() / "features.parquet", applied(suite, task), []
+    for _ in range(TURNS):
+        theirs = suite.timed("apply", plan, suite.folder(task), on_duckdb)
+        turns.append(_beside(suite.timed("apply", plan, copy_of(suite, task), out, connections), theirs))
+        if not finished(turns[-1]):
+            return turns[-1]
+    order = [name for name in pq.read_schema(out).names if name not in names]
+    order = [name for name in order if pq.read_table(out, columns=[name])[name].null_count == 0]
+    found = sorted(turns, key=lambda turn: turn["seconds"] / turn["duckdb"]["seconds"])[TURNS // 2]
+    return found | {"differing": differing(numbers(out, names, order), numbers(on_duckdb, names, order))}
 
 
-def _search(suite: Suite, task: str) -> Measured:
-    return suite.search(copy_of(suite, task), suite.task_file(task))
+def _search(suite: Suite, task: str, connections: int) -> Measured:
+    theirs = suite.search(suite.blinded(task), suite.task_file(task))
+    ours = suite.search(copy_of(suite, task), suite.task_file(task), "--connections", connections)
+    return _beside(ours, theirs)
 
 
-def _on_server(step, suite: Suite, task: str) -> Measured:
+def _beside(ours: Measured, theirs: Measured) -> Measured:
     """The server's processes are part of the work, and cannot be told from the rest of the machine."""
-    return {name: value for name, value in step(suite, task).items() if name != "other_cores"}
+    if not finished(theirs):
+        return theirs
+    kept = {name: value for name, value in ours.items() if name not in ("other_cores", "trace")}
+    return kept | {"duckdb": {"seconds": theirs["seconds"]}}
 
 
 def run(suite: Suite, records: Records) -> None:
     steps = {"apply": _apply, "search": _search}
     for step in suite.chosen(steps):
         for task in suite.chosen(FIXED):
-            records.take((task, step), _on_server, steps[step], suite, task)
+            for connections in CONNECTIONS[step]:
+                records.take((task, step, connections), steps[step], suite, task, connections)
 
 
 def report(records: Records) -> str:
     rows = []
     for task in FIXED:
-        on_duckdb = {"apply": records.of("apply").get(task, "apply")}
-        on_duckdb["search"] = records.of("accuracy").get(task, 0)
-        for step, theirs in on_duckdb.items():
-            ours = records.get(task, step)
-            rows.append([f"`{task}`", f"`{step}`", duration(ours), ratio(ours, theirs), agreement(ours)])
-    return table(["Task", "Command", "On Postgres", "Over DuckDB's time", "The two engines' values"], rows)
+        for step, counts in CONNECTIONS.items():
+            for count in counts:
+                ours = records.get(task, step, count)
+                times = ratio(ours, ours and ours.get("duckdb"))
+                rows.append([f"`{task}`", f"`{step}`", count, duration(ours), times, agreement(ours)])
+    headings = ["Task", "Command", "Connections", "On Postgres", "Over DuckDB's time", "The engines' values"]
+    return table(headings, rows)

@@ -22,6 +22,7 @@ def apply(
     view: Annotated[bool, Option("--view", help="With --into: make a view, not a table.")] = False,
     replace: Annotated[bool, Option("--replace", help="With --into: replace it if it exists.")] = False,
     append: Annotated[bool, Option("--append", help="With --into: add the cutoffs that it lacks.")] = False,
+    connections: options.Connections = 1,
     work_mem: options.WorkMem = None,
 ) -> None:
     """Compute a plan's features, into a file or a table."""
@@ -33,7 +34,9 @@ def apply(
         raise InputError("--replace and --append: they cannot be given together. Keep one.")
     plan = sqlfeat.Plan.load(plan_path)
     rows: dict[str, Any] = {"table": table, "as_of": as_of, "schema": options.namespaces(schema)}
-    with sqlfeat.connect(db, writable=into is not None, work_mem=work_mem) as database:
+    with sqlfeat.connect(
+        db, writable=into is not None, connections=connections, work_mem=work_mem
+    ) as database:
         if into is None:
             assert path
             count: int | None = plan.to_parquet(database, path, **rows)
@@ -83,6 +86,7 @@ def predict(
     table: options.RowsTable = None,
     as_of: options.AsOf = None,
     schema: options.Schemas = None,
+    connections: options.Connections = 1,
     work_mem: options.WorkMem = None,
 ) -> None:
     """Score rows with a run's model."""
@@ -94,7 +98,7 @@ def predict(
     import_without_scikit_learn()
     predictor = Predictor.load(run)
     job = Job.of(predictor.inputs, table, as_of, options.namespaces(schema))
-    with sqlfeat.connect(db, work_mem=work_mem) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem) as database:
         check_destination(path, job, database)
         with predictor.stream(job, database) as batches:
             count = write_parquet(batches, path)

@@ -19,6 +19,7 @@ FEW_CUTOFFS = 2_000  # from this many on, periods are not considered
 # Rows find their period by an equality on blocks of time. One in a far longer period keeps its own time.
 _BLOCKS_PER_PERIOD, _MOST_BLOCKS = 4, 1000
 _EDGE, _STARTS_AT, _ENDS_AT, _BLOCK = "edge", "starts_at", "ends_at", "block"
+_COMMENT = "Rows between two neighbouring edges are always seen together, so they can be merged."
 
 
 @dataclass(frozen=True)
@@ -38,25 +39,40 @@ class Periods:
         block = (labels.lifespan + spans[-1]) / count / _BLOCKS_PER_PERIOD
         return cls(tuple(spans), count + 1, float(f"{block:.1g}") or 1)
 
-    def round_down(self, steps: Steps, time: exp.Expr, alias: str) -> tuple[exp.Expr, exp.Join]:
-        """The rounded time, and the join that it needs."""
+    def round_down(self, steps: Steps, time: exp.Expr, alias: str) -> tuple[exp.Expr, list[exp.Join]]:
+        """The rounded time, and any join that it needs."""
         context = steps.context
         edges = steps.shared((_EDGE, self.spans), "window_edges", self._edges(steps))
-        periods = steps.shared(
-            self,
-            "periods",
-            self._blocks(steps, edges),
-            "Rows between two neighbouring edges are always seen together, so they can be merged.",
+        joins: list[exp.Join] = []
+        if context.dialect == "postgres" and context.schema.is_temporal:
+            start = self._searched(steps, edges, time)
+        else:
+            start, joins = self._joined(steps, edges, time, alias)
+        first = sql.subquery(sql.select([exp.Min(this=sql.column(_EDGE))], sql.table(edges)))
+        return sql.when([sql.less(time, first)], context.long_ago, start), joins
+
+    def _searched(self, steps: Steps, edges: str, time: exp.Expr) -> exp.Expr:
+        """WIDTH_BUCKET bisects an array whose items have a fixed width, which beats a join."""
+        edge = sql.column(_EDGE)
+        ordered = sql.select(
+            [edge], sql.table(edges), where=[sql.not_null(edge)], group=[edge], order=[sql.ascending(edge)]
         )
+        listed = sql.select([sql.alias(exp.Array(expressions=[ordered]), _STARTS_AT)])
+        periods = steps.shared(self, "periods", listed, _COMMENT)
+        starts = sql.subquery(sql.select([sql.column(_STARTS_AT)], sql.table(periods)))
+        return exp.Bracket(this=starts.copy(), expressions=[sql.call("WIDTH_BUCKET", time, starts)], offset=1)
+
+    def _joined(
+        self, steps: Steps, edges: str, time: exp.Expr, alias: str
+    ) -> tuple[exp.Expr, list[exp.Join]]:
+        periods = steps.shared(self, "periods", self._blocks(steps, edges), _COMMENT)
         starts_at, ends_at, block = (sql.column(name, alias) for name in (_STARTS_AT, _ENDS_AT, _BLOCK))
         on = [
-            sql.equal(context.block(time, self.block), block),
+            sql.equal(steps.context.block(time, self.block), block),
             sql.at_least(time, starts_at),
             sql.less(time, ends_at),
         ]
-        first = sql.subquery(sql.select([exp.Min(this=sql.column(_EDGE))], sql.table(edges)))
-        rounded = sql.when([sql.less(time, first)], context.long_ago, sql.coalesce(starts_at, time))
-        return rounded, sql.join(sql.table(periods, alias), on, "LEFT")
+        return sql.coalesce(starts_at, time), [sql.join(sql.table(periods, alias), on, "LEFT")]
 
     def _edges(self, steps: Steps) -> exp.Query:
         context = steps.context

@@ -241,8 +241,8 @@ class Scan:
             if layout.periods:
                 aliases = Names(each.alias for own in intervals for each in own.with_ancestors())
                 alias = aliases.claim("periods")
-                columns[KNOWN_AT], join = layout.periods.round_down(self.steps, columns[KNOWN_AT], alias)
-                joined.joins.append(join)
+                columns[KNOWN_AT], needed = layout.periods.round_down(self.steps, columns[KNOWN_AT], alias)
+                joined.joins.extend(needed)
             # Bounds on the stored times let the engine skip partitions and row groups.
             last = self._extreme_cutoff("MAX")
             for each in intervals:

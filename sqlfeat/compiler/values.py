@@ -173,9 +173,9 @@ def calendar_part(time: exp.Expr, part: str, dialect: Dialect) -> exp.Expr:
     return sql.call("DATE_PART", sql.literal((weekday if part == "weekday" else part).lower()), time)
 
 
-def one_in(step: int, columns: Sequence[exp.Expr], dialect: Dialect) -> exp.Expr:
-    """A test that about one row in `step` passes: the same rows each time."""
+def one_in(step: int, columns: Sequence[exp.Expr], dialect: Dialect, turn: int = 0) -> exp.Expr:
+    """A test that about one row in `step` passes, the same each time. Every row passes in one `turn`."""
     hashed = sql.call("HASH" if dialect == "duckdb" else "XXHASH64", *columns)
     if dialect == "postgres":
         hashed = sql.call("HASHTEXT", sql.call("CONCAT", *columns))
-    return sql.equal(exp.Mod(this=hashed, expression=sql.literal(step)), sql.literal(0))
+    return sql.equal(exp.Abs(this=exp.Mod(this=hashed, expression=sql.literal(step))), sql.literal(turn))

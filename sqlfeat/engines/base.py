@@ -15,7 +15,7 @@ from sqlglot import exp
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.errors import QueryError
 from sqlfeat.schema.catalog import Catalog
-from sqlfeat.schema.model import Column, Table
+from sqlfeat.schema.model import Column
 
 # For many label rows. Postgres cannot estimate the rows of a CTE: a misjudged nested loop takes hours, and so
 # does a merge join that reuses a window's order to match on only the first of its keys. It also takes groups
@@ -44,6 +44,7 @@ class Database(ABC):
 
     dialect: Dialect
     folder: Path | None = None  # where its tables are files
+    connections = 1  # that the user allows, where that is for the user to say
 
     def __init__(self) -> None:
         self.seconds = Seconds()
@@ -69,8 +70,8 @@ class Database(ABC):
             except QueryError as error:
                 yield error
 
-    def keeps_order(self, table: Table) -> bool:
-        """Whether the statements of `fetch_many` run at once, and find the table's rows in one order."""
+    def lines_up(self, namespace: str | None, relation: str) -> bool:
+        """Whether the statements of `fetch_many` run at once, and their rows of this table can be matched."""
         return False
 
     @abstractmethod

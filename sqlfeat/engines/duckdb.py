@@ -120,11 +120,11 @@ class DuckDB(Database):
             return super().fetch_many(queries, rows, timeout)
         return self._lanes.run(partial(DuckDB.fetch, query=q, rows=rows, timeout=timeout) for q in queries)
 
-    def keeps_order(self, table: Table) -> bool:
-        """A view may join or group, which shuffles its rows."""
-        if not self._resources or table.derivation:
+    def lines_up(self, namespace: str | None, relation: str) -> bool:
+        """By their order. A view may join or group, which shuffles its rows."""
+        if not self._resources:
             return False
-        return bool(self._frames or self.folder) or (table.relation,) not in self.facts("duckdb_views")
+        return bool(self._frames or self.folder) or (relation,) not in self.facts("duckdb_views")
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:

@@ -75,7 +75,10 @@ class Binding:
 
     @cached_property
     def _is_cut(self) -> bool:
-        return is_worth_cutting(self.job, self.label_rows) and self.db.keeps_order(self.labels)
+        labels = self.labels
+        if labels.derivation or not is_worth_cutting(self.job, self.label_rows):
+            return False
+        return self.db.lines_up(self.job.place(labels.namespace, labels.relation), labels.relation)
 
 
 def bind(job: Job, db: Database) -> Binding:

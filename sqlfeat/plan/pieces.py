@@ -3,12 +3,15 @@
 One statement's planning and last joins keep only one core busy, and grow faster than its width.
 """
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 from sqlglot import exp
 
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.engines import Database
 from sqlfeat.errors import QueryError
 from sqlfeat.features.model import Body, Feature, aggregates
@@ -16,6 +19,8 @@ from sqlfeat.plan.job import Job
 
 # Fewer do not repay the extra statements. More would not stay in memory, where the pieces are put together.
 _FEWEST_VALUES, _MOST_VALUES = 100_000, 30_000_000
+_MOST_SLICES = 4  # of one piece, since each scans the same tables
+_ADDRESS = "sqlfeat_address"
 
 
 def is_worth_cutting(job: Job, label_rows: int) -> bool:
@@ -24,12 +29,16 @@ def is_worth_cutting(job: Job, label_rows: int) -> bool:
 
 
 def fetch_in_pieces(job: Job, db: Database) -> pa.Table:
-    """What the job's one statement would give, if the database keeps the order of its label rows."""
-    columns: dict[str, pa.ChunkedArray] = {}
+    """What the job's one statement would give, if the database `lines_up` its label rows."""
+    slices: dict[tuple[str, ...], list[pa.Table]] = defaultdict(list)
     for result in db.fetch_many(_queries(job, db)):
         if isinstance(result, QueryError):
             raise result
-        columns |= zip(result.column_names, result.columns, strict=True)
+        slices[tuple(result.column_names)].append(result)
+    columns: dict[str, pa.ChunkedArray] = {}
+    for piece in map(pa.concat_tables, slices.values()):
+        in_order = piece.sort_by(_ADDRESS).drop_columns(_ADDRESS) if db.dialect == "postgres" else piece
+        columns |= zip(in_order.column_names, in_order.columns, strict=True)
     own = [name for name in columns if name not in job.plan.features]
     return pa.table({name: columns[name] for name in [*own, *job.plan.features]})
 
@@ -42,7 +51,26 @@ def _queries(job: Job, db: Database) -> Iterator[exp.Select]:
         query = replace(job, plan=replace(plan, features=groups[joins])).query(db.dialect)
         if place:
             query.selects[0].pop()  # the label's own columns come with the first piece
+        if db.dialect == "postgres":
+            keys = [name for name in job.needed_columns if any(name in body.label_columns for body in joins)]
+            yield from _slices(query, keys, db.connections)
+        else:
+            yield query
+
+
+def _slices(query: exp.Select, keys: Sequence[str], connections: int) -> Iterator[exp.Select]:
+    """Postgres gives a statement one core, so several share out the keys. Each row comes with its address."""
+    query.ctes[0].this.append("expressions", sql.alias(sql.column("ctid"), _ADDRESS))
+    if not query.selects[0].is_star:
+        query.append("expressions", sql.column(_ADDRESS, LABEL_ALIAS))
+    if not keys:
         yield query
+        return
+    count = min(connections, _MOST_SLICES)
+    for turn in range(count):
+        part, columns = query.copy(), list(map(sql.column, keys))
+        part.ctes[0].this.where(values.one_in(count, columns, "postgres", turn), copy=False)
+        yield part
 
 
 def _by_shared_joins(features: Mapping[str, Feature]) -> dict[frozenset[Body], dict[str, Feature]]:

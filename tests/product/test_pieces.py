@@ -1,4 +1,4 @@
-"""A plan that runs as several statements gives what its one statement does, in the same order."""
+"""A plan that runs as several statements gives what its one statement does."""
 
 from datetime import datetime
 
@@ -59,6 +59,39 @@ def test_pieces_equal_the_oracle(duckdb_store, seed):
     assert list(found) == [*database.schema.label_table.by_name, *features]
     assert found["n"] == close_to([row["n"] for row in database.labels])
     assert_same(found, by_oracle(database, features), features, "in pieces")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_slices_on_postgres_equal_the_oracle(postgres_store, seed):
+    database, features = problem(seed)
+    database.load(postgres_store)
+    with sqlfeat.connect(postgres_store.source, connections=3) as db:
+        plan = Plan.build(database.schema, builtin_templates(), features)
+        found = fetch_in_pieces(bind(Job.of(plan, None, None, None), db).job, db)
+    assert found.column_names == [*database.schema.label_table.by_name, *features]
+    assert_same(found.sort_by("n").to_pydict(), by_oracle(database, features), features, "in slices")
+
+
+def test_postgres_cuts_a_table_but_no_view_or_partitions(postgres_store):
+    shop.fill(postgres_store)
+    postgres_store.sql(
+        f"""INSERT INTO labels SELECT NULLIF(n % 5, 4), DATE '2024-01-01' + n % 60, n % 2 = 0
+        FROM GENERATE_SERIES(1, {CUSTOMERS}) AS n;
+        CREATE TABLE parted (LIKE labels) PARTITION BY LIST (churned);
+        CREATE TABLE yes PARTITION OF parted FOR VALUES IN (TRUE);
+        CREATE TABLE no PARTITION OF parted DEFAULT;
+        INSERT INTO parted SELECT * FROM labels;
+        CREATE SCHEMA other; CREATE VIEW other.labels AS SELECT * FROM labels;
+        CREATE VIEW other.orders AS SELECT * FROM orders"""
+    )
+    plan = shop.plan().add("twice", "2 * label.customer")
+    order = [(name, "ascending") for name in ("customer", "cutoff", "churned")]
+    expected = plan.transform(postgres_store.source).sort_by(order)
+    assert not is_cut(postgres_store.source)
+    with sqlfeat.connect(postgres_store.source, connections=2) as db:
+        for table, schema in [(None, None), ("parted", None), ("other.labels", None), (None, "other")]:
+            assert bind(Job.of(plan, table, None, schema), db)._is_cut == (table == schema)
+            assert plan.transform(db, table, schema=schema).sort_by(order) == expected
 
 
 def test_a_file_a_folder_and_frames_keep_the_order_of_their_rows(tables, database, tmp_path):

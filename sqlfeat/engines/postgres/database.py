@@ -56,7 +56,7 @@ class Postgres(Database):
         if work_mem and not re.fullmatch(r"[1-9]\d{0,5}MB|[1-9]\d{0,2}GB", work_mem):
             raise InputError(f"work_mem: found {work_mem!r}. Give a size such as 64MB or 1GB.")
         self._settings = SETTINGS | {"work_mem": work_mem or "128MB"}
-        self._label_rows = 0
+        self.connections, self._label_rows = connections, 0
         with ExitStack() as resources:
             self._session, *self._others = (_session(source, resources) for _ in range(connections))
             self._worker = resources.enter_context(closing(Worker(self._session.cancel)))
@@ -86,6 +86,13 @@ class Postgres(Database):
         with self._shared_snapshot(), closing(self._lanes.run(statements)) as results:
             for result in results:
                 yield result if isinstance(result, QueryError) else self._table(*result)
+
+    def lines_up(self, namespace: str | None, relation: str) -> bool:
+        """By their `ctid`, which stays the same under one snapshot."""
+        return self.connections > 1 and any(
+            name == relation and (home == namespace if namespace else on_path)
+            for home, name, on_path in self._facts("postgres_heaps")
+        )
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
