@@ -13,7 +13,7 @@ from benchmarks.suite import SQLFEAT, Suite
 
 REFERENCES = Path(__file__).parent.parent / "reference"
 PLAIN_SECONDS = 45
-COMPARED, TURNS = ("apply", "reference", "exported"), 3
+COMPARED, TURNS = ("apply", "reference", "exported"), 5
 
 
 @cache

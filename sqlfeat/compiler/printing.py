@@ -1,5 +1,6 @@
 """Trees into text. sqlglot's own layout gives every small part its own lines, so those are joined here."""
 
+from collections.abc import Iterator
 from textwrap import wrap
 
 from sqlglot import ErrorLevel, exp
@@ -12,19 +13,21 @@ def printed(tree: exp.Expr, dialect: str, pretty: bool = False) -> str:
     return tree.sql(dialect, pretty=pretty, max_text_width=_WIDTH, comments=False, unsupported_level=strict)
 
 
-def laid_out(tree: exp.Expr, dialect: str) -> str:
-    """A SELECT shows its comments above its steps and columns."""
+def laid_out(tree: exp.Expr, dialect: str) -> Iterator[str]:
+    """A part at a time, since a long statement is slow. Comments stand above their steps and columns."""
     if not isinstance(tree, exp.Select) or tree.args.get("distinct"):
-        return _text(tree, dialect)
-    steps = [_remarks(step) + _text(step, dialect) for step in tree.ctes]
+        yield _text(tree, dialect)
+        return
+    yield _remarks(tree)
+    for place, step in enumerate(tree.ctes):
+        yield (",\n\n" if place else "WITH\n") + _remarks(step) + _text(step, dialect)
     columns = [
         _remarks(each, "  ") + _text(exp.Select(expressions=[each.copy()]), dialect).removeprefix("SELECT\n")
         for each in tree.selects
     ]
     rest = exp.Select(**{key: part for key, part in tree.args.items() if key not in ("with_", "expressions")})
-    opening = "WITH\n" + ",\n\n".join(steps) + "\n\n" if steps else ""
     closing = _text(rest, dialect).removeprefix("SELECT")
-    return _remarks(tree) + opening + "SELECT\n" + ",\n".join(columns) + closing
+    yield ("\n\n" if tree.ctes else "") + "SELECT\n" + ",\n".join(columns) + closing
 
 
 def _remarks(node: exp.Expr, indent: str = "") -> str:

@@ -242,4 +242,4 @@ def union_all(queries: Iterable[exp.Query]) -> exp.Query:
 
 def render(tree: exp.Expr, dialect: Dialect, pretty: bool = False) -> str:
     """The SQL text, on one line or laid out for reading."""
-    return laid_out(tree, dialect) if pretty else printed(tree, dialect)
+    return "".join(laid_out(tree, dialect)) if pretty else printed(tree, dialect)

@@ -44,10 +44,10 @@ def fetch_in_pieces(job: Job, db: Database) -> pa.Table:
 
 
 def _queries(job: Job, db: Database) -> Iterator[exp.Select]:
-    """Those that read the most come first, so that none runs alone at the end."""
+    """The largest come first, so that none runs alone at the end."""
     plan, groups = job.plan, _by_shared_joins(job.plan.features)
-    sizes = {joins: sum(plan.schema[name].rows for body in joins for name in body.tables) for joins in groups}
-    for place, joins in enumerate(sorted(groups, key=lambda each: -sizes[each])):
+    rows = {joins: sum(plan.schema[name].rows for body in joins for name in body.tables) for joins in groups}
+    for place, joins in enumerate(sorted(groups, key=lambda each: -rows[each] * len(groups[each]))):
         query = replace(job, plan=replace(plan, features=groups[joins])).query(db.dialect)
         if place:
             query.selects[0].pop()  # the label's own columns come with the first piece

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from sqlfeat.compiler.printing import laid_out
 from sqlfeat.compiler.sql import Dialect
 from sqlfeat.inspection import Resolved
 from sqlfeat.plan.indexes import suggested_indexes
+from sqlfeat.searching.evaluator import Statement
 from sqlfeat.searching.outcome import Outcome
 
 _SLOWEST, _SQL_SHOWN = 5, 6_000
@@ -91,7 +93,7 @@ class Findings:
     @cached_property
     def slowest_statements(self) -> list[dict[str, object]]:
         slowest = sorted(self.outcome.statements, key=lambda each: -each.seconds)[:_SLOWEST]
-        return [{"what": each.what, "seconds": each.seconds, "sql": _shortened(each.sql)} for each in slowest]
+        return [{"what": each.what, "seconds": each.seconds, "sql": _opening(each)} for each in slowest]
 
 
 def figure(number: float, like: float | None = None) -> str:
@@ -100,6 +102,9 @@ def figure(number: float, like: float | None = None) -> str:
     return f"{number:,.0f}" if size >= 1000 else f"{number:.3f}" if size >= 0.1 else f"{number:.3g}"
 
 
-def _shortened(sql: str) -> str:
-    more = len(sql) - _SQL_SHOWN
-    return sql if more <= 0 else f"{sql[:_SQL_SHOWN]}\n-- and {more:,} more characters"
+def _opening(statement: Statement) -> str:
+    shown = ""
+    for part in laid_out(statement.query, statement.dialect):
+        if len(shown := shown + part) > _SQL_SHOWN:
+            return f"{shown[:_SQL_SHOWN]}\n-- and so on"
+    return shown

@@ -46,10 +46,6 @@ class Statement:
     seconds: float
     work: float  # as estimated beforehand
 
-    @property
-    def sql(self) -> str:
-        return sql.render(self.query, self.dialect, pretty=True)
-
 
 class Evaluator:
     def __init__(

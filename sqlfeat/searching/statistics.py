@@ -1,6 +1,7 @@
 """The sizes that steer the compiler, and the constants that the refinement graph draws on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Generator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import combinations
@@ -15,6 +16,7 @@ from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.periods import FEW_CUTOFFS
 from sqlfeat.compiler.summaries import QUANTILES, TableQueries
 from sqlfeat.engines.base import Database
+from sqlfeat.errors import QueryError
 from sqlfeat.features.graph import Summaries, Summary
 from sqlfeat.features.ports import Ports
 from sqlfeat.schema.model import Column, Constant, KeySize, Role, Schema, Table, Type
@@ -29,6 +31,8 @@ _MAX_KEY_PAIRS = 6
 _NUMBERS_PER_QUERY = 200
 _CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 
+_Questions = Generator[exp.Select, list[list[Any]]]  # yields queries, and is sent their rows
+
 
 def measure(
     db: Database,
@@ -40,55 +44,72 @@ def measure(
     """The label table's constants come from `training_rows`, so that held-out rows have no say."""
     context = Context(schema, {}, db.dialect)
     cutoff = None if last_training_cutoff is None else values.moment(last_training_cutoff)
-    tables: list[Table] = []
-    summaries: dict[tuple[str, str], Summary] = {}
-    for table in schema.tables:
-        rows = training_rows if table.name == schema.label.table else None
-        survey = _Survey(db, TableQueries(context, table, cutoff, rows is not None), rows)
-        tables.append(survey.run(_keys(schema, table)))
-        summaries |= {(table.name, name): summary for name, summary in survey.summaries.items()}
+    labels = _Survey(context, schema.label_table, cutoff, training_rows)
+    others = [_Survey(context, table, cutoff) for table in schema.tables if table.name != schema.label.table]
+    _answer(db, [labels.run()], training_rows)
+    _answer(db, [each.run() for each in others])
+    summaries = {
+        (each.table.name, name): summary
+        for each in (labels, *others)
+        for name, summary in each.summaries.items()
+    }
+    tables = (each.table for each in (labels, *others))
     return schema.with_tables(tables), {key: each for key, each in summaries.items() if key not in sensitive}
+
+
+def _answer(db: Database, surveys: list[_Questions], rows: pa.Table | None = None) -> None:
+    """Each survey's next query runs beside those of the others."""
+    asked = {each: next(each) for each in surveys}
+    while asked:
+        answered, asked = asked, {}
+        for survey, result in zip(answered, db.fetch_many(answered.values(), rows), strict=True):
+            if isinstance(result, QueryError):
+                raise result
+            with suppress(StopIteration):
+                asked[survey] = survey.send([list(row.values()) for row in result.to_pylist()])
 
 
 class _Survey:
     """One table's figures."""
 
-    def __init__(self, db: Database, queries: TableQueries, rows: pa.Table | None) -> None:
-        self.db, self.queries, self.rows = db, queries, rows
+    def __init__(
+        self, context: Context, table: Table, cutoff: exp.Expr | None, rows: pa.Table | None = None
+    ) -> None:
+        self.queries = TableQueries(context, table, cutoff, rows is not None)
         self.summaries: dict[str, Summary] = {}
         self.sizes: dict[tuple[str, ...], KeySize] = {}
         self.columns = {
             column.name: column
-            for column in queries.table.columns
+            for column in table.columns
             if column.role is not Role.UNUSED and (rows is None or column.name in rows.column_names)
         }
 
-    def run(self, keys: list[tuple[str, ...]]) -> Table:
+    @property
+    def table(self) -> Table:
+        table = self.queries.table.with_columns(self.columns.values())
+        return replace(table, key_sizes=tuple(self.sizes.values()))
+
+    def run(self) -> _Questions:
         numbers = [each for each in self.columns.values() if each.role is Role.NUMBER]
         for start in range(0, max(len(numbers), 1), _NUMBERS_PER_QUERY):
-            self._numbers(numbers[start : start + _NUMBERS_PER_QUERY])
-        table = self.queries.table
+            yield from self._numbers(numbers[start : start + _NUMBERS_PER_QUERY])
+        schema, table = self.queries.context.schema, self.queries.table
         groupings = [
             each
             for each in self.columns.values()
             if each.role in (Role.CATEGORY, Role.CODE, Role.IDENTIFIER) and (each.name,) != table.key
         ]
         if groupings:
-            self._groupings(groupings)
-        if table.time and table.name == self.queries.context.schema.label.table:
-            self._cutoffs(self.columns.get(table.time, table[table.time]))
-        for key in keys:
-            self._key(key)
-        table = self.queries.table.with_columns(self.columns.values())
-        return replace(table, key_sizes=tuple(self.sizes.values()))
+            yield from self._groupings(groupings)
+        if table.time and table.name == schema.label.table:
+            yield from self._cutoffs(self.columns.get(table.time, table[table.time]))
+        for key in _keys(schema, table):
+            yield from self._key(key)
 
-    def _fetch(self, query: exp.Select) -> list[list[Any]]:
-        return [list(row.values()) for row in self.db.fetch(query, self.rows).to_pylist()]
-
-    def _numbers(self, numbers: list[Column]) -> None:
-        [[rows, *largest]] = self._fetch(self.queries.extent(numbers))
+    def _numbers(self, numbers: list[Column]) -> _Questions:
+        [[rows, *largest]] = yield self.queries.extent(numbers)
         self._learn(rows=rows)
-        [[_, first, last, off_grain, *points]] = self._fetch(self.queries.quantiles(numbers))
+        [[_, first, last, off_grain, *points]] = yield self.queries.quantiles(numbers)
         grain = DAY if self.queries.context.schema.is_temporal else 1
         self._learn(lifespan=_rounded((last or 0) - (first or 0)), grain=0 if off_grain else grain)
         for place, (column, size) in enumerate(zip(numbers, largest, strict=True)):
@@ -103,9 +124,9 @@ class _Survey:
                     thresholds=tuple(sorted(t for t in thresholds if t != size))
                 )
 
-    def _groupings(self, columns: list[Column]) -> None:
+    def _groupings(self, columns: list[Column]) -> _Questions:
         step, table = self.queries.step, self.queries.table
-        found = self._fetch(self.queries.frequencies(columns))
+        found = yield self.queries.frequencies(columns)
         for place, column in enumerate(columns):
             own = sorted((row[1:] for row in found if row[0] == place), key=lambda row: (-row[1], row[0]))
             if not own:
@@ -121,16 +142,16 @@ class _Survey:
             if column.type in _CODED_TYPES:
                 self.summaries[column.name] = Summary(tuple(_parsed(column, text) for text in frequent))
 
-    def _cutoffs(self, column: Column) -> None:
+    def _cutoffs(self, column: Column) -> _Questions:
         """How many there are, if they are few, and the step that they keep to."""
-        times = [time for [time] in self._fetch(self.queries.times(FEW_CUTOFFS))]
+        times = [time for [time] in (yield self.queries.times(FEW_CUTOFFS))]
         if len(times) < FEW_CUTOFFS:
             self.columns[column.name] = replace(column, distinct=len(times))
             if len(times) > 2 and all(time.is_integer() for time in times):
                 self._learn(grain=gcd(*(int(time - times[0]) for time in times)))
 
-    def _key(self, columns: tuple[str, ...]) -> None:
-        [[distinct, rows, squares, times, life]] = self._fetch(self.queries.key_size(columns))
+    def _key(self, columns: tuple[str, ...]) -> _Questions:
+        [[distinct, rows, squares, times, life]] = yield self.queries.key_size(columns)
         if distinct:
             means = (_rounded(total / rows) for total in (squares, times, life))
             self.sizes[columns] = KeySize(columns, distinct, *means)
