@@ -9,7 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from psycopg.sql import SQL, Identifier
 
-from benchmarks.parts.apply import TURNS, applied, fixed_plan
+from benchmarks.parts.apply import TURNS, fixed_plan
 from benchmarks.plans import FIXED, differing, numbers
 from benchmarks.processes import Measured, finished
 from benchmarks.records import Records, agreement, duration, ratio, table
@@ -51,10 +51,11 @@ def _load(connection: psycopg.Connection, path: Path) -> None:
 def _apply(suite: Suite, task: str, connections: int) -> Measured:
     """The engines take turns, since a machine's speed drifts. The turn with the median ratio counts."""
     plan, names = fixed_plan(suite, task), list(FIXED[task])
-    out, on_duckdb, turns = suite.new_folder() / "features.parquet", applied(suite, task), []
+    url, folder, turns = copy_of(suite, task), suite.new_folder(), []
+    out, on_duckdb = folder / "postgres.parquet", folder / "duckdb.parquet"
     for _ in range(TURNS):
         theirs = suite.timed("apply", plan, suite.folder(task), on_duckdb)
-        turns.append(_beside(suite.timed("apply", plan, copy_of(suite, task), out, connections), theirs))
+        turns.append(_beside(suite.timed("apply", plan, url, out, connections), theirs))
         if not finished(turns[-1]):
             return turns[-1]
     order = [name for name in pq.read_schema(out).names if name not in names]

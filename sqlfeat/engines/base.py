@@ -63,7 +63,7 @@ class Database(ABC):
     def fetch_many(
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
-        """Each query's result or failure, in order, perhaps several at once. Each must read any `rows`."""
+        """Each query's result or failure, in order. An engine may run several at once."""
         for query in queries:
             try:
                 yield self.fetch(query, rows, timeout)

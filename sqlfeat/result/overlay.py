@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import groupby
 
 import pyarrow as pa
 from sqlglot import exp
@@ -47,7 +48,7 @@ class Overlay(Database):
         )
 
     def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
-        if any(node.name == sql.ROWS for node in query.find_all(exp.Table)):  # it brings its own label rows
+        if _brings_rows(query):
             return self.db.fetch(query, rows, timeout)
         query = query.copy()
         labels = next((step.this for step in query.ctes[:1] if step.alias.startswith(LABEL_ALIAS)), query)
@@ -63,9 +64,9 @@ class Overlay(Database):
     def fetch_many(
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
-        if rows is None:
-            return super().fetch_many(queries, rows, timeout)
-        return self.db.fetch_many(queries, rows, timeout)
+        for brings_rows, run in groupby(queries, _brings_rows):
+            fetch_many = self.db.fetch_many if brings_rows else super().fetch_many
+            yield from fetch_many(run, rows, timeout)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         return self.db.describe(query)
@@ -82,3 +83,8 @@ class Overlay(Database):
 
     def close(self) -> None:
         """The database belongs to whoever opened it."""
+
+
+def _brings_rows(query: exp.Query) -> bool:
+    """Whether its label rows come with it, so that none need stand in."""
+    return any(node.name == sql.ROWS for node in query.find_all(exp.Table))

@@ -1,6 +1,6 @@
 """The sizes that steer the compiler, and the constants that the refinement graph draws on."""
 
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Collection, Generator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -46,8 +46,8 @@ def measure(
     cutoff = None if last_training_cutoff is None else values.moment(last_training_cutoff)
     labels = _Survey(context, schema.label_table, cutoff, training_rows)
     others = [_Survey(context, table, cutoff) for table in schema.tables if table.name != schema.label.table]
-    _answer([labels.run()], lambda queries: (db.fetch(each, training_rows) for each in queries))
-    _answer([each.run() for each in others], db.fetch_many)
+    _answer(db, [labels.run()], training_rows)
+    _answer(db, [each.run() for each in others])
     summaries = {
         (each.table.name, name): summary
         for each in (labels, *others)
@@ -57,12 +57,12 @@ def measure(
     return schema.with_tables(tables), {key: each for key, each in summaries.items() if key not in sensitive}
 
 
-def _answer(surveys: list[_Questions], fetch: Callable[..., Iterable[pa.Table | QueryError]]) -> None:
+def _answer(db: Database, surveys: list[_Questions], rows: pa.Table | None = None) -> None:
     """Each survey's next query runs beside those of the others."""
     asked = {each: next(each) for each in surveys}
     while asked:
         answered, asked = asked, {}
-        for survey, result in zip(answered, fetch(answered.values()), strict=True):
+        for survey, result in zip(answered, db.fetch_many(answered.values(), rows), strict=True):
             if isinstance(result, QueryError):
                 raise result
             with suppress(StopIteration):
