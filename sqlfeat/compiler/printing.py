@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 from textwrap import wrap
+from typing import Any
 
 from sqlglot import ErrorLevel, exp
 
 _WIDTH, _LONGEST_LINE = 100, 140
+_OPTIONS: dict[str, Any] = {
+    "max_text_width": _WIDTH,
+    "comments": False,
+    "unsupported_level": ErrorLevel.RAISE,
+}
 
 
-def printed(tree: exp.Expr, dialect: str, pretty: bool = False) -> str:
-    strict = ErrorLevel.RAISE
-    return tree.sql(dialect, pretty=pretty, max_text_width=_WIDTH, comments=False, unsupported_level=strict)
+def printed(tree: exp.Expr, dialect: str) -> str:
+    return tree.sql(dialect, **_OPTIONS)
 
 
 def laid_out(tree: exp.Expr, dialect: str) -> Iterator[str]:
@@ -43,7 +48,7 @@ def _text(tree: exp.Expr, dialect: str) -> str:
         fits = lines and all(len(line) <= _LONGEST_LINE and "\n" not in line for line in lines)
         return exp.Var(this="\n".join(lines)) if fits else node
 
-    return printed(tree.transform(joined), dialect, pretty=True)
+    return tree.transform(joined).sql(dialect, pretty=True, copy=False, **_OPTIONS)
 
 
 def _short_lines(node: exp.Expr, dialect: str) -> list[str]:

@@ -42,8 +42,11 @@ class Store(ABC):
         self.sql(f"DROP TABLE {table}")
 
     def _create(self, definition: exp.Create, rows: list[tuple[exp.Expr, ...]]) -> None:
-        statements = [definition, *([exp.insert(exp.values(rows), definition.this.this)] if rows else [])]
-        self.sql(";".join(statement.sql(self.dialect) for statement in statements))
+        statements = [definition]
+        if rows:
+            values = exp.Values(expressions=[exp.Tuple(expressions=list(row)) for row in rows])
+            statements.append(exp.Insert(this=definition.this.this.copy(), expression=values))
+        self.sql(";".join(statement.sql(self.dialect, copy=False) for statement in statements))
 
 
 def rows_of(table: pa.Table) -> list[tuple]:
