@@ -19,7 +19,7 @@ from sqlfeat.features.english import join_path
 from sqlfeat.features.model import LABEL, Aggregate, Condition, Ref, Span
 from sqlfeat.features.names import Names, body_name, condition_name
 from sqlfeat.schema.derivations import Rollup
-from sqlfeat.schema.model import Column, Table
+from sqlfeat.schema.model import Table, Type
 from sqlfeat.schema.spans import span_suffix
 
 PROBE, ROW = "probe", "source"
@@ -59,6 +59,7 @@ class Scan:
         self._far_links: dict[str, Ref] = {}
         self.probes = self._read_probes()
         self.links = list(self._far_links)
+        self._numbered = self._number_links() if self._has_slow_links else None
         self.rows = self._read_rows(aggregates)
 
     def add(self, suffix: str, query: exp.Expr, comment: str = "") -> str:
@@ -100,12 +101,7 @@ class Scan:
         return self.field("clock", layout.clock, "happened_at", instant)
 
     def partition(self) -> list[exp.Expr]:
-        """The links, for a window. Any order of the keys will do, and that of their bytes is the quickest."""
-        intervals, dialect = self.layout.intervals, self.context.dialect
-        return [
-            values.in_byte_order(Column(name, intervals[ref.instance].table[ref.column].type), None, dialect)
-            for name, ref in self._far_links.items()
-        ]
+        return [sql.column(name) for name in self.links]
 
     def tie_breaks(self) -> list[Field]:
         """The key of the clock's table: of two rows at one time, the later has the higher key."""
@@ -225,6 +221,26 @@ class Scan:
         self._probes_query = sql.select(columns, joined.source, joined.joins, where=where)
         return self.add("probes", self._probes_query)
 
+    @property
+    def _has_slow_links(self) -> bool:
+        """Postgres sorts rows by one integer up to twice as fast as by text or by several columns."""
+        types = [
+            self.layout.intervals[ref.instance].table[ref.column].type for ref in self._far_links.values()
+        ]
+        is_wide = len(types) > 1 or Type.TEXT in types
+        return is_wide and self.layout.far_is_timed and self.context.dialect == "postgres"
+
+    def _number_links(self) -> str:
+        """Number the probes' keys, and link by that alone. Gives the step that lists the numbers."""
+        links, number = self.partition(), self.names.claim("key_number")
+        rank = sql.alias(sql.window(exp.DenseRank(), [], list(map(sql.ascending, links))), number)
+        numbered = sql.select([exp.Star(), rank], sql.table(self.probes))
+        self.probes = self.add("numbered", numbered, "One number for each key is quicker to sort by.")
+        self.links = [number]
+        # Grouping by the keys alone tells Postgres that they are unique, so it hashes them and not the rows.
+        only = sql.alias(exp.Min(this=sql.column(number)), number)
+        return self.add("numbers", sql.select([*links, only], sql.table(self.probes), group=links))
+
     def _read_rows(self, aggregates: Sequence[Aggregate]) -> str:
         context, layout, far = self.context, self.layout, self.layout.route.far
         intervals = [layout.intervals[instance] for instance in far]
@@ -232,14 +248,20 @@ class Scan:
         columns = {field: joins.stored(layout.intervals, ref) for field, ref in self._far_links.items()}
         where = joined.where + self._conditions_on(far)
         linked = dict.fromkeys(ref.instance for ref in self._far_links.values())
-        where += [self._wanted(instance, layout.intervals[instance].alias) for instance in linked]
-        if len(linked) > 1:
+        aliases = Names(each.alias for own in intervals for each in own.with_ancestors())
+        if len(linked) > 1 or not self._numbered:
+            where += [self._wanted(instance, layout.intervals[instance].alias) for instance in linked]
+        if self._numbered:
+            alias = aliases.claim("numbers")
+            on = [sql.equal(sql.column(field, alias), value) for field, value in columns.items()]
+            joined.joins.append(sql.join(sql.table(self._numbered, alias), on))
+            columns = {link: sql.column(link, alias) for link in self.links}
+        elif len(linked) > 1:
             where.append(self._asked_for(columns))
 
         if layout.far_is_timed:
             columns[KNOWN_AT] = visibility.known_at(context, intervals)
             if layout.periods:
-                aliases = Names(each.alias for own in intervals for each in own.with_ancestors())
                 alias = aliases.claim("periods")
                 columns[KNOWN_AT], needed = layout.periods.round_down(self.steps, columns[KNOWN_AT], alias)
                 joined.joins.extend(needed)

@@ -141,6 +141,7 @@ class Timeline:
     def _running(
         self, timeline: exp.Expr, running: Mapping[str, exp.Expr], windows: Sequence[exp.Window]
     ) -> str:
-        kept = [sql.column(name) for name in (*self.scan.links, EDGE, *self._own_keys)]
+        # Postgres sorts sooner by a time that stands before the columns with NULLs.
+        kept = [sql.column(name) for name in (*self.scan.links, KNOWN_AT, EDGE, *self._own_keys)]
         totals = [sql.alias(value, name) for name, value in running.items()]
         return self.scan.add("running", sql.select(kept + totals, timeline, windows=windows))
