@@ -4,6 +4,7 @@ A run starts its own Postgres server, unless SQLFEAT_TEST_POSTGRES holds a scrat
 """
 
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -26,6 +27,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="the random problems to try, as START:STOP",
     )
     parser.addoption("--spark-cluster", action="store_true", help="run Spark with two executors")
+
+
+def pytest_configure() -> None:
+    # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def start_postgres(config: pytest.Config) -> None:
