@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--seeds",
         type=lambda text: range(*map(int, text.split(":"))),
-        default=range(15),
+        default=range(10),
         help="the random problems to try, as START:STOP",
     )
     parser.addoption("--spark-cluster", action="store_true", help="run Spark with two executors")

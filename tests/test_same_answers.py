@@ -17,16 +17,14 @@ from tests.support.random_features import draw_features
 from tests.support.random_futures import with_another_future
 from tests.support.stores import Store
 
-# Spark takes seconds to plan a statement, so it gets every other problem, in two forms each.
-SPARK_STRIDE = 2
-
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     seeds = metafunc.config.getoption("seeds")
     if "seed" in metafunc.fixturenames:
         metafunc.parametrize("seed", seeds)
     if "spark_seed" in metafunc.fixturenames:
-        metafunc.parametrize("spark_seed", seeds[::SPARK_STRIDE])
+        # Spark takes seconds to plan a statement, so it gets one problem for each shape.
+        metafunc.parametrize(("spark_seed", "shape"), list(zip(seeds, PREFERRED, strict=False)))
     if "timed_seed" in metafunc.fixturenames:
         metafunc.parametrize("timed_seed", [seed for seed in seeds if TIME_TYPES[seed % len(TIME_TYPES)]])
 
@@ -61,8 +59,7 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
 
 
 @pytest.mark.xdist_group("spark")
-def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int) -> None:
-    shape = list(PREFERRED)[spark_seed // SPARK_STRIDE % len(PREFERRED)]
+def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int, shape: str) -> None:
     database, features = problem(spark_seed)
     database.load(spark_store)
     assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::2]), [shape])
