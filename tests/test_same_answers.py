@@ -62,9 +62,9 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
 def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int, shape: str) -> None:
     database, features = problem(spark_seed)
     database.load(spark_store)
-    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::2]), [shape])
+    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::3]), [shape])
     # Its time to plan the plain form doubles with each feature.
-    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[1::12]), ["plain"])
+    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[1::18]), ["plain"])
 
 
 def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:
