@@ -22,9 +22,6 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     seeds = metafunc.config.getoption("seeds")
     if "seed" in metafunc.fixturenames:
         metafunc.parametrize("seed", seeds)
-    if "spark_seed" in metafunc.fixturenames:
-        # Spark takes seconds to plan a statement, so it gets one problem for each shape.
-        metafunc.parametrize(("spark_seed", "shape"), list(zip(seeds, PREFERRED, strict=False)))
     if "timed_seed" in metafunc.fixturenames:
         metafunc.parametrize("timed_seed", [seed for seed in seeds if TIME_TYPES[seed % len(TIME_TYPES)]])
 
@@ -59,8 +56,10 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
 
 
 @pytest.mark.xdist_group("spark")
-def test_spark_equals_the_oracle(spark_store: Store, spark_seed: int, shape: str) -> None:
-    database, features = problem(spark_seed)
+def test_spark_equals_the_oracle(spark_store: Store, seed: int) -> None:
+    # Spark takes seconds to plan a statement, so each problem gets one shape.
+    shape = list(PREFERRED)[seed % len(PREFERRED)]
+    database, features = problem(seed)
     database.load(spark_store)
     assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::3]), [shape])
     # Its time to plan the plain form doubles with each feature.
