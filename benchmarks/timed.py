@@ -25,7 +25,7 @@ ENOUGH_SECONDS = 10  # a run this long is not repeated
 @contextmanager
 def opened(database: str, limit: str, connections: int) -> Iterator[sqlfeat.engines.Database]:
     with sqlfeat.connect(database, connections=connections) as db:
-        if db.dialect == "duckdb":
+        if db.dialect.name == "duckdb":
             db.connection.execute("SET memory_limit = ?", [limit])
         yield db
 

@@ -4,14 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from sqlfeat.errors import InputError, SqlfeatError
+from sqlfeat.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sqlfeat.api.plan import Plan
+    from sqlfeat.api.predictor import predict
+    from sqlfeat.api.result import Result
+    from sqlfeat.api.search import score, search
+    from sqlfeat.api.transformer import FeatureTransformer
     from sqlfeat.engines import connect
-    from sqlfeat.plan import Plan
-    from sqlfeat.result.model import Result
-    from sqlfeat.result.predictor import predict
-    from sqlfeat.result.running import score, search
-    from sqlfeat.result.transformer import FeatureTransformer
     from sqlfeat.schema.task import Task
 
 __all__ = [
@@ -26,17 +27,16 @@ __all__ = [
     "score",
     "search",
 ]
-__version__ = "0.1.0"
 
 # Each name is imported when first used, so that `import sqlfeat` and `sqlfeat --help` are quick.
 _HOMES = {
     "connect": "sqlfeat.engines",
-    "FeatureTransformer": "sqlfeat.result.transformer",
-    "Plan": "sqlfeat.plan",
-    "predict": "sqlfeat.result.predictor",
-    "Result": "sqlfeat.result.model",
-    "score": "sqlfeat.result.running",
-    "search": "sqlfeat.result.running",
+    "FeatureTransformer": "sqlfeat.api.transformer",
+    "Plan": "sqlfeat.api.plan",
+    "predict": "sqlfeat.api.predictor",
+    "Result": "sqlfeat.api.result",
+    "score": "sqlfeat.api.search",
+    "search": "sqlfeat.api.search",
     "Task": "sqlfeat.schema.task",
 }
 

@@ -15,9 +15,14 @@ class InputError(SqlfeatError, ValueError):
 class QueryError(SqlfeatError):
     """The database refused or abandoned one statement; the connection is still good."""
 
-    def __init__(self, message: str, sql: str = "") -> None:
+    def __init__(self, message: str, sql: str = "", is_transient: bool = False) -> None:
         super().__init__(message)
         self.sql = sql
+        self.is_transient = is_transient  # no fault of the statement's, which may work another time
+
+
+class TimedOutError(QueryError):
+    """A statement took longer than it was allowed."""
 
 
 class ConnectionLostError(SqlfeatError):

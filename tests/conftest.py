@@ -23,10 +23,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--seeds",
         type=lambda text: range(*map(int, text.split(":"))),
-        default=range(10),
+        default=range(21),
         help="the random problems to try, as START:STOP",
     )
     parser.addoption("--spark-cluster", action="store_true", help="run Spark with two executors")
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Spark takes seconds for each statement, so `make test` leaves it to `make test-all`."""
+    for item in items:
+        if any(mark.args == ("spark",) for mark in item.iter_markers("xdist_group")):
+            item.add_marker(pytest.mark.thorough)
 
 
 def pytest_configure() -> None:

@@ -4,26 +4,37 @@
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from random import Random
+from typing import get_args
 
+import numpy as np
 import pytest
+from sqlglot import exp
 
-from sqlfeat.features.model import Feature
+import sqlfeat
+from sqlfeat.features.model import Arithmetic, Feature
 from sqlfeat.features.templates import builtin_templates
-from tests.support.forms import FORMS, PREFERRED, Columns, by_sql
+from sqlfeat.schema.model import Function, Schema
+from sqlfeat.searching.evaluator import Evaluator
+from tests.support.forms import FORMS, PREFERRED, Columns, by_sql, computed_by
 from tests.support.oracle import FUNCTIONS, Oracle, close_to
 from tests.support.random_databases import TIME_TYPES, RandomDatabase, draw_database
 from tests.support.random_features import draw_features
 from tests.support.random_futures import with_another_future
 from tests.support.stores import Store
 
+AGGREGATES_FOR_EACH_SHAPE = 12
+QUICK_SEEDS = range(10)
+
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     seeds = metafunc.config.getoption("seeds")
-    if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", seeds)
-    if "timed_seed" in metafunc.fixturenames:
-        metafunc.parametrize("timed_seed", [seed for seed in seeds if TIME_TYPES[seed % len(TIME_TYPES)]])
+    timed = [seed for seed in seeds if TIME_TYPES[seed % len(TIME_TYPES)]]
+    for name, values in (("seed", seeds), ("timed_seed", timed)):
+        if name in metafunc.fixturenames:
+            marks = {seed: () if seed in QUICK_SEEDS else pytest.mark.thorough for seed in values}
+            metafunc.parametrize(name, [pytest.param(seed, marks=marks[seed]) for seed in values])
 
 
 def problem(seed: int) -> tuple[RandomDatabase, dict[str, Feature]]:
@@ -55,15 +66,64 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
     assert_equal_to_the_oracle(store, database, features, FORMS)
 
 
+@pytest.mark.parametrize("form", PREFERRED)
+def test_each_shape_really_runs_and_equals_the_oracle(any_store: Store, form: str) -> None:
+    """A preferred shape leaves to others what it cannot compute, so here it gets only what it can."""
+    checked = 0
+    for seed in range(200):
+        database, features = problem(seed)
+        own = computed_by(form, database.schema, features)
+        varying = [name for name, values in by_oracle(database, own).items() if len(set(values) - {None}) > 1]
+        if len(varying) < 2:
+            continue
+        database.load(any_store)
+        assert_equal_to_the_oracle(any_store, database, {name: own[name] for name in varying[:6]}, [form])
+        for table in database.data:
+            any_store.drop(table)
+        if (checked := checked + len(varying[:6])) >= AGGREGATES_FOR_EACH_SHAPE:
+            return
+    pytest.fail(f"only {checked} aggregates took this shape")
+
+
 @pytest.mark.xdist_group("spark")
 def test_spark_equals_the_oracle(spark_store: Store, seed: int) -> None:
-    # Spark takes seconds to plan a statement, so each problem gets one shape.
-    shape = list(PREFERRED)[seed % len(PREFERRED)]
     database, features = problem(seed)
     database.load(spark_store)
-    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::3]), [shape])
+    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[::3]), ["tuned"])
     # Its time to plan the plain form doubles with each feature.
-    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[1::18]), ["plain"])
+    assert_equal_to_the_oracle(spark_store, database, dict(list(features.items())[1::12]), ["plain"])
+
+
+@pytest.mark.parametrize("number", range(7))
+def test_the_query_of_a_search_equals_the_oracle(any_store: Store, number: int) -> None:
+    """Its label rows go to Python and back, and it trusts the sizes that were just measured."""
+    database, features = problem(number)
+    features = dict(list(features.items())[:: 4 if any_store.dialect == "spark" else 1])
+    database.load(any_store)
+    with sqlfeat.connect(any_store.source) as db:
+        rows = db.fetch(exp.select("*").from_("labels").order_by("n"))
+        schema = wary(database.schema)
+        evaluator = Evaluator(db, schema, builtin_templates(), rows)
+        columns = evaluator.columns(features.values())
+    assert not evaluator.skipped
+    for name, expected in by_oracle(database, features).items():
+        with np.errstate(over="ignore"):
+            single = np.array(expected, float).astype(np.float32)
+        single[np.isinf(single)] = np.nan
+        if not isinstance(features[name], Arithmetic):  # those are made of rounded parts
+            np.testing.assert_allclose(
+                columns[features[name]], single, 1e-5, 1e-6, err_msg=str(features[name])
+            )
+
+
+def wary(schema: Schema) -> Schema:
+    """As measuring would leave it."""
+    return schema.with_tables(
+        table.with_columns(
+            replace(column, extreme=True) for column in table.columns if column.name in ("surge", "total")
+        )
+        for table in schema.tables
+    )
 
 
 def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:
@@ -87,6 +147,16 @@ def test_the_problems_exercise_every_aggregate(pytestconfig: pytest.Config) -> N
         new = {n: f for n, f in features.items() if f.kind == "aggregate" and f.function not in varying}
         varying |= {new[name].function for name, v in by_oracle(database, new).items() if len(set(v)) > 1}
     assert varying == set(FUNCTIONS) == set(builtin_templates())
+
+
+def test_the_problems_exercise_every_function_of_a_column() -> None:
+    used = set()
+    for database, _ in map(problem, QUICK_SEEDS):
+        for column in (column for table in database.schema.tables for column in table.columns):
+            while column.expression:
+                used.add(column.expression.function)
+                column = column.expression.input
+    assert used | {"lower"} == set(get_args(Function))  # the cases of citext keys have that one
 
 
 def test_the_edits_would_show_to_a_later_cutoff() -> None:

@@ -15,6 +15,7 @@ from sqlfeat.schema.model import Type
 from tests.cases.harness import OWN_EVENTS, Case, day, over
 from tests.cases.test_searches import shop
 from tests.support.oracle import close_to
+from tests.support.postgres_server import free_port
 from tests.support.stores import rows_of
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -127,3 +128,57 @@ def test_a_failure_or_a_timeout_leaves_the_session_as_it_was(spark_store):
 def test_a_data_frame_is_not_a_database(spark):
     with pytest.raises(sqlfeat.InputError, match=r"DataFrame\. Give a SparkSession"):
         sqlfeat.connect(spark.range(1))
+
+
+def test_a_failed_replacement_leaves_the_old_table(case, namespace):
+    spark, plan = case.store.source, case.plan(over(OWN_EVENTS, "count"))
+    plan.to_table(spark, "features")
+    failing = plan.add("fails", "1 / (label.n - 1)", "spark")
+    before = case.store.sql("SHOW TABLES")
+    with pytest.raises(sqlfeat.SqlfeatError, match="nothing was written"):
+        failing.to_table(spark, "features", if_exists="replace")
+    assert case.store.sql("SELECT f0 FROM features ORDER BY n") == [(1,), (0,)]
+    assert case.store.sql("SHOW TABLES") == before
+
+
+@pytest.fixture
+def connect_url(spark):
+    return f"sc://127.0.0.1:{spark.sparkContext.getConf().get('spark.connect.grpc.binding.port')}"
+
+
+def test_spark_connect_from_python_and_from_the_command_line(
+    spark_store, duckdb_store, namespace, connect_url, tmp_path
+):
+    from pyspark.sql.connect.session import SparkSession
+
+    case = Case(spark_store)
+    for filled in (case, Case(duckdb_store)):
+        shop(filled, ignore="users.gender")
+    for table in ("labels", "users", "events"):
+        spark_store.source.table(table).write.saveAsTable(table)
+    remote = SparkSession(connect_url)
+    remote.sql(f"USE {namespace}")
+    result = sqlfeat.search(remote, case.task, max_candidates=20)
+    result.save(tmp_path)
+    expected = features_of(result.plan.transform(duckdb_store.source), result.plan)
+    assert result.valid > 0.8
+    with sqlfeat.connect(remote) as db, pytest.raises(QueryError, match="stopped after"):
+        db.fetch(sqlglot.parse_one("SELECT MAX(HASH(id)) FROM RANGE(10000000000)", "spark"), timeout=1)
+    assert result.plan.to_table(remote, "features") == len(result.table)
+    remote.stop()
+
+    applied = tmp_path / "applied.parquet"
+    assert cli.run(["apply", str(tmp_path), connect_url, "--schema", namespace, "--out", str(applied)]) == 0
+    for table in (result.table, pq.read_table(applied)):
+        assert features_of(table, result.plan) == {name: close_to(v) for name, v in expected.items()}
+
+
+def test_a_connect_server_that_is_not_there(spark, monkeypatch, capsys):
+    monkeypatch.setattr("sqlfeat.engines.spark._SECONDS_TO_CONNECT", 0.5)
+    for url, cause in (
+        (f"sc://127.0.0.1:{free_port()}/;token=hunter2", "no server"),
+        ("sc://127.0.0.1/x;token=hunter2", "not valid"),
+    ):
+        assert cli.run(["inspect", url]) == 2
+        error = capsys.readouterr().err
+        assert cause in error and "hunter2" not in error

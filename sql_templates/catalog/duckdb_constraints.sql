@@ -7,4 +7,4 @@ SELECT
   referenced_column_names
 FROM DUCKDB_CONSTRAINTS()
 WHERE database_name = CURRENT_DATABASE() AND constraint_type IN ('PRIMARY KEY', 'UNIQUE', 'FOREIGN KEY')
-ORDER BY schema_name, table_name, constraint_index
+ORDER BY schema_name ASC, table_name ASC, constraint_index ASC

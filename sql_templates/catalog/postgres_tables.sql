@@ -7,11 +7,15 @@ SELECT
   c.relispopulated AS populated,
   row_security_active(c.oid) AS filtered,
   COALESCE(a.names, '{}') AS names,
-  COALESCE(a.types, '{}') AS types
+  COALESCE(a.types, '{}') AS types,
+  COALESCE(a.modifiers, '{}') AS modifiers
 FROM pg_catalog.pg_class AS c
 JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
 CROSS JOIN LATERAL (
-  SELECT ARRAY_AGG(attname::text ORDER BY attnum) AS names, ARRAY_AGG(atttypid ORDER BY attnum) AS types
+  SELECT
+    ARRAY_AGG(attname::text ORDER BY attnum) AS names,
+    ARRAY_AGG(atttypid ORDER BY attnum) AS types,
+    ARRAY_AGG(atttypmod ORDER BY attnum) AS modifiers
   FROM pg_catalog.pg_attribute
   WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND has_column_privilege(c.oid, attnum, 'SELECT')
 ) AS a

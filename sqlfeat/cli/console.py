@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING
+
+from sqlfeat.passwords import masked
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -32,8 +33,7 @@ def printable(text: str) -> str:
 
 def complain(kind: str, message: str) -> None:
     # A URL given in place of a path comes back in the message about that path.
-    message = re.sub(r"(:/+[^/:@\s]*:)\S*@", r"\1***@", message)
-    message = re.sub(r"(password=)[^\s&]+", r"\1***", message)
+    message = masked(message)
     print(f"{kind}: " + f"\n{' ' * len(kind)}  ".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 

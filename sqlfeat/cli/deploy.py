@@ -15,7 +15,7 @@ def apply(
     plan_path: options.PlanPath,
     db: options.Db,
     table: options.RowsTable = None,
-    as_of: options.AsOf = None,
+    as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
     path: Annotated[Path | None, Option("--out", metavar="FILE.parquet", help="Write to a file.")] = None,
     into: Annotated[str | None, Option(metavar="TABLE", help="Write to a new table in the database.")] = None,
@@ -24,6 +24,7 @@ def apply(
     append: Annotated[bool, Option("--append", help="With --into: add the cutoffs that it lacks.")] = False,
     connections: options.Connections = 1,
     work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
 ) -> None:
     """Compute a plan's features, into a file or a table."""
     if (path is None) == (into is None):
@@ -35,7 +36,7 @@ def apply(
     plan = sqlfeat.Plan.load(plan_path)
     rows: dict[str, Any] = {"table": table, "as_of": as_of, "schema": options.namespaces(schema)}
     with sqlfeat.connect(
-        db, writable=into is not None, connections=connections, work_mem=work_mem
+        db, writable=into is not None, connections=connections, work_mem=work_mem, encoding=encoding
     ) as database:
         if into is None:
             assert path
@@ -54,7 +55,7 @@ def sql(
         bool, Option("--plain", help="One short subquery a feature: slower, easier to read.")
     ] = False,
     table: options.RowsTable = None,
-    as_of: options.AsOf = None,
+    as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
 ) -> None:
     """Print a plan as one SELECT."""
@@ -68,7 +69,7 @@ def dbt(
     folder: Annotated[Path, Option("--out", metavar="DIR", help="A folder among a dbt project's models.")],
     name: Annotated[str, Option("--name", metavar="NAME", help="The model's name.")] = "features",
     table: options.RowsTable = None,
-    as_of: options.AsOf = None,
+    as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
 ) -> None:
     """Write a plan as a dbt model, with sources and descriptions."""
@@ -84,21 +85,22 @@ def predict(
         Path, Option("--out", metavar="FILE.parquet", help="The rows, each with its prediction.")
     ],
     table: options.RowsTable = None,
-    as_of: options.AsOf = None,
+    as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
     connections: options.Connections = 1,
     work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
 ) -> None:
     """Score rows with a run's model."""
+    from sqlfeat.api.predictor import Predictor
+    from sqlfeat.execution.job import Job
+    from sqlfeat.execution.parquet import check_destination, write_parquet
     from sqlfeat.models.boosting import import_without_scikit_learn
-    from sqlfeat.plan.job import Job
-    from sqlfeat.plan.parquet import check_destination, write_parquet
-    from sqlfeat.result.predictor import Predictor
 
     import_without_scikit_learn()
     predictor = Predictor.load(run)
     job = Job.of(predictor.inputs, table, as_of, options.namespaces(schema))
-    with sqlfeat.connect(db, connections=connections, work_mem=work_mem) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         check_destination(path, job, database)
         with predictor.stream(job, database) as batches:
             count = write_parquet(batches, path)

@@ -42,9 +42,9 @@ def search(
     folder: Annotated[Path | None, _OUT] = None,
     task_file: options.TaskFile = None,
     table: options.LabelTable = None,
-    target: options.Target = None,
+    target: options.TargetColumn = None,
     time: options.Time = None,
-    split: options.Split = None,
+    split: options.SplitColumn = None,
     strategy: Annotated[str, Option(metavar="NAME", help="How to search: see docs/strategies.md.")] = "auto",
     option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="An option of the strategy. Repeatable.")
@@ -59,12 +59,13 @@ def search(
     ] = False,
     connections: options.Connections = 1,
     work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
 ) -> None:
     """Find features, and write the plan, its SQL and a report."""
     began = monotonic()  # the budget also pays for the imports
+    from sqlfeat.api.dry_run import first_queries
+    from sqlfeat.api.search import checked_settings, run
     from sqlfeat.models.boosting import import_without_scikit_learn
-    from sqlfeat.result.dry_run import first_queries
-    from sqlfeat.result.running import checked_settings, run
 
     task = options.task_of(task_file, table, target, time, split)
     settings = checked_settings(
@@ -78,7 +79,7 @@ def search(
     plan = sqlfeat.Plan.load(start) if start else None
     if not dry_run:
         _check_folder(folder, db)
-    with sqlfeat.connect(db, connections=connections, work_mem=work_mem) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         if dry_run or folder is None:
             print(first_queries(database, task, settings))
             return
@@ -97,6 +98,7 @@ def score(
     ] = None,
     seed: Seed = 0,
     work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
 ) -> None:
     """Score an edited plan, and write its SQL, model and report."""
     from sqlfeat.models.boosting import import_without_scikit_learn
@@ -109,7 +111,7 @@ def score(
         )
     task = sqlfeat.Task.load(task_file or beside)
     _check_folder(folder, db)
-    with sqlfeat.connect(db, work_mem=work_mem) as database:
+    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
         with progress():
             import_without_scikit_learn()
             result = sqlfeat.score(database, task, plan, seed=seed)
@@ -117,7 +119,7 @@ def score(
 
 
 def _check_folder(folder: Path | None, db: str) -> None:
-    from sqlfeat.plan.atomic import check_writable
+    from sqlfeat.files import check_writable
 
     if folder is None:
         raise InputError("--out is missing. Name a folder for the plan, its SQL and the report.")
@@ -129,17 +131,17 @@ def _check_folder(folder: Path | None, db: str) -> None:
 
 
 def _deliver(result: sqlfeat.Result, folder: Path, task_file: Path | None) -> None:
+    from sqlfeat.api.saving import save_run
     from sqlfeat.report.summary import summary
-    from sqlfeat.result.saving import save_run
 
-    findings = result._findings
+    verdict = result._verdict
     # The run's own task file may have been edited and given back. It is kept as its author left it.
     is_own = task_file is not None and task_file.resolve() == (folder / "task.toml").resolve()
-    written = save_run(findings, result._source, folder, with_task=not is_own)
+    written = save_run(verdict, result._source, folder, with_task=not is_own)
     for warning in result.warnings:
         complain("warning", warning)
-    lines = [*summary(findings), "", f"Open {folder / 'report.html'}", f"Beside it: {', '.join(written)}"]
+    lines = [*summary(verdict), "", f"Open {folder / 'report.html'}", f"Beside it: {', '.join(written)}"]
     for line in lines:
         out().print(printable(line), soft_wrap=True)
-    if findings.outcome.stopped == "connection lost":
+    if verdict.outcome.stopped == "connection lost":
         raise Exit(1)

@@ -10,7 +10,7 @@ from typer import Option
 
 import sqlfeat
 from sqlfeat.cli.console import complain, out, printable
-from sqlfeat.cli.options import Db, LabelTable, Split, Target, TaskFile, Time, task_of
+from sqlfeat.cli.options import Db, Encoding, LabelTable, SplitColumn, TargetColumn, TaskFile, Time, task_of
 
 if TYPE_CHECKING:
     from sqlfeat.inspection import Findings
@@ -19,30 +19,31 @@ if TYPE_CHECKING:
 def inspect(
     db: Db,
     table: LabelTable = None,
-    target: Target = None,
+    target: TargetColumn = None,
     time: Time = None,
-    split: Split = None,
+    split: SplitColumn = None,
     task_file: TaskFile = None,
     destination: Annotated[
         Path | None, Option("--out", metavar="FILE.toml", help="Write a task file, to correct and reuse.")
     ] = None,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Show the keys, links and times that a search would use."""
     from sqlfeat.inspection import resolve, survey
-    from sqlfeat.schema.task_file import check_destination, write_task
+    from sqlfeat.schema.task_file import check_destination, write
 
     given = (task_file, table, target, time, split)
     task = task_of(*given) if any(each is not None for each in given) else None
     if destination:
         check_destination(destination)
-    with sqlfeat.connect(db) as database:
+    with sqlfeat.connect(db, encoding=encoding) as database:
         if task:
             resolved = resolve(database, task)
             findings, task = resolved.findings, resolved.task
         else:
             findings = survey(database)
     if destination:
-        write_task(findings.task_text(task), destination)
+        write(findings.task_text(task), destination, is_users=lambda _: True)
     _show(findings)
     if destination:
         step = "Correct it" if task else "Fill in its [task] section"

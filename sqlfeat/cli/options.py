@@ -11,27 +11,31 @@ import sqlfeat
 from sqlfeat.errors import InputError
 
 if TYPE_CHECKING:
-    from sqlfeat.plan.job import Namespaces
+    from sqlfeat.execution.job import Namespaces
 
 Db = Annotated[
     str,
-    Argument(metavar="DB", help="A DuckDB file, a postgresql:// URL, or a folder of Parquet or CSV files."),
+    Argument(
+        metavar="DB", help="A DuckDB or SQLite file, a postgresql:// or sc:// URL, or a folder of data files."
+    ),
 ]
 PlanPath = Annotated[Path, Argument(metavar="PLAN", help="A plan.json, or the folder of a run.")]
 
 TaskFile = Annotated[Path | None, Option("--task", metavar="FILE", help="A task file.")]
 LabelTable = Annotated[str | None, Option("--table", metavar="TABLE", help="The table of label rows.")]
-Target = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column to predict.")]
+TargetColumn = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column to predict.")]
 Time = Annotated[
     str | None,
     Option("--time", metavar="COLUMN", help="Each row's cutoff: features see only what came before."),
 ]
-Split = Annotated[str | None, Option("--split", metavar="COLUMN", help="A column of train, valid and test.")]
+SplitColumn = Annotated[
+    str | None, Option("--split", metavar="COLUMN", help="A column of train, valid and test.")
+]
 
 RowsTable = Annotated[
     str | None, Option("--table", metavar="TABLE", help="The rows that get features, if not the label table.")
 ]
-AsOf = Annotated[
+AsOfTime = Annotated[
     str | None, Option("--as-of", metavar="TIME", help="The cutoff of every row: a time, now or today.")
 ]
 Schemas = Annotated[
@@ -40,6 +44,7 @@ Schemas = Annotated[
 ]
 SqlDialect = Annotated[str, Option("--dialect", metavar="NAME", help="duckdb, postgres or spark.")]
 Connections = Annotated[int, Option(metavar="N", help="Postgres: statements to run at once.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="Of CSV files, such as cp1252.")]
 WorkMem = Annotated[str | None, Option(metavar="SIZE", help="Postgres: work_mem, 128MB unless given.")]
 
 

@@ -12,8 +12,8 @@ from sqlfeat.cli import options
 from sqlfeat.cli.console import out, printable
 from sqlfeat.errors import InputError
 
-Name = Annotated[str, Argument(metavar="FEATURE", help="A feature's name.")]
-Names = Annotated[list[str], Argument(metavar="FEATURE...", help="Features' names.")]
+FeatureName = Annotated[str, Argument(metavar="FEATURE", help="A feature's name.")]
+FeatureNames = Annotated[list[str], Argument(metavar="FEATURE...", help="Features' names.")]
 Edited = Annotated[
     Path | None,
     Option("--out", metavar="FILE", help="Where to save the edited plan, if not in its own place."),
@@ -32,23 +32,25 @@ def list_(plan_path: options.PlanPath) -> None:
 def explain(
     plan_path: options.PlanPath,
     db: options.Db,
-    feature: Name,
+    feature: FeatureName,
     where: Annotated[
         list[str] | None,
         Option(metavar="COLUMN=VALUE", help="Picks the label row: the latest match. Repeatable."),
     ] = None,
     limit: Annotated[int, Option(metavar="N", help="The most source rows to show.")] = 20,
     table: options.RowsTable = None,
-    as_of: options.AsOf = None,
+    as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
+    encoding: options.Encoding = "utf-8",
 ) -> None:
     """Show a feature's value for one row, and the rows behind it."""
     from rich.table import Table
 
     plan, tests = sqlfeat.Plan.load(plan_path), options.pairs("--where", where)
-    found = plan.explain(
-        db, feature, tests, limit=limit, table=table, as_of=as_of, schema=options.namespaces(schema)
-    )
+    with sqlfeat.connect(db, encoding=encoding) as database:
+        found = plan.explain(
+            database, feature, tests, limit=limit, table=table, as_of=as_of, schema=options.namespaces(schema)
+        )
     row = ", ".join(f"{name} = {_cell(value)}" for name, value in found.label_row.items())
     among = f" (the latest of {found.matches:,}; pick another with --where)" if found.matches > 1 else ""
     for line in (
@@ -73,19 +75,19 @@ def explain(
             out().print(grid)
 
 
-def drop(plan_path: options.PlanPath, features: Names, path: Edited = None) -> None:
+def drop(plan_path: options.PlanPath, features: FeatureNames, path: Edited = None) -> None:
     """Remove features from a plan."""
     _save(sqlfeat.Plan.load(plan_path).drop(*features), plan_path, path)
 
 
-def keep(plan_path: options.PlanPath, features: Names, path: Edited = None) -> None:
+def keep(plan_path: options.PlanPath, features: FeatureNames, path: Edited = None) -> None:
     """Remove all but these features from a plan."""
     _save(sqlfeat.Plan.load(plan_path).keep(*features), plan_path, path)
 
 
 def rename(
     plan_path: options.PlanPath,
-    feature: Name,
+    feature: FeatureName,
     name: Annotated[str, Argument(metavar="NEW_NAME", help="Its new name.")],
     path: Edited = None,
 ) -> None:
@@ -95,7 +97,7 @@ def rename(
 
 def add(
     plan_path: options.PlanPath,
-    feature: Name,
+    feature: FeatureName,
     sql: Annotated[
         str,
         Argument(metavar="SQL", help="An expression or a one-value SELECT, where `label` is the label row."),

@@ -1,50 +1,64 @@
 """What every part of the compiler needs to know."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 
+import sqlglot
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
-from sqlfeat.compiler.sql import Dialect
+from sqlfeat.compiler.written import stored_tables
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Column, Schema, Table
 
 LABEL_ALIAS = "label"
 
+Reader = Callable[[Table, str], exp.Expr]  # gives a table under an alias, as an item for a FROM clause
+Place = Callable[[str | None, str], str | None]  # gives the namespace that a table is in now
+
 
 @dataclass(frozen=True)
 class Context:
     schema: Schema
-    templates: Templates
-    dialect: Dialect
-    # The rows that get features, where they are not those of the schema's label table.
+    templates: Templates = field(default_factory=dict)
+    # The rows that get features, and the CTE that holds them, where they are not the schema's label table.
     labels: Table | None = None
+    label_cte: str | None = None
+    place: Place = lambda namespace, _: namespace
 
     def label_column(self, name: str) -> Column:
         own = self.labels and self.labels.by_name.get(name)
         return own or self.schema.label_table[name]
 
     def label_value(self, name: str) -> exp.Expr:
-        return values.stored(self.label_column(name), LABEL_ALIAS)
+        return values.typed(self.label_column(name), LABEL_ALIAS)
+
+    def written(self, text: str, dialect: str) -> exp.Expr:
+        """SQL that the user wrote, with its tables where they are now."""
+        tree = sqlglot.parse_one(text, dialect=dialect)
+        for table in stored_tables(tree):
+            if (namespace := self.place(table.db or None, table.name)) != (table.db or None):
+                table.set("db", sql.name(namespace) if namespace else None)
+        return tree
 
     @property
     def cutoff(self) -> exp.Expr:
         assert self.schema.cutoff
-        return values.instant(self.label_column(self.schema.cutoff.name), LABEL_ALIAS, self.dialect)
+        return values.instant(self.label_column(self.schema.cutoff.name), LABEL_ALIAS)
 
     @property
     def long_ago(self) -> exp.Expr:
-        return values.moment(datetime(1, 1, 2) if self.schema.is_temporal else -(10**18))
+        return sql.moment(datetime(1, 1, 2) if self.schema.is_temporal else -(10**18))
 
     def shifted(self, time: exp.Expr, span: float) -> exp.Expr:
-        return values.shifted(time, span, self.schema.is_temporal)
+        return sql.shifted(time, span, self.schema.is_temporal)
 
     def in_units(self, time: exp.Expr) -> exp.Expr:
         """An instant as templates see it: in days, or in the time column's own units."""
-        return values.days(time, self.dialect) if self.schema.is_temporal else sql.cast(time, "double")
+        return values.days(time) if self.schema.is_temporal else sql.cast(time, "double")
 
     def block(self, time: exp.Expr, span: float) -> exp.Expr:
         """Which block an instant lies in, when time is cut into blocks one span wide."""
-        number = values.seconds(time, self.dialect) if self.schema.is_temporal else sql.cast(time, "double")
+        number = sql.native("seconds", time) if self.schema.is_temporal else sql.cast(time, "double")
         return exp.Floor(this=sql.divided(number, sql.literal(span)))

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-import sqlglot
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.computed import computed
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.visibility import Stamp, visibility
 from sqlfeat.features.model import Aggregate, Arithmetic, Calendar, Custom, Feature, LabelColumn, leaves
@@ -23,15 +23,15 @@ def expression(context: Context, feature: Feature, value_of: Callable[[Aggregate
             first, second = expression(context, left, value_of), expression(context, right, value_of)
             return sql.minus(first, second) if operator == "-" else sql.divided(first, sql.nonzero(second))
         case Calendar(part):
-            return sql.cast(values.calendar_part(context.cutoff, part, context.dialect), "double")
+            return sql.cast(sql.date_part(part, context.cutoff), "double")
         case LabelColumn():
             return _own_value(context, feature)
         case Custom():
-            return sql.cast(parse(feature), "double")
+            return sql.cast(parse(context, feature), "double")
 
 
-def parse(feature: Custom) -> exp.Expr:
-    parsed = sqlglot.parse_one(feature.sql, dialect=feature.dialect)
+def parse(context: Context, feature: Custom) -> exp.Expr:
+    parsed = context.written(feature.sql, feature.dialect)
     return sql.subquery(parsed) if isinstance(parsed, exp.Select | exp.SetOperation) else parsed
 
 
@@ -52,9 +52,8 @@ def needed_label_columns(schema: Schema, features: Iterable[Feature]) -> list[st
             case Calendar():
                 needed.add(table.time)
             case Custom():
-                used = {
-                    c.name.lower() for c in parse(leaf).find_all(exp.Column) if c.table.lower() == LABEL_ALIAS
-                }
+                columns = parse(Context(schema), leaf).find_all(exp.Column)
+                used = {column.name.lower() for column in columns if column.table.lower() == LABEL_ALIAS}
                 needed |= {name for name in table.by_name if name.lower() in used}
     return [name for name in table.by_name if name in needed]
 
@@ -71,7 +70,7 @@ def _given_cutoff(context: Context, aggregate: Aggregate, value: exp.Expr) -> ex
     is_null_already = context.templates[aggregate.function].empty is None and _vanishes(context, aggregate)
     if is_null_already or not (cutoff and needs_cutoff(context.schema, aggregate)):
         return value
-    return sql.when([sql.not_null(sql.column(cutoff.name, LABEL_ALIAS))], value)
+    return sql.when([sql.not_null(computed(context.label_column(cutoff.name), LABEL_ALIAS))], value)
 
 
 def _vanishes(context: Context, aggregate: Aggregate) -> bool:
@@ -82,10 +81,10 @@ def _vanishes(context: Context, aggregate: Aggregate) -> bool:
 
 def _own_value(context: Context, feature: LabelColumn) -> exp.Expr:
     column, declared = context.label_column(feature.column), context.schema.label_table[feature.column]
-    value = values.number(column, LABEL_ALIAS, context.dialect)
+    value = values.number(column, LABEL_ALIAS)
     if feature.codes:
         value = sql.cast(values.code(column, LABEL_ALIAS, feature.codes), "double")
     if declared.known_at and context.schema.cutoff:
         stamp = Stamp(LABEL_ALIAS, context.label_column(declared.known_at), declared.delay)
-        return sql.when([stamp.before(context, context.cutoff)], value)
+        return sql.when([*stamp.before(context, context.cutoff)], value)
     return value

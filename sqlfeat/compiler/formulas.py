@@ -14,23 +14,17 @@ from sqlfeat.schema.model import Column
 from sqlfeat.schema.spans import DAY
 
 VALUE = exp.column("value")
-_MERGEABLE: dict[type, str] = {
-    exp.Count: "COUNT",
-    exp.Sum: "SUM",
-    exp.Min: "MIN",
-    exp.Max: "MAX",
-    exp.VariancePop: "VAR_POP",
-}
+_MERGEABLE = {kind: name for name, kind in sql.AGGREGATES.items() if name != "COVAR_POP"}
 
 
-class Part(NamedTuple):
-    """One call in a template's merged form. `DISTINCT` stands for a count of distinct values."""
+class Partial(NamedTuple):
+    """A partial aggregate: one call in a template's merged form. `DISTINCT` counts distinct values."""
 
     function: str
     argument: exp.Expr | None
 
 
-HIGHEST, LOWEST = Part("MAX", VALUE), Part("MIN", VALUE)
+HIGHEST, LOWEST = Partial("MAX", VALUE), Partial("MIN", VALUE)
 
 
 def reading(context: Context, aggregate: Aggregate, column: Column, alias: str) -> exp.Expr:
@@ -38,7 +32,7 @@ def reading(context: Context, aggregate: Aggregate, column: Column, alias: str) 
     if aggregate.codes:
         return values.code(column, alias, aggregate.codes)
     read = values.item if "item" in context.templates[aggregate.function].takes else values.number
-    return read(column, alias, context.dialect)
+    return read(column, alias)
 
 
 def constants(context: Context, aggregate: Aggregate, cutoff: exp.Expr) -> dict[str, exp.Expr]:
@@ -76,7 +70,7 @@ def as_double(value: exp.Expr) -> exp.Expr:
 
 
 @cache
-def parts(template: Template) -> tuple[Part, ...]:
+def partials(template: Template) -> tuple[Partial, ...]:
     """The calls in the template's merged form; none if it has no such form that can be split."""
     calls = list(template.mergeable_form.find_all(exp.AggFunc)) if template.mergeable_form else []
     splits = all(
@@ -86,25 +80,27 @@ def parts(template: Template) -> tuple[Part, ...]:
         and (isinstance(call, exp.Count) or not isinstance(call.this, exp.Distinct))
         for call in calls
     )
-    return tuple(dict.fromkeys(map(_part, calls))) if splits else ()
+    return tuple(dict.fromkeys(map(_partial, calls))) if splits else ()
 
 
-def merge(template: Template, known: Mapping[str, exp.Expr], total: Callable[[Part], exp.Expr]) -> exp.Expr:
+def merge(
+    template: Template, known: Mapping[str, exp.Expr], total: Callable[[Partial], exp.Expr]
+) -> exp.Expr:
     """The merged form, with each call replaced by its `total`."""
     assert template.mergeable_form
 
     def replacement(node: exp.Expr) -> exp.Expr | None:
         if isinstance(node, exp.AggFunc):
-            return total(_part(node))
+            return total(_partial(node))
         return known.get(node.name) if isinstance(node, exp.Column) else None
 
     return _substitute(template.mergeable_form.copy(), replacement)
 
 
-def _part(call: exp.Expr) -> Part:
+def _partial(call: exp.Expr) -> Partial:
     if isinstance(call.this, exp.Distinct):
-        return Part("DISTINCT", call.this.expressions[0].copy())
-    return Part(_MERGEABLE[type(call)], None if isinstance(call.this, exp.Star) else call.this.copy())
+        return Partial("DISTINCT", call.this.expressions[0].copy())
+    return Partial(_MERGEABLE[type(call)], None if isinstance(call.this, exp.Star) else call.this.copy())
 
 
 def _substitute(formula: exp.Expr, replacement: Callable[[exp.Expr], exp.Expr | None]) -> exp.Expr:

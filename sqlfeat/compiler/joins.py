@@ -1,16 +1,14 @@
 """The FROM clause of a body, or of some of its instances."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import Reader
 from sqlfeat.compiler.visibility import Interval
 from sqlfeat.features.model import LABEL, Body, Ref
-from sqlfeat.schema.model import Table
-
-Reader = Callable[[Table, str], exp.Expr]  # a table under an alias, as a FROM item
 
 
 @dataclass
@@ -20,9 +18,9 @@ class Joined:
     where: list[exp.Expr] = field(default_factory=list)
 
 
-def stored(intervals: Sequence[Interval], ref: Ref) -> exp.Expr:
+def value_of(intervals: Sequence[Interval], ref: Ref) -> exp.Expr:
     instance = intervals[ref.instance]
-    return values.stored(instance.table[ref.column], instance.alias)
+    return values.typed(instance.table[ref.column], instance.alias)
 
 
 def join_instances(
@@ -44,7 +42,7 @@ def join_instances(
         where += [sql.equal(other, given[0]) for other in given[1:]]
         members = [ref for instance in instances for ref in equal if ref.instance == instance]
         for ref in members if given else members[1:]:
-            test = sql.equal(stored(intervals, ref), given[0] if given else stored(intervals, members[0]))
+            test = sql.equal(value_of(intervals, ref), given[0] if given else value_of(intervals, members[0]))
             correlated = start is None and (bool(given) or ref.instance == instances[0])
             (where if correlated else tests[ref.instance]).append(test)
 
@@ -55,8 +53,8 @@ def join_instances(
         for link, parent in child.parents:
             on = [
                 sql.equal(
-                    values.stored(parent.table[key], parent.alias),
-                    values.stored(child.table[own], child.alias),
+                    values.typed(parent.table[key], parent.alias),
+                    values.typed(child.table[own], child.alias),
                 )
                 for own, key in zip(link.child_columns, link.parent_columns, strict=True)
             ]

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.compiler.sql import Dialect
-from sqlfeat.compiler.steps import Steps
+from sqlfeat.compiler.ctes import Ctes
 from sqlfeat.schema.model import Table
 
 FEW_CUTOFFS = 2_000  # from this many on, periods are not considered
@@ -39,66 +38,56 @@ class Periods:
         block = (labels.lifespan + spans[-1]) / count / _BLOCKS_PER_PERIOD
         return cls(tuple(spans), count + 1, float(f"{block:.1g}") or 1)
 
-    def round_down(self, steps: Steps, time: exp.Expr, alias: str) -> tuple[exp.Expr, list[exp.Join]]:
+    def round_down(self, ctes: Ctes, time: exp.Expr, alias: str) -> tuple[exp.Expr, list[exp.Join]]:
         """The rounded time, and any join that it needs."""
-        context = steps.context
-        edges = steps.shared((_EDGE, self.spans), "window_edges", self._edges(steps))
+        context = ctes.context
+        edges = ctes.shared((_EDGE, self.spans), "window_edges", self._edges(ctes))
         joins: list[exp.Join] = []
-        if context.dialect == "postgres" and context.schema.is_temporal:
-            start = self._searched(steps, edges, time)
+        if ctes.dialect.bisect and context.schema.is_temporal:
+            start = sql.spelt(ctes.dialect.bisect, self._array(ctes, edges), time)
         else:
-            start, joins = self._joined(steps, edges, time, alias)
+            start, joins = self._joined(ctes, edges, time, alias)
         first = sql.subquery(sql.select([exp.Min(this=sql.column(_EDGE))], sql.table(edges)))
         return sql.when([sql.less(time, first)], context.long_ago, start), joins
 
-    def _searched(self, steps: Steps, edges: str, time: exp.Expr) -> exp.Expr:
-        """WIDTH_BUCKET bisects an array whose items have a fixed width, which beats a join."""
+    def _array(self, ctes: Ctes, edges: str) -> exp.Expr:
+        """The edges in order. Bisecting them beats a join."""
         edge = sql.column(_EDGE)
         ordered = sql.select(
             [edge], sql.table(edges), where=[sql.not_null(edge)], group=[edge], order=[sql.ascending(edge)]
         )
         listed = sql.select([sql.alias(exp.Array(expressions=[ordered]), _STARTS_AT)])
-        periods = steps.shared(self, "periods", listed, _COMMENT)
-        starts = sql.subquery(sql.select([sql.column(_STARTS_AT)], sql.table(periods)))
-        return exp.Bracket(this=starts.copy(), expressions=[sql.call("WIDTH_BUCKET", time, starts)], offset=1)
+        periods = ctes.shared(self, "periods", listed, _COMMENT)
+        return sql.subquery(sql.select([sql.column(_STARTS_AT)], sql.table(periods)))
 
-    def _joined(
-        self, steps: Steps, edges: str, time: exp.Expr, alias: str
-    ) -> tuple[exp.Expr, list[exp.Join]]:
-        periods = steps.shared(self, "periods", self._blocks(steps, edges), _COMMENT)
+    def _joined(self, ctes: Ctes, edges: str, time: exp.Expr, alias: str) -> tuple[exp.Expr, list[exp.Join]]:
+        periods = ctes.shared(self, "periods", self._blocks(ctes, edges), _COMMENT)
         starts_at, ends_at, block = (sql.column(name, alias) for name in (_STARTS_AT, _ENDS_AT, _BLOCK))
         on = [
-            sql.equal(steps.context.block(time, self.block), block),
+            sql.equal(ctes.context.block(time, self.block), block),
             sql.at_least(time, starts_at),
             sql.less(time, ends_at),
         ]
         return sql.coalesce(starts_at, time), [sql.join(sql.table(periods, alias), on, "LEFT")]
 
-    def _edges(self, steps: Steps) -> exp.Query:
-        context = steps.context
-        distinct = sql.select([sql.alias(context.cutoff, _EDGE)], steps.labels, distinct=True)
-        cutoffs = sql.table(steps.shared(_EDGE, "cutoffs", distinct))
+    def _edges(self, ctes: Ctes) -> exp.Query:
+        context = ctes.context
+        distinct = sql.select([sql.alias(context.cutoff, _EDGE)], ctes.labels, distinct=True)
+        cutoffs = sql.table(ctes.shared(_EDGE, "cutoffs", distinct))
         edges = (context.shifted(sql.column(_EDGE), -span) for span in self.spans)
         return sql.union_all(sql.select([sql.alias(each, _EDGE)], cutoffs) for each in edges)
 
-    def _blocks(self, steps: Steps, edges: str) -> exp.Select:
+    def _blocks(self, ctes: Ctes, edges: str) -> exp.Select:
         """Each period, once for each block of time that it touches."""
         edge, starts_at, ends_at = map(sql.column, (_EDGE, _STARTS_AT, _ENDS_AT))
         following = sql.window(exp.Lead(this=edge), [], [sql.ascending(edge)])
         bounds = sql.select(
             [sql.alias(edge, _STARTS_AT), sql.alias(following, _ENDS_AT)], sql.table(edges), group=[edge]
         )
-        first, last = (steps.context.block(each, self.block) for each in (starts_at, ends_at))
-        blocks = _each_from(sql.cast(first, "bigint"), sql.cast(last, "bigint"), steps.context.dialect)
+        first, last = (ctes.context.block(each, self.block) for each in (starts_at, ends_at))
+        blocks = sql.native("series", sql.cast(first, "bigint"), sql.cast(last, "bigint"))
         return sql.select(
             [starts_at, ends_at, sql.alias(blocks, _BLOCK)],
             sql.subquery(bounds, "bounds"),
             where=[sql.less(sql.minus(last, first), sql.literal(_MOST_BLOCKS))],
         )
-
-
-def _each_from(first: exp.Expr, last: exp.Expr, dialect: Dialect) -> exp.Expr:
-    if dialect == "spark":
-        return sql.call("EXPLODE", sql.call("SEQUENCE", first, last))
-    series = sql.call("GENERATE_SERIES", first, last)
-    return sql.call("UNNEST", series) if dialect == "duckdb" else series

@@ -6,26 +6,20 @@ from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql, values
 from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.expressions import expression
 from sqlfeat.compiler.joins import join_instances
 from sqlfeat.compiler.relations import read
-from sqlfeat.compiler.sql import Dialect
 from sqlfeat.compiler.visibility import visibility
 from sqlfeat.features.model import Aggregate, Feature, Recent, Span
 from sqlfeat.features.names import Names
 from sqlfeat.features.structure import reading_order
-from sqlfeat.features.templates import Templates, variables
-from sqlfeat.schema.model import Schema
+from sqlfeat.features.templates import variables
 
 
-def definition(schema: Schema, templates: Templates, feature: Feature, dialect: Dialect) -> exp.Expr:
-    """The feature's value for the row that an enclosing query calls `label`."""
-    return plain_expression(Context(schema, templates, dialect), feature)
-
-
-def source_rows(schema: Schema, templates: Templates, aggregate: Aggregate, dialect: Dialect) -> exp.Select:
+def source_rows(context: Context, aggregate: Aggregate) -> exp.Select:
     """The rows behind the aggregate's value for the row called `label`, with the columns that it uses."""
-    rows = _Rows(Context(schema, templates, dialect), aggregate)
+    rows = _Rows(context, aggregate)
     names = Names([_RECENCY])
     shown = {}
     for instance, interval in enumerate(rows.intervals):
@@ -33,12 +27,13 @@ def source_rows(schema: Schema, templates: Templates, aggregate: Aggregate, dial
         used = [ref.column for ref in aggregate.refs if ref.instance == instance]
         for name in dict.fromkeys([*interval.table.key, *stamps, *used]):
             title = name if len(rows.intervals) == 1 else f"{interval.alias}_{name}"
-            shown[names.claim(title, keep=True)] = values.stored(interval.table[name], interval.alias)
+            shown[names.claim(title, keep=True)] = values.typed(interval.table[name], interval.alias)
     return rows.select(shown, [sql.column(name) for name in shown])
 
 
-def plain_expression(context: Context, feature: Feature) -> exp.Expr:
-    return expression(context, feature, partial(_subquery, context))
+def plain_expression(context: Context, feature: Feature, dialect: Dialect) -> exp.Expr:
+    """The feature's value for the row that an enclosing query calls `label`."""
+    return expression(context, feature, partial(_subquery, context, dialect))
 
 
 _RECENCY = "recency"
@@ -62,7 +57,7 @@ class _Rows:
             context.templates[aggregate.function].definition
         ):
             clock = self.intervals[aggregate.clock].clock
-            time = values.number(clock.column, clock.alias, context.dialect)
+            time = values.number(clock.column, clock.alias)
             known["age"] = sql.minus(context.in_units(context.cutoff), time)
         return known
 
@@ -74,7 +69,7 @@ class _Rows:
         window = self.aggregate.window
         count = window.count if isinstance(window, Recent) and not self.is_latest else 1
         ranked = self.unranked([*columns, sql.alias(self._rank(), _RECENCY)])
-        recent = exp.LTE(this=sql.column(_RECENCY), expression=sql.literal(count))
+        recent = sql.at_most(sql.column(_RECENCY), sql.literal(count))
         return sql.select(outer, sql.subquery(ranked, "history"), where=[recent])
 
     def unranked(self, projections: list[exp.Expr]) -> exp.Select:
@@ -83,16 +78,16 @@ class _Rows:
             body,
             self.intervals,
             reading_order(body),
-            lambda table, alias: read(context.schema, table, context.dialect, alias),
+            partial(read, context),
             {name: context.label_value(name) for name in body.label_columns},
         )
         for condition in body.conditions:
             owner = self.intervals[condition.column.instance]
             column = owner.table[condition.column.column]
-            joined.where.append(values.holds(condition, column, owner.alias, context.dialect))
+            joined.where.append(values.holds(condition, column, owner.alias))
         if isinstance(aggregate.window, Span) and aggregate.clock is not None:
             edge = context.shifted(context.cutoff, -aggregate.window.length)
-            joined.where.append(self.intervals[aggregate.clock].clock.not_before(context, edge))
+            joined.where += self.intervals[aggregate.clock].clock.not_before(context, edge)
         visible = [
             test for each in self.intervals if each.is_timed for test in each.holds(context, context.cutoff)
         ]
@@ -103,23 +98,19 @@ class _Rows:
         owner = self.intervals[self.aggregate.clock]
         if not self.is_latest:
             return sql.window(exp.DenseRank(), [], [sql.descending(owner.clock.value)])
-        key = [
-            values.in_byte_order(owner.table[name], owner.alias, self.context.dialect)
-            for name in owner.table.key
-        ]
+        key = [values.in_byte_order(owner.table[name], owner.alias) for name in owner.table.key]
         value = [self.variables()["value"]] if self.aggregate.value else []
         return sql.window(
             exp.RowNumber(), [], [sql.descending(each) for each in (owner.clock.value, *key, *value)]
         )
 
 
-def _subquery(context: Context, aggregate: Aggregate) -> exp.Expr:
+def _subquery(context: Context, dialect: Dialect, aggregate: Aggregate) -> exp.Expr:
     rows = _Rows(context, aggregate)
     formula = context.templates[aggregate.function].definition
     per_row = rows.variables()
     known = formulas.constants(context, aggregate, context.cutoff) if context.schema.cutoff else {}
-    # Spark lets a subquery read the label row only below its aggregation.
-    is_staged = context.dialect == "spark" and bool(variables(formula) & {"age", "cutoff"})
+    is_staged = not dialect.reads_outer_row_in_aggregates and bool(variables(formula) & {"age", "cutoff"})
     if is_staged and "cutoff" in variables(formula):
         per_row["cutoff"], formula = known["cutoff"], formula.transform(_aggregated_cutoff)
     known |= (

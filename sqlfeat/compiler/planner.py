@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sqlfeat.compiler import shapes
-from sqlfeat.compiler.layout import Layout, layouts
 from sqlfeat.compiler.periods import FEW_CUTOFFS, Periods
+from sqlfeat.compiler.scan_spec import ScanSpec, scan_specs
 from sqlfeat.compiler.shapes.base import functions, is_ranked, span_of
-from sqlfeat.compiler.sql import Dialect
 from sqlfeat.features.model import Aggregate
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Schema
@@ -17,8 +16,6 @@ from sqlfeat.schema.model import Schema
 _READ_COST, _COLUMN_COST, _PERIOD_COST, _PERIODS_COST = 0.5, 0.3, 1, 300_000
 # Periods are not even priced if they would leave more than this share of the merged rows.
 _MOST_LEFT = 0.8
-# An engine that goes row by row pays more for a range join, as against a sort.
-_PAIR_COSTS = {"postgres": 3}
 
 
 class Preference(NamedTuple):
@@ -28,10 +25,10 @@ class Preference(NamedTuple):
     on_periods: bool = False
 
 
-class Reading(NamedTuple):
+class PlannedScan(NamedTuple):
     """One scan, with the passes over it."""
 
-    layout: Layout
+    spec: ScanSpec
     aggregates: Sequence[Aggregate]
     passes: Sequence[shapes.Pass]
     work: float
@@ -44,50 +41,50 @@ def estimated_work(
 
     It is the same on every engine, so that a search is too.
     """
-    return sum(each.work for each in readings(schema, templates, wanted, label_rows))
+    return sum(each.work for each in plan_scans(schema, templates, wanted, label_rows))
 
 
-def readings(
+def plan_scans(
     schema: Schema,
     templates: Templates,
     wanted: Iterable[Aggregate],
     label_rows: int,
-    dialect: Dialect = "duckdb",
+    range_join_cost: float = 1,
     prefer: Preference | None = None,
-) -> Iterator[Reading]:
+) -> Iterator[PlannedScan]:
     """For each body, one scan of its rows as they are, or one of rounded times and one for the rest."""
 
-    def reading(layout: Layout, members: Sequence[Aggregate]) -> Reading:
-        passes = shapes.choose(layout, members, prefer.shape if prefer else None)
-        work = _reading_work(schema, layout, members) + shapes.cost(layout, passes)
-        return Reading(layout, members, passes, work)
+    def planned(spec: ScanSpec, members: Sequence[Aggregate]) -> PlannedScan:
+        passes = shapes.choose(spec, members, prefer.shape if prefer else None)
+        work = _reading_work(schema, spec, members) + shapes.cost(spec, passes)
+        return PlannedScan(spec, members, passes, work)
 
     cutoffs = min(schema.cutoff.distinct, label_rows) if schema.cutoff else 0
     if prefer:
         cutoffs = int(prefer.on_periods)
-    for general, members in layouts(schema, templates, wanted, label_rows):
-        layout = replace(general, pair_cost=_PAIR_COSTS.get(dialect, 1))
-        options = [[reading(layout, members)]]
-        coarse = [each for each in members if 0 < cutoffs < FEW_CUTOFFS and _suits_periods(layout, each)]
+    for general, members in scan_specs(schema, templates, wanted, label_rows):
+        spec = replace(general, range_join_cost=range_join_cost)
+        options = [[planned(spec, members)]]
+        coarse = [each for each in members if 0 < cutoffs < FEW_CUTOFFS and _suits_periods(spec, each)]
         if coarse:
             periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)))
-            rounded = replace(layout, periods=periods)
-            if prefer or rounded.instants < _MOST_LEFT * layout.instants:
-                rest = [each for each in members if not _suits_periods(layout, each)]
-                options.append([reading(rounded, coarse), *([reading(layout, rest)] if rest else [])])
+            rounded = replace(spec, periods=periods)
+            if prefer or rounded.instants < _MOST_LEFT * spec.instants:
+                rest = [each for each in members if not _suits_periods(spec, each)]
+                options.append([planned(rounded, coarse), *([planned(spec, rest)] if rest else [])])
         yield from options[-1] if prefer else min(options, key=lambda scans: sum(s.work for s in scans))
 
 
-def _suits_periods(layout: Layout, aggregate: Aggregate) -> bool:
+def _suits_periods(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Whether its rows merge, and their order within a period is of no account."""
-    merges = bool(functions(layout, aggregate)) and not is_ranked(layout, aggregate)
-    return merges and layout.follows_clock and not layout.expires
+    merges = bool(functions(spec, aggregate)) and not is_ranked(spec, aggregate)
+    return merges and spec.follows_clock and not spec.expires
 
 
-def _reading_work(schema: Schema, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-    read = [layout.intervals[instance].table for instance in layout.route.far]
+def _reading_work(schema: Schema, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
+    read = [spec.intervals[instance].table for instance in spec.route.far]
     sources = [schema[name] for table in read if table.derivation for name in table.derivation.sources]
     width = len({ref for each in aggregates for ref in each.refs}) + len(read)
     work = (_READ_COST + _COLUMN_COST * width) * sum(table.rows for table in read + sources * 3)
-    work += _COLUMN_COST * width * layout.rows
-    return work + (_PERIODS_COST + _PERIOD_COST * layout.rows if layout.periods else 0)
+    work += _COLUMN_COST * width * spec.rows
+    return work + (_PERIODS_COST + _PERIOD_COST * spec.rows if spec.periods else 0)

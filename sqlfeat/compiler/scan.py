@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from sqlfeat.compiler import formulas, joins, relations, sql, values, visibility
-from sqlfeat.compiler.formulas import Part
-from sqlfeat.compiler.layout import Layout
-from sqlfeat.compiler.steps import Steps
+from sqlfeat.compiler import formulas, joins, sql, values, visibility
+from sqlfeat.compiler.ctes import Ctes
+from sqlfeat.compiler.derived import rollups
+from sqlfeat.compiler.formulas import Partial
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.features.english import join_path
 from sqlfeat.features.model import LABEL, Aggregate, Condition, Ref, Span
 from sqlfeat.features.names import Names, body_name, condition_name
@@ -37,9 +38,12 @@ class Field(NamedTuple):
 
 
 class Scan:
-    def __init__(self, steps: Steps, layout: Layout, aggregates: Sequence[Aggregate]) -> None:
-        self.steps, self.context, self.layout = steps, steps.context, layout
-        self.title = body_name(self.context.schema, layout.body)
+    def __init__(
+        self, ctes: Ctes, spec: ScanSpec, aggregates: Sequence[Aggregate], is_measured: bool
+    ) -> None:
+        self.ctes, self.context, self.dialect, self.spec = ctes, ctes.context, ctes.dialect, spec
+        self.is_measured = is_measured
+        self.title = body_name(self.context.schema, spec.body)
         self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, SEEN_BEFORE, SEEN_AFTER, "found"])
         self._fields: dict[Hashable, Field] = {}
         self._states: dict[Hashable, str] = {}
@@ -50,9 +54,9 @@ class Scan:
         self._applied = [each for each in first if all(each in other.body.conditions for other in aggregates)]
 
         # What identifies a probe: each field, and its value in a label row.
-        self._key_of = {name: self.names.claim(name) for name in layout.body.label_columns}
+        self._key_of = {name: self.names.claim(name) for name in spec.body.label_columns}
         self.keys = {field: self.context.label_value(name) for name, field in self._key_of.items()}
-        self.keys |= {CUTOFF: self.context.cutoff} if layout.is_timed else {}
+        self.keys |= {CUTOFF: self.context.cutoff} if spec.is_timed else {}
         self.keys = self.keys or {self.names.claim("everyone"): sql.literal(1)}
 
         # The fields on which the two sides meet, and the far column behind each.
@@ -63,12 +67,12 @@ class Scan:
         self.rows = self._read_rows(aggregates)
 
     def add(self, suffix: str, query: exp.Expr, comment: str = "") -> str:
-        return self.steps.add(f"{self.title}_{suffix}", query, comment)
+        return self.ctes.add(f"{self.title}_{suffix}", query, comment)
 
     def field(self, key: Hashable, instance: int, title: str, value: exp.Expr) -> Field:
         """A column on the side that reads the instance."""
         if key not in self._fields:
-            field = Field(ROW if instance in self.layout.route.far else PROBE, self.names.claim(title))
+            field = Field(ROW if instance in self.spec.route.far else PROBE, self.names.claim(title))
             query = self._rows_query if field.side == ROW else self._probes_query
             query.append("expressions", sql.alias(value, field.name))
             self._fields[key] = field
@@ -77,7 +81,7 @@ class Scan:
     def value(self, aggregate: Aggregate) -> Field:
         ref = aggregate.value
         assert ref
-        owner = self.layout.intervals[ref.instance]
+        owner = self.spec.intervals[ref.instance]
         value = formulas.reading(self.context, aggregate, owner.table[ref.column], owner.alias)
         key = (ref, aggregate.codes, "item" in self.context.templates[aggregate.function].takes)
         return self.field(key, ref.instance, ref.column, value)
@@ -93,25 +97,23 @@ class Scan:
     @cached_property
     def clock(self) -> Field:
         """The instant that windows and orders follow."""
-        layout = self.layout
-        assert layout.clock is not None
-        if layout.follows_clock:
+        spec = self.spec
+        assert spec.clock is not None
+        if spec.follows_clock:
             return Field(ROW, KNOWN_AT)
-        instant = layout.intervals[layout.clock].clock.instant(self.context)
-        return self.field("clock", layout.clock, "happened_at", instant)
+        instant = spec.intervals[spec.clock].clock.instant(self.context)
+        return self.field("clock", spec.clock, "happened_at", instant)
 
     def partition(self) -> list[exp.Expr]:
         return [sql.column(name) for name in self.links]
 
     def tie_breaks(self) -> list[Field]:
         """The key of the clock's table: of two rows at one time, the later has the higher key."""
-        clock = self.layout.clock
+        clock = self.spec.clock
         assert clock is not None
-        owner, dialect = self.layout.intervals[clock], self.context.dialect
+        owner = self.spec.intervals[clock]
         return [
-            self.field(
-                ("order", name), clock, name, values.in_byte_order(owner.table[name], owner.alias, dialect)
-            )
+            self.field(("order", name), clock, name, values.in_byte_order(owner.table[name], owner.alias))
             for name in owner.table.key
         ]
 
@@ -133,31 +135,33 @@ class Scan:
         query = sql.select([exp.Star()], sql.table(self.probes))
         return self.add("windows", query), query
 
-    def argument(self, aggregate: Aggregate, part: Part) -> exp.Expr:
+    def argument(self, aggregate: Aggregate, partial: Partial) -> exp.Expr:
         """What one row gives to a part of the aggregate: NULL if it fails a condition."""
         given = sql.literal(1)
-        if part.argument:
+        if partial.argument:
             given = formulas.fill(
-                part.argument, {"value": self.value(aggregate).column} if aggregate.value else {}
+                partial.argument, {"value": self.value(aggregate).column} if aggregate.value else {}
             )
         return sql.when([test.column for test in self.tests(aggregate)], given)
 
-    def state_name(self, aggregate: Aggregate, part: Part) -> str:
+    def state_name(self, aggregate: Aggregate, partial: Partial) -> str:
         """The same for two aggregates' parts if they add up the same thing."""
-        value = self.value(aggregate) if part.argument and aggregate.value else None
+        value = self.value(aggregate) if partial.argument and aggregate.value else None
         tests = self.tests(aggregate)
-        if (key := (part, value, *tests)) not in self._states:
+        if (key := (partial, value, *tests)) not in self._states:
             words = [value.name if value else "rows", *(test.name.removeprefix("is_") for test in tests)]
-            self._states[key] = self.names.claim("_".join([part.function.lower(), *words]))
+            self._states[key] = self.names.claim("_".join([partial.function.lower(), *words]))
         return self._states[key]
 
-    def state(self, aggregate: Aggregate, part: Part) -> str:
+    def state(self, aggregate: Aggregate, partial: Partial) -> str:
         """The column of `merged` that holds a part."""
-        if (name := self.state_name(aggregate, part)) not in self._merged_states:
+        if (name := self.state_name(aggregate, partial)) not in self._merged_states:
             self._merged_states.add(name)
-            counts_all = not part.argument and not self.tests(aggregate)
-            total = sql.call(part.function, exp.Star() if counts_all else self.argument(aggregate, part))
-            total = sql.cast(total, "double") if part.function == "COUNT" else total
+            counts_all = not partial.argument and not self.tests(aggregate)
+            total = sql.aggregate(
+                partial.function, exp.Star() if counts_all else self.argument(aggregate, partial)
+            )
+            total = sql.cast(total, "double") if partial.function == "COUNT" else total
             self._merged[1].append("expressions", sql.alias(total, name))
         return name
 
@@ -168,54 +172,52 @@ class Scan:
 
     @cached_property
     def _merged(self) -> tuple[str, exp.Select]:
-        layout, fields = self.layout, list(self.links)
-        fields += [KNOWN_AT] if layout.far_is_timed else []
-        fields += [EXPIRES_AT] if layout.expires else []
-        fields += [self.clock.name] if layout.clock in layout.route.far else []
+        spec, fields = self.spec, list(self.links)
+        fields += [KNOWN_AT] if spec.far_is_timed else []
+        fields += [EXPIRES_AT] if spec.expires else []
+        fields += [self.clock.name] if spec.clock in spec.route.far else []
         group = [sql.column(name, ROW) for name in dict.fromkeys(fields)]
         query = sql.select(group, sql.table(self.rows, ROW), group=group)
         return self.add("merged", query), query
 
     def _holds(self, condition: Condition) -> exp.Expr:
-        owner = self.layout.intervals[condition.column.instance]
-        return values.holds(
-            condition, owner.table[condition.column.column], owner.alias, self.context.dialect
-        )
+        owner = self.spec.intervals[condition.column.instance]
+        return values.holds(condition, owner.table[condition.column.column], owner.alias)
 
     def _conditions_on(self, instances: Sequence[int]) -> list[exp.Expr]:
         return [self._holds(each) for each in self._applied if each.column.instance in instances]
 
     def _read_probes(self) -> str:
-        steps, layout, near = self.steps, self.layout, self.layout.route.near
+        ctes, spec, near = self.ctes, self.spec, self.spec.route.near
         distinct = sql.select(
             [sql.alias(value, field) for field, value in self.keys.items()],
-            steps.labels,
+            ctes.labels,
             where=[sql.not_null(value) for value in self.keys.values()],
             distinct=True,
         )
-        title = "_".join([*self._key_of.values(), "cutoffs" if layout.is_timed else "keys"])
-        keys = steps.shared((tuple(self._key_of), layout.is_timed), title, distinct)
+        title = "_".join([*self._key_of.values(), "cutoffs" if spec.is_timed else "keys"])
+        keys = ctes.shared((tuple(self._key_of), spec.is_timed), title, distinct)
 
         columns: list[exp.Expr] = [sql.column(field, "label") for field in self.keys]
-        for equal in layout.body.equalities:
-            far = [ref for instance in layout.route.far for ref in equal if ref.instance == instance]
-            other = [ref for ref in equal if ref.instance not in layout.route.far]
+        for equal in spec.body.equalities:
+            far = [ref for instance in spec.route.far for ref in equal if ref.instance == instance]
+            other = [ref for ref in equal if ref.instance not in spec.route.far]
             if far and other and other[0].instance == LABEL:
                 self._far_links[self._key_of[other[0].column]] = far[0]
             elif far and other:
                 self._far_links[field := self.names.claim(far[0].column)] = far[0]
-                columns.append(sql.alias(joins.stored(layout.intervals, other[0]), field))
+                columns.append(sql.alias(joins.value_of(spec.intervals, other[0]), field))
 
         label = {name: sql.column(field, "label") for name, field in self._key_of.items()}
         joined = joins.join_instances(
-            layout.body, layout.intervals, near, steps.read, label, sql.table(keys, "label")
+            spec.body, spec.intervals, near, ctes.read, label, sql.table(keys, "label")
         )
         if not near and not joined.where:
             return keys
         visible = [
             test
             for each in near
-            for test in layout.intervals[each].holds(self.context, sql.column(CUTOFF, "label"))
+            for test in spec.intervals[each].holds(self.context, sql.column(CUTOFF, "label"))
         ]
         where = joined.where + self._conditions_on(near) + visible
         self._probes_query = sql.select(columns, joined.source, joined.joins, where=where)
@@ -223,12 +225,9 @@ class Scan:
 
     @property
     def _has_slow_links(self) -> bool:
-        """Postgres sorts rows by one integer up to twice as fast as by text or by several columns."""
-        types = [
-            self.layout.intervals[ref.instance].table[ref.column].type for ref in self._far_links.values()
-        ]
+        types = [self.spec.intervals[ref.instance].table[ref.column].type for ref in self._far_links.values()]
         is_wide = len(types) > 1 or Type.TEXT in types
-        return is_wide and self.layout.far_is_timed and self.context.dialect == "postgres"
+        return is_wide and self.spec.far_is_timed and self.dialect.sorts_wide_keys_slowly
 
     def _number_links(self) -> str:
         """Number the probes' keys, and link by that alone. Gives the step that lists the numbers."""
@@ -242,15 +241,18 @@ class Scan:
         return self.add("numbers", sql.select([*links, only], sql.table(self.probes), group=links))
 
     def _read_rows(self, aggregates: Sequence[Aggregate]) -> str:
-        context, layout, far = self.context, self.layout, self.layout.route.far
-        intervals = [layout.intervals[instance] for instance in far]
-        joined = joins.join_instances(layout.body, layout.intervals, far, self._read, {})
-        columns = {field: joins.stored(layout.intervals, ref) for field, ref in self._far_links.items()}
+        context, spec, far = self.context, self.spec, self.spec.route.far
+        intervals = [spec.intervals[instance] for instance in far]
+        joined = joins.join_instances(spec.body, spec.intervals, far, self._read, {})
+        columns = {field: joins.value_of(spec.intervals, ref) for field, ref in self._far_links.items()}
         where = joined.where + self._conditions_on(far)
         linked = dict.fromkeys(ref.instance for ref in self._far_links.values())
         aliases = Names(each.alias for own in intervals for each in own.with_ancestors())
         if len(linked) > 1 or not self._numbered:
-            where += [self._wanted(instance, layout.intervals[instance].alias) for instance in linked]
+            where += [
+                self._wanted(instance, spec.intervals[instance].table, spec.intervals[instance].alias)
+                for instance in linked
+            ]
         if self._numbered:
             alias = aliases.claim("numbers")
             on = [sql.equal(sql.column(field, alias), value) for field, value in columns.items()]
@@ -259,38 +261,37 @@ class Scan:
         elif len(linked) > 1:
             where.append(self._asked_for(columns))
 
-        if layout.far_is_timed:
+        if spec.far_is_timed:
             columns[KNOWN_AT] = visibility.known_at(context, intervals)
-            if layout.periods:
+            if spec.periods:
                 alias = aliases.claim("periods")
-                columns[KNOWN_AT], needed = layout.periods.round_down(self.steps, columns[KNOWN_AT], alias)
+                columns[KNOWN_AT], needed = spec.periods.round_down(self.ctes, columns[KNOWN_AT], alias)
                 joined.joins.extend(needed)
             # Bounds on the stored times let the engine skip partitions and row groups.
             last = self._extreme_cutoff("MAX")
             for each in intervals:
                 where += each.holds(context, None) if each.parents else []
-                where += [start.before(context, last) for start in each.starts]
+                where += [test for start in each.starts for test in start.before(context, last)]
         if expiry := visibility.expires_at(context, intervals):
             columns[EXPIRES_AT] = expiry
         spans = [each.window.length for each in aggregates if isinstance(each.window, Span)]
-        if len(spans) == len(aggregates) and layout.clock is not None and layout.clock in far:
+        if len(spans) == len(aggregates) and spec.clock is not None and spec.clock in far:
             first = context.shifted(self._extreme_cutoff("MIN"), -max(spans))
-            where.append(layout.intervals[layout.clock].clock.not_before(context, first))
+            where += spec.intervals[spec.clock].clock.not_before(context, first)
 
         projections = [
             sql.alias(value, field) for field, value in (columns or {"found": sql.literal(1)}).items()
         ]
         self._rows_query = sql.select(projections, joined.source, joined.joins, where=where)
-        return self.add("rows", self._rows_query, join_path(context.schema, layout.body))
+        return self.add("rows", self._rows_query, join_path(context.schema, spec.body))
 
     def _extreme_cutoff(self, function: str) -> exp.Expr:
-        return sql.subquery(sql.select([sql.call(function, sql.column(CUTOFF))], sql.table(self.probes)))
+        return sql.subquery(sql.select([sql.aggregate(function, sql.column(CUTOFF))], sql.table(self.probes)))
 
-    def _wanted(self, instance: int, alias: str) -> exp.Expr:
+    def _wanted(self, instance: int, table: Table, alias: str) -> exp.Expr:
         """The test that some probe asks for the instance's row."""
-        table = self.layout.intervals[instance].table
         links = {field: ref.column for field, ref in self._far_links.items() if ref.instance == instance}
-        return self._asked_for({field: values.stored(table[name], alias) for field, name in links.items()})
+        return self._asked_for({field: values.typed(table[name], alias) for field, name in links.items()})
 
     def _asked_for(self, links: Mapping[str, exp.Expr]) -> exp.Expr:
         asked = sql.select([sql.column(field, PROBE) for field in links], sql.table(self.probes, PROBE))
@@ -298,13 +299,12 @@ class Scan:
 
     def _read(self, table: Table, alias: str) -> exp.Expr:
         """A rollup is made for the wanted keys alone: no engine moves that filter below its grouping."""
-        instance = next((i for i in self.layout.route.far if self.layout.intervals[i].alias == alias), None)
+        instance = next((i for i in self.spec.route.far if self.spec.intervals[i].alias == alias), None)
         if isinstance(rollup := table.derivation, Rollup) and instance is not None:
             linked = {ref.column for ref in self._far_links.values() if ref.instance == instance}
             if linked and linked <= set(rollup.by) - {table.time}:
-                query = relations.derived_query(rollup, table, self.context.schema, self.context.dialect)
-                assert isinstance(query, exp.Select)
-                wanted = self._wanted(instance, query.args["from_"].this.alias_or_name)
-                query.set("where", exp.Where(this=wanted))
-                return sql.table(self.steps.add(table.relation, query), alias)
-        return self.steps.read(table, alias)
+                query = rollups.query(
+                    rollup, self.context, self.ctes.read, lambda *source: [self._wanted(instance, *source)]
+                )
+                return sql.table(self.ctes.add(table.relation, query), alias)
+        return self.ctes.read(table, alias)

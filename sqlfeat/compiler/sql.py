@@ -1,20 +1,53 @@
-"""Small builders of sqlglot nodes, and the one way to print them.
+"""Small builders of sqlglot nodes.
 
 sqlglot's own builders parse strings and copy their arguments. These do neither: a user's name stays
 a name, and a node may appear in several places, since printing works on a copy.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cache, reduce
 from typing import Literal
 
 from sqlglot import exp
 
-from sqlfeat.compiler.printing import laid_out, printed
 from sqlfeat.schema.model import Constant
+from sqlfeat.schema.spans import in_largest_unit
 
-Dialect = Literal["duckdb", "postgres", "spark"]
+# The functions that sqlglot does not translate, or not as we need. Each dialect spells all of them.
+Native = Literal[
+    "seconds",  # since 1970, of a naive timestamp, as a DOUBLE
+    "finite_seconds",  # the same, and NULL for an infinite time
+    "interval_seconds",
+    "from_microseconds",
+    "naive",  # a zoned timestamp as a naive one in UTC
+    "zoned",  # the reverse
+    "weekday",  # from 1, Monday
+    "parse_date",
+    "parse_timestamp",
+    "parse_zoned_timestamp",
+    "finite_decimal",
+    "open_decimal",  # one of any length, from whatever it was sent as
+    "in_byte_order",
+    "hash",
+    "series",  # a row for each whole number from one to another
+    "split",  # a row for each piece of a text
+    "parse_json",
+    "json_field",
+    "json_text",  # a string without its quotes, and NULL for JSON's null
+]
+_NATIVE, _SPELT = "native:", "spelt:"
+
+NAIVE = "timestampntz"
+AGGREGATES: Mapping[str, type[exp.Expr]] = {
+    "COUNT": exp.Count,
+    "SUM": exp.Sum,
+    "MIN": exp.Min,
+    "MAX": exp.Max,
+    "VAR_POP": exp.VariancePop,
+    "COVAR_POP": exp.CovarPop,
+}
 
 # The table under which an engine shows a query the rows that came with it.
 ROWS = "sqlfeat_rows"
@@ -65,6 +98,11 @@ def alias(value: exp.Expr, text: str) -> exp.Expr:
     return exp.Alias(this=value, alias=name(text))
 
 
+def numbered(values: Iterable[exp.Expr]) -> list[exp.Expr]:
+    """Under the names c0, c1 and so on."""
+    return [alias(value, f"c{place}") for place, value in enumerate(values)]
+
+
 def literal(value: Constant | None) -> exp.Expr:
     if value is None:
         return exp.Null()
@@ -77,6 +115,48 @@ def literal(value: Constant | None) -> exp.Expr:
     return exp.Neg(this=text) if value < 0 else text
 
 
+def text(value: str) -> exp.Expr:
+    """A user's text. Spark expands ${...} inside a literal, and git and dbt change its line endings."""
+    pieces = [
+        exp.Chr(expressions=[literal(ord(piece))]) if piece in ("\r", "\n") else literal(piece)
+        for piece in re.split(r"([\r\n])|(?<=\$)(?=\{)", value)
+        if piece
+    ]
+    return operand(concat(*pieces)) if pieces else literal(value)
+
+
+def double(value: float) -> exp.Expr:
+    """Engines read a long literal as a decimal, and may round it differently on the way to a DOUBLE."""
+    is_short = float(f"{value:.12g}") == value
+    return literal(value) if is_short else cast(literal(repr(value)), "double")
+
+
+def moment(time: datetime | float) -> exp.Expr:
+    """An instant: a naive timestamp in UTC, or a number."""
+    if not isinstance(time, datetime):
+        return literal(time)
+    naive = time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+    return cast(literal(naive.isoformat(sep=" ")), NAIVE)
+
+
+def length(span: float, temporal: bool = True) -> exp.Expr:
+    if not temporal:
+        return literal(span)
+    count, unit = in_largest_unit(span)
+    return exp.Interval(this=literal(str(count)), unit=exp.Var(this=unit.upper()))
+
+
+def shifted(time: exp.Expr, span: float, temporal: bool = True) -> exp.Expr:
+    """An instant, later by a span, or earlier by a negative one."""
+    return (plus if span > 0 else minus)(time, length(abs(span), temporal)) if span else time
+
+
+def date_part(part: str, time: exp.Expr) -> exp.Expr:
+    if part == "weekday":
+        return native("weekday", time)
+    return exp.Extract(this=exp.Var(this=part.upper()), expression=time)
+
+
 def cast(value: exp.Expr, to: str) -> exp.Expr:
     kind = _data_type(to)
     return value if isinstance(value, exp.Cast) and value.to == kind else exp.Cast(this=value, to=kind)
@@ -87,14 +167,33 @@ def _data_type(text: str) -> exp.DataType:
     return exp.DataType.build(text)
 
 
-def call(function: str, *arguments: exp.Expr) -> exp.Expr:
-    """A function that is printed as it is spelt, whatever the dialect."""
-    return exp.Anonymous(this=function, expressions=list(arguments))
+def native(function: Native, *arguments: exp.Expr) -> exp.Expr:
+    """A call that each dialect spells in its own way."""
+    return exp.Anonymous(this=_NATIVE + function, expressions=list(arguments))
+
+
+def spelt(spelling: str, *arguments: exp.Expr) -> exp.Expr:
+    """Something that only some dialects can say, in a spelling that the dialect gave."""
+    return exp.Anonymous(this=_SPELT + spelling, expressions=list(arguments))
+
+
+def spelling_of(call: exp.Expr, functions: Mapping[Native, str]) -> str | None:
+    """None unless the call was made by `native` or `spelt`."""
+    if not isinstance(call.this, str):
+        return None
+    if call.this.startswith(_NATIVE):
+        return functions[call.this.removeprefix(_NATIVE)]  # type: ignore[index]
+    return call.this.removeprefix(_SPELT) if call.this.startswith(_SPELT) else None
+
+
+def aggregate(function: str, argument: exp.Expr, other: exp.Expr | None = None) -> exp.Expr:
+    kind = AGGREGATES[function]
+    return kind(this=argument) if other is None else kind(this=argument, expression=other)
 
 
 def parenthesised(value: exp.Expr) -> exp.Expr:
     # A nameless call stays on one line where it fits; a Paren node is always spread over three.
-    return call("", value)
+    return exp.Anonymous(this="", expressions=[value])
 
 
 def operand(value: exp.Expr) -> exp.Expr:
@@ -105,6 +204,26 @@ def operand(value: exp.Expr) -> exp.Expr:
 
 def equal(left: exp.Expr, right: exp.Expr) -> exp.Expr:
     return exp.EQ(this=left, expression=right)
+
+
+def at_most(left: exp.Expr, right: exp.Expr) -> exp.Expr:
+    return exp.LTE(this=left, expression=right)
+
+
+def between(value: exp.Expr, low: float, high: float) -> exp.Expr:
+    return exp.Between(this=value, low=literal(low), high=literal(high))
+
+
+def matches(value: exp.Expr, pattern: str) -> exp.Expr:
+    return exp.RegexpLike(this=operand(value), expression=literal(pattern))
+
+
+def concat(*texts: exp.Expr) -> exp.Expr:
+    return reduce(lambda left, right: exp.DPipe(this=left, expression=right), texts)
+
+
+def substring(value: exp.Expr, start: exp.Expr, count: exp.Expr | None = None) -> exp.Expr:
+    return exp.Substring(this=value, start=start, length=count)
 
 
 def less(left: exp.Expr, right: exp.Expr) -> exp.Expr:
@@ -143,12 +262,17 @@ def coalesce(value: exp.Expr, otherwise: exp.Expr) -> exp.Expr:
 
 def greatest(*values: exp.Expr) -> exp.Expr:
     """The greatest that is not NULL."""
-    return call("GREATEST", *values) if len(values) > 1 else values[0]
+    return _extreme(exp.Greatest, values)
 
 
 def least(*values: exp.Expr) -> exp.Expr:
     """The least that is not NULL."""
-    return call("LEAST", *values) if len(values) > 1 else values[0]
+    return _extreme(exp.Least, values)
+
+
+def _extreme(function: type[exp.Expr], values: Sequence[exp.Expr]) -> exp.Expr:
+    first, *others = values
+    return function(this=first, expressions=others, ignore_nulls=True) if others else first
 
 
 def is_null(value: exp.Expr) -> exp.Expr:
@@ -176,6 +300,11 @@ def any_of(tests: Iterable[exp.Expr]) -> exp.Expr:
 def when(tests: Sequence[exp.Expr], value: exp.Expr, otherwise: exp.Expr | None = None) -> exp.Expr:
     """`value` where all the tests hold."""
     return exp.Case(ifs=[exp.If(this=all_of(tests), true=value)], default=otherwise) if tests else value
+
+
+def case(*branches: tuple[exp.Expr, exp.Expr]) -> exp.Expr:
+    """The value beside the first test that holds."""
+    return exp.Case(ifs=[exp.If(this=test, true=value) for test, value in branches])
 
 
 def ascending(value: exp.Expr) -> exp.Expr:
@@ -222,6 +351,7 @@ def select(
     order: Sequence[exp.Expr] = (),
     limit: int | None = None,
     distinct: bool = False,
+    having: exp.Expr | None = None,
 ) -> exp.Select:
     return exp.Select(
         expressions=list(projections),
@@ -229,6 +359,7 @@ def select(
         joins=list(joins),
         where=exp.Where(this=all_of(where)) if where else None,
         group=exp.Group(expressions=list(group)) if group else None,
+        having=having and exp.Having(this=having),
         windows=list(windows),
         order=exp.Order(expressions=list(order)) if order else None,
         limit=None if limit is None else exp.Limit(expression=literal(limit)),
@@ -238,8 +369,3 @@ def select(
 
 def union_all(queries: Iterable[exp.Query]) -> exp.Query:
     return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)
-
-
-def render(tree: exp.Expr, dialect: Dialect, pretty: bool = False) -> str:
-    """The SQL text, on one line or laid out for reading."""
-    return "".join(laid_out(tree, dialect)) if pretty else printed(tree, dialect)

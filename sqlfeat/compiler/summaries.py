@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil
 
 from sqlglot import exp
@@ -33,8 +33,8 @@ class TableQueries:
     def extent(self, numbers: Sequence[Column]) -> exp.Select:
         """The rows in all, then each number's greatest size."""
         sizes = [exp.Max(this=exp.Abs(this=self._number(each))) for each in numbers]
-        table = relations.read(self.context.schema, self.table, self.context.dialect, self._interval.alias)
-        return sql.select(_numbered([_ROWS, *sizes]), table)
+        table = relations.read(self.context, self.table, self._interval.alias)
+        return sql.select(sql.numbered([_ROWS, *sizes]), table)
 
     def quantiles(self, numbers: Sequence[Column]) -> exp.Select:
         """The sample's size, its first and last time, how many times are off the grain, then quantiles."""
@@ -52,13 +52,13 @@ class TableQueries:
             for each in numbers
             for share in QUANTILES
         ]
-        return self._visible(_numbered([_ROWS, *times, *points]), sampled=True)
+        return self._visible(sql.numbered([_ROWS, *times, *points]), sampled=True)
 
     def frequencies(self, columns: Sequence[Column]) -> exp.Select:
         """For each frequent value: its column's place, the value, its rows, and sums over all values."""
-        alias, dialect = self._interval.alias, self.context.dialect
+        alias = self._interval.alias
         sample = self._visible(
-            _numbered([self._known(c, values.stored(c, alias)) for c in columns]), sampled=True
+            sql.numbered([self._known(c, values.typed(c, alias)) for c in columns]), sampled=True
         )
         rows, value = sql.column("n"), sql.column("value")
         branches = []
@@ -72,9 +72,9 @@ class TableQueries:
             )
             once = exp.Count(this=sql.when([sql.equal(rows, sql.literal(1))], sql.literal(1)))
             totals = [_ROWS, once, exp.Sum(this=rows), exp.Sum(this=sql.times(rows, rows))]
-            in_bytes = values.in_byte_order(Column("value", Type.TEXT), None, dialect)
+            in_bytes = values.in_byte_order(Column("value", Type.TEXT))
             top = sql.select(
-                _numbered([sql.literal(place), value, rows, *(sql.window(each, []) for each in totals)]),
+                sql.numbered([sql.literal(place), value, rows, *(sql.window(each, []) for each in totals)]),
                 sql.subquery(counted, "counted"),
                 order=[sql.descending(rows), sql.ascending(in_bytes)],
                 limit=FREQUENT_VALUES,
@@ -88,21 +88,21 @@ class TableQueries:
     def times(self, most: int) -> exp.Select:
         """The distinct times, as numbers, up to a limit."""
         assert self._time is not None
-        query = self._visible(_numbered([self._time]), where=[sql.not_null(self._time)])
+        query = self._visible(sql.numbered([self._time]), where=[sql.not_null(self._time)])
         return query.distinct(copy=False).limit(most, copy=False)
 
     def key_size(self, columns: Sequence[str]) -> exp.Select:
         """Sums over the values of some columns: of 1, rows, rows squared, times, and rows by lifespan."""
-        key = [values.stored(self.table[name], self._interval.alias) for name in columns]
+        key = [values.typed(self.table[name], self._interval.alias) for name in columns]
         time = self._time or sql.literal(0)
         group = (
-            [*key, sql.column(self.table.time, self._interval.alias)]
+            [*key, values.typed(self.table[self.table.time], self._interval.alias)]
             if self._time and self.table.time
             else key
         )
         keys: list[exp.Expr] = [sql.column(f"c{place}") for place in range(len(key))]
         instants = self._visible(
-            [*_numbered(key), sql.alias(time, "t"), sql.alias(_ROWS, "n")],
+            [*sql.numbered(key), sql.alias(time, "t"), sql.alias(_ROWS, "n")],
             where=[sql.not_null(each) for each in key],
             group=group,
         )
@@ -110,7 +110,7 @@ class TableQueries:
         each_key = {
             "n": sql.cast(exp.Sum(this=rows), "double"),
             "times": _ROWS,
-            "life": sql.minus(exp.Max(this=at), exp.Min(this=at)),
+            "life": sql.coalesce(sql.minus(exp.Max(this=at), exp.Min(this=at)), sql.literal(0)),
         }
         per_key = sql.select(
             [sql.alias(value, name) for name, value in each_key.items()],
@@ -119,7 +119,7 @@ class TableQueries:
         )
         summed = [rows, sql.times(rows, rows), sql.column("times"), sql.times(rows, sql.column("life"))]
         totals = [_ROWS, *(sql.cast(exp.Sum(this=each), "double") for each in summed)]
-        return sql.select(_numbered(totals), sql.subquery(per_key, "each_key"))
+        return sql.select(sql.numbered(totals), sql.subquery(per_key, "each_key"))
 
     @property
     def step(self) -> int:
@@ -138,18 +138,16 @@ class TableQueries:
     def _time(self) -> exp.Expr | None:
         if not (self.table.time and self.context.schema.cutoff):
             return None
-        dialect = self.context.dialect
-        time = values.instant(self.table[self.table.time], self._interval.alias, dialect)
-        return values.seconds(time, dialect) if self.context.schema.is_temporal else sql.cast(time, "double")
+        return values.elapsed(self.table[self.table.time], self._interval.alias)
 
     def _number(self, column: Column) -> exp.Expr:
-        return values.number(column, self._interval.alias, self.context.dialect)
+        return values.number(column, self._interval.alias)
 
     def _known(self, column: Column, value: exp.Expr) -> exp.Expr:
         if not (column.known_at and self.cutoff):
             return value
         stamp = Stamp(self._interval.alias, self.table[column.known_at], column.delay)
-        return sql.when([stamp.before(self.context, self.cutoff)], value)
+        return sql.when(stamp.before(self.context, self.cutoff), value)
 
     def _visible(
         self,
@@ -161,16 +159,12 @@ class TableQueries:
         context, interval = self.context, self._interval
         if self.is_given:
             return sql.select(projections, sql.table(sql.ROWS, interval.alias), where=where, group=group)
-
-        def read(table: Table, alias: str) -> exp.Expr:
-            return relations.read(context.schema, table, context.dialect, alias)
-
-        joined = join_instances(self._body, [interval], [0], read, {})
+        joined = join_instances(self._body, [interval], [0], partial(relations.read, context), {})
         # A row that has expired was still there to be seen earlier.
         tests = [*where, *(replace(interval, end=None).holds(context, self.cutoff) if self.cutoff else ())]
         if sampled and self.step > 1:
-            columns = [sql.column(name, interval.alias) for name in self._identity()]
-            tests.append(values.one_in(self.step, columns, context.dialect))
+            columns = [values.typed(self.table[name], interval.alias) for name in self._identity()]
+            tests.append(values.one_in(self.step, columns))
         return sql.select(projections, joined.source, joined.joins, where=tests, group=group)
 
     def _identity(self) -> Sequence[str]:
@@ -178,7 +172,3 @@ class TableQueries:
         used = [each for each in self.table.columns if each.role is not Role.UNUSED and not each.known_at]
         ranked = sorted(used, key=lambda each: (each.role is not Role.TIME, each.role is not Role.IDENTIFIER))
         return self.table.key or [each.name for each in ranked[:5]]
-
-
-def _numbered(columns: Sequence[exp.Expr]) -> list[exp.Expr]:
-    return [sql.alias(each, f"c{place}") for place, each in enumerate(columns)]

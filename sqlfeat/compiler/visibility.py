@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.computed import computed, stored_bound
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.features.names import Names
 from sqlfeat.schema.model import Column, Link, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
+
+_REST_OF_DAY = exp.Interval(this=sql.literal("86399.999999"), unit=exp.Var(this="SECOND"))
 
 
 @dataclass(frozen=True)
@@ -25,30 +28,31 @@ class Stamp:
 
     @property
     def value(self) -> exp.Expr:
-        return sql.column(self.column.name, self.alias)
+        return computed(self.column, self.alias)
 
     def instant(self, context: Context) -> exp.Expr:
-        time = context.shifted(values.instant(self.column, self.alias, context.dialect), self._wait)
-        return values.end_of_day(time) if self.column.type is Type.DATE else time
+        time = context.shifted(values.instant(self.column, self.alias), self._wait)
+        return sql.plus(time, _REST_OF_DAY) if self.column.type is Type.DATE else time
 
-    def before(self, context: Context, moment: exp.Expr) -> exp.Expr:
-        return sql.less(*self._compared(context, moment))
+    def before(self, context: Context, moment: exp.Expr) -> list[exp.Expr]:
+        moment = context.shifted(moment, -self._wait)
+        return [*stored_bound(self.column, self.alias, moment, True), sql.less(*self._compared(moment))]
 
-    def not_before(self, context: Context, moment: exp.Expr) -> exp.Expr:
-        return sql.at_least(*self._compared(context, moment))
+    def not_before(self, context: Context, moment: exp.Expr) -> list[exp.Expr]:
+        moment = context.shifted(moment, -self._wait)
+        return [*stored_bound(self.column, self.alias, moment, False), sql.at_least(*self._compared(moment))]
 
     @property
     def _wait(self) -> float:
         return self.delay // DAY * DAY if self.column.type is Type.DATE else self.delay
 
-    def _compared(self, context: Context, moment: exp.Expr) -> tuple[exp.Expr, exp.Expr]:
+    def _compared(self, moment: exp.Expr) -> tuple[exp.Expr, exp.Expr]:
         """The moment is brought to the column's type, so that indexes and partitions stay of use."""
-        moment = context.shifted(moment, -self._wait)
         if self.column.type is Type.DATE:
-            return self.value, values.date_of(moment)
-        if self.column.type is Type.TIMESTAMPTZ and context.dialect != "spark":
-            return self.value, values.swap_zone(moment)
-        return values.instant(self.column, self.alias, context.dialect), moment
+            return self.value, sql.cast(moment, "date")
+        if self.column.type is Type.TIMESTAMPTZ:
+            return self.value, sql.native("zoned", moment)
+        return values.instant(self.column, self.alias), moment
 
 
 @dataclass(frozen=True)
@@ -78,13 +82,17 @@ class Interval:
     def holds(self, context: Context, cutoff: exp.Expr | None) -> list[exp.Expr]:
         """The tests that the row is visible at a cutoff. With none: that it ever becomes known."""
         tests = [
-            start.before(context, cutoff) if cutoff else sql.not_null(start.value) for start in self.starts
+            test
+            for start in self.starts
+            for test in (start.before(context, cutoff) if cutoff else [sql.not_null(start.value)])
         ]
         if self.end and cutoff:
-            tests.append(sql.any_of([sql.is_null(self.end.value), self.end.not_before(context, cutoff)]))
+            lasts = sql.all_of(self.end.not_before(context, cutoff))
+            tests.append(sql.any_of([sql.is_null(self.end.value), lasts]))
         for link, parent in self.parents:
-            unlinked = [sql.is_null(sql.column(name, self.alias)) for name in link.child_columns]
-            found = [] if parent.starts else [sql.not_null(sql.column(link.parent_columns[0], parent.alias))]
+            unlinked = [sql.is_null(computed(self.table[name], self.alias)) for name in link.child_columns]
+            key = computed(parent.table[link.parent_columns[0]], parent.alias)
+            found = [] if parent.starts else [sql.not_null(key)]
             tests.append(sql.any_of([*unlinked, sql.all_of(found + parent.holds(context, cutoff))]))
         return tests
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from sqlfeat.errors import InputError
-from sqlfeat.plan.atomic import staged_folder
+from sqlfeat.files import staged_folder
 
 DATABASE, TASK = "flights.duckdb", "late.toml"
 

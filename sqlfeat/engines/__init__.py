@@ -1,6 +1,10 @@
 """The engines: each reads a catalog, runs a tree and returns Arrow."""
 
-from collections.abc import Mapping
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,41 +12,84 @@ from typing import Any
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import InputError
 
-__all__ = ["Database", "connect"]
+__all__ = ["Database", "connect", "opened"]
 
 _SOURCES = (
-    "Give a DuckDB file, a folder of Parquet or CSV files, or a postgresql:// URL; from Python, also "
-    "a dict of data frames, a DuckDB or psycopg connection, or a SparkSession."
+    "Give a DuckDB or SQLite file, a folder of Parquet or CSV files, or a postgresql:// or sc:// URL; from "
+    "Python, also a dict of data frames, a DuckDB or psycopg connection, or a SparkSession."
 )
 
 
 def connect(
-    source: Any, *, writable: bool = False, connections: int = 1, work_mem: str | None = None
+    source: Any,
+    *,
+    writable: bool = False,
+    connections: int = 1,
+    work_mem: str | None = None,
+    encoding: str = "utf-8",
 ) -> Database:
-    """Open a database, for reading unless `writable`. `connections` and `work_mem` apply to Postgres."""
+    """Open a database, for reading unless `writable`.
+
+    `connections` and `work_mem` apply to Postgres, and `encoding` to CSV files.
+    """
     if isinstance(source, Database):
         return source
     libraries = {kind.__module__.partition(".")[0].lstrip("_") for kind in type(source).__mro__}
-    is_url = isinstance(source, str) and source.startswith(("postgresql://", "postgres://"))
-    if is_url or ("psycopg" in libraries and hasattr(source, "transaction")):
+    text = source if isinstance(source, str) else ""
+    if _is_for_libpq(text) or ("psycopg" in libraries and hasattr(source, "transaction")):
         from sqlfeat.engines.postgres import Postgres
 
         return Postgres(source, connections, work_mem)
-    if "pyspark" in libraries:
+    if "pyspark" in libraries or text.startswith("sc://"):
+        if not find_spec("pyspark"):
+            raise InputError("database: an sc:// URL needs PySpark. Run: pip install 'sqlfeat[spark]'")
         from sqlfeat.engines.spark import SparkDatabase
 
         return SparkDatabase(source)
     # The text may hold a password, so it is not repeated.
-    if isinstance(source, str) and ("://" in source or "password=" in source):
+    if "://" in text or re.search(r"password\s*=", text, re.IGNORECASE):
         raise InputError(f"database: found a connection string that is not postgresql://... {_SOURCES}")
 
     from sqlfeat.engines import duckdb, embedded
 
     if isinstance(source, str | PathLike) and str(source):
-        return embedded.open_path(Path(source).expanduser(), writable)
+        return embedded.open_path(Path(source).expanduser(), writable, _codec(encoding))
     if isinstance(source, Mapping):
         return embedded.open_frames(source, writable)
     if isinstance(source, duckdb.Connection):
         return duckdb.DuckDB(source)
     found = "an empty name" if isinstance(source, str) else f"a value of type {type(source).__name__}"
     raise InputError(f"database: found {found}. {_SOURCES}")
+
+
+@contextmanager
+def opened(db: Any, writable: bool = False) -> Iterator[Database]:
+    """What is opened here is closed here, and a database that was open stays so."""
+    if isinstance(db, Database):
+        yield db
+    else:
+        with connect(db, writable=writable) as database:
+            yield database
+
+
+def _is_for_libpq(text: str) -> bool:
+    """A URL, or `host=db dbname=shop`. A folder such as `year=2024` is neither."""
+    has_options = re.match(r"\s*[a-z_]+\s*=", text) and re.search(
+        r"(^|\s)(host|hostaddr|port|dbname|user|password|service)\s*=", text
+    )
+    return text.startswith(("postgresql://", "postgres://")) or bool(has_options and not _exists(text))
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).exists()
+    except OSError:
+        return False
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"encoding {encoding}: there is no such encoding. Try cp1252 or utf-16.") from None
+    return codecs.lookup(encoding).name

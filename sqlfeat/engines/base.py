@@ -4,23 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from time import perf_counter
 from typing import Literal, Self
+from uuid import uuid4
 
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfeat.compiler.sql import Dialect
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.errors import QueryError
+from sqlfeat.resources import SQL_TEMPLATES
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column
-
-# For many label rows. Postgres cannot estimate the rows of a CTE: a misjudged nested loop takes hours, and so
-# does a merge join that reuses a window's order to match on only the first of its keys. It also takes groups
-# for a few, and would sort millions of rows. Compiling hundreds of aggregates takes longer than running them.
-POSTGRES_BULK_SETTINGS = dict.fromkeys(["jit", "enable_nestloop", "enable_mergejoin", "enable_sort"], "off")
 
 
 @dataclass
@@ -44,6 +41,7 @@ class Database(ABC):
 
     dialect: Dialect
     folder: Path | None = None  # where its tables are files
+    label_frame: pa.Table | None = None  # rows that stand in for the label table's
     connections = 1  # that the user allows, where that is for the user to say
 
     def __init__(self) -> None:
@@ -88,8 +86,16 @@ class Database(ABC):
         yield
 
     @abstractmethod
-    def write(self, statements: Sequence[exp.Expr]) -> None:
-        """Run all of the statements, or none."""
+    def write(self, statements: Sequence[exp.Expr], rows: pa.Table | None = None) -> int | None:
+        """Run all of the statements, or none. Give the rows that they stored, if the engine says."""
+
+    @abstractmethod
+    def replace(self, create: exp.Create, rows: pa.Table | None = None) -> int | None:
+        """Like `write`, in place of a table or view of that name. A failure leaves that one as it was."""
+
+    @abstractmethod
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+        """Insert while no other run does, and give the number of rows."""
 
     @abstractmethod
     def close(self) -> None:
@@ -103,4 +109,21 @@ class Database(ABC):
 
 
 def catalog_query(name: str) -> str:
-    return files("sqlfeat.sql_templates.catalog").joinpath(f"{name}.sql").read_text(encoding="utf-8")
+    return (SQL_TEMPLATES / "catalog" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def call(function: str, *arguments: exp.Expr) -> exp.Expr:
+    """One engine's own function, which is printed as it is spelt."""
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
+def dropping(table: exp.Table, kind: str = "TABLE", if_exists: bool = False) -> exp.Expr:
+    return exp.Drop(tables=[table], kind=kind, exists=if_exists)
+
+
+def renaming(table: exp.Table, new: exp.Table) -> exp.Expr:
+    return exp.Alter(this=table, kind="TABLE", actions=[exp.AlterRename(this=new)])
+
+
+def draft_beside(table: exp.Table) -> exp.Table:
+    return sql.table(f"sqlfeat_{uuid4().hex}", namespace=table.db or None)

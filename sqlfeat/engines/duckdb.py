@@ -1,11 +1,13 @@
 """DuckDB, through a connection of our own or of the user's."""
 
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
@@ -13,9 +15,10 @@ import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfeat.compiler.sql import ROWS, call, literal, render, select
-from sqlfeat.engines.base import Database, catalog_query
-from sqlfeat.engines.lanes import Lanes
+from sqlfeat.compiler.dialects.duckdb import DUCKDB
+from sqlfeat.compiler.sql import ROWS, literal, select
+from sqlfeat.engines.base import Database, call, catalog_query, dropping
+from sqlfeat.engines.pool import ConnectionPool
 from sqlfeat.engines.worker import Worker, timed_out
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.schema.catalog import Catalog
@@ -25,17 +28,18 @@ T = TypeVar("T")
 Connection = duckdb.DuckDBPyConnection
 
 BATCH_ROWS = 65_536
-_MOST_LANES = 8
-# What our SQL takes for granted. A user's connection gets its own values back after each statement.
+_MOST_CURSORS = 8
+# For our statements alone. They are right without these, which a locked configuration refuses.
 SETTINGS: Mapping[str, str | bool] = {
     "TimeZone": "UTC",
-    "default_null_order": "NULLS_LAST",
-    "default_order": "ASCENDING",
     "enable_progress_bar": False,
     "integer_division": False,
     "preserve_insertion_order": True,
     "python_enable_replacements": False,
 }
+# Only one process can write to a file, and two of its transactions would each insert the same rows.
+_APPENDING = threading.Lock()
+
 _PLAIN_TYPES = {
     **dict.fromkeys(["SMALLINT", "INTEGER", "BIGINT", "UBIGINT", "HUGEINT"], Type.INTEGER),
     "BOOLEAN": Type.BOOLEAN,
@@ -60,7 +64,7 @@ _VARIANT_TYPES = {
 class DuckDB(Database):
     """`resources` is given if the connection is ours: nobody else uses it, and closing releases them."""
 
-    dialect = "duckdb"
+    dialect = DUCKDB
 
     def __init__(
         self, connection: Connection, resources: ExitStack | None = None, frames: Mapping[str, pa.Table] = {}
@@ -90,27 +94,22 @@ class DuckDB(Database):
         for namespace, relation, kind, columns, parent_name, referenced in self.facts("duckdb_constraints"):
             table = tables[f"{namespace}.{relation}"]
             if kind == "PRIMARY KEY":
-                tables[table.name] = replace(table, key=_spelt(table, columns))
+                tables[table.name] = replace(table, key=table.spelt(columns))
             elif kind == "UNIQUE":
-                unique[table.name] += (_spelt(table, columns),)
+                unique[table.name] += (table.spelt(columns),)
             elif parent := by_lower_case.get(f"{namespace}.{parent_name}".lower()):
-                links.append(
-                    Link(table.name, _spelt(table, columns), parent.name, _spelt(parent, referenced))
-                )
+                links.append(Link(table.name, table.spelt(columns), parent.name, parent.spelt(referenced)))
         return Catalog(tuple(tables.values()), tuple(links), frozenset(on_path.values()), dict(unique))
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
-        sql = render(exp.Describe(this=query), self.dialect)
+        sql = self.dialect.render(exp.Describe(this=query))
         with self._settings():
             described = self._run(lambda: self.connection.sql(sql).fetchall(), sql)
         return tuple(_column(name, kind) for name, kind, *_ in described)
 
     def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
-        sql = render(query, self.dialect)
-        with self._settings(), ExitStack() as stack:
-            if rows is not None:
-                self.connection.register(ROWS, rows)
-                stack.callback(self._unregister)
+        sql = self.dialect.render(query)
+        with self._settings(), self._showing(rows):
             return self._run(lambda: self.connection.sql(sql).to_arrow_table(), sql, timeout)
 
     def fetch_many(
@@ -118,17 +117,17 @@ class DuckDB(Database):
     ) -> Iterator[pa.Table | QueryError]:
         if not self._resources:  # no other connection sees a user's transaction and temporary tables
             return super().fetch_many(queries, rows, timeout)
-        return self._lanes.run(partial(DuckDB.fetch, query=q, rows=rows, timeout=timeout) for q in queries)
+        return self._pool.run(partial(DuckDB.fetch, query=q, rows=rows, timeout=timeout) for q in queries)
 
     def lines_up(self, namespace: str | None, relation: str) -> bool:
         """By their order. A view may join or group, which shuffles its rows."""
-        if not self._resources:
+        if not (self._resources and self._current(["preserve_insertion_order"])[0]):
             return False
         return bool(self._frames or self.folder) or (relation,) not in self.facts("duckdb_views")
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
-        sql = render(query, self.dialect)
+        sql = self.dialect.render(query)
         with self._settings():
             reader = self._run(lambda: self.connection.sql(sql).to_arrow_reader(BATCH_ROWS), sql)
             with reader:
@@ -148,16 +147,24 @@ class DuckDB(Database):
             self._in_snapshot = False
             self.connection.rollback()
 
-    def write(self, statements: Sequence[exp.Expr]) -> None:
-        with self._settings(), ExitStack() as undo:
+    def write(self, statements: Sequence[exp.Expr], rows: pa.Table | None = None) -> int | None:
+        with self._settings(), self._showing(rows), ExitStack() as undo:
             if commit := self._resources or not self._in_transaction():
                 self.connection.begin()
                 undo.callback(self.connection.rollback)
-            for statement in statements:
-                self._execute(render(statement, self.dialect))
+            *_, counts = (self._execute(self.dialect.render(statement)) for statement in statements)
             undo.pop_all()
             if commit:
                 self._execute("COMMIT")
+        return int(counts[0][0]) if counts else None
+
+    def replace(self, create: exp.Create, rows: pa.Table | None = None) -> int | None:
+        # Dropping comes first, so that the statement fails if a source is a view of the old table.
+        return self.write([dropping(create.this, create.args["kind"]), create], rows)
+
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+        with _APPENDING:
+            return self.write([insert], rows) or 0
 
     def close(self) -> None:
         self._worker.close()
@@ -170,14 +177,14 @@ class DuckDB(Database):
             return self._execute(catalog_query(query))
 
     @cached_property
-    def _lanes(self) -> "Lanes[DuckDB]":
+    def _pool(self) -> "ConnectionPool[DuckDB]":
         assert self._resources
-        lanes = []
-        for _ in range(min((os.cpu_count() or 1) + 1, _MOST_LANES)):
+        members = []
+        for _ in range(min((os.cpu_count() or 1) + 1, _MOST_CURSORS)):
             own = ExitStack()
-            lane = DuckDB(own.enter_context(self.connection.cursor()), own, self._frames)
-            lanes.append(self._resources.enter_context(lane))
-        found = Lanes(lanes, lambda lane: lane.connection.interrupt(), self.seconds)
+            member = DuckDB(own.enter_context(self.connection.cursor()), own, self._frames)
+            members.append(self._resources.enter_context(member))
+        found = ConnectionPool(members, lambda member: member.connection.interrupt(), self.seconds)
         return self._resources.enter_context(closing(found))
 
     def _execute(self, sql: str) -> list[tuple[Any, ...]]:
@@ -197,13 +204,21 @@ class DuckDB(Database):
                 raise timed_out(timeout, sql) from None
             raise QueryError(first_line(error), sql) from None
 
-    def _unregister(self) -> None:
-        with suppress(duckdb.Error):  # in an aborted transaction, the view goes with the rollback
-            self.connection.unregister(ROWS)
+    @contextmanager
+    def _showing(self, rows: pa.Table | None) -> Iterator[None]:
+        if rows is None:
+            yield
+            return
+        self.connection.register(ROWS, rows)
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):  # in an aborted transaction, the view goes with the rollback
+                self.connection.unregister(ROWS)
 
     def _in_transaction(self) -> bool:
         """Asking by BEGIN would abort the user's transaction."""
-        sql = render(select([call("TXID_CURRENT")]), self.dialect)
+        sql = self.dialect.render(select([call("TXID_CURRENT")]))
         return self._execute(sql) == self._execute(sql)
 
     @contextmanager
@@ -211,33 +226,43 @@ class DuckDB(Database):
         if self._resources:
             yield
             return
-        current = select(call("CURRENT_SETTING", literal(name)) for name in SETTINGS)
-        [values] = self._execute(render(current, self.dialect))
-        theirs = {
-            name: value for name, value in zip(SETTINGS, values, strict=True) if value != SETTINGS[name]
-        }
+        current = zip(SETTINGS, self._current(SETTINGS), strict=True)
+        theirs = {name: value for name, value in current if value != SETTINGS[name]}
         self._set({name: SETTINGS[name] for name in theirs})
         try:
             yield
         finally:
-            with suppress(QueryError):  # an aborted transaction of the user's takes no statement
-                self._set(theirs)
+            self._set(theirs)
+
+    def _current(self, settings: Iterable[str]) -> tuple[Any, ...]:
+        query = select(call("CURRENT_SETTING", literal(name)) for name in settings)
+        return self._execute(self.dialect.render(query))[0]
 
     def _set(self, settings: Mapping[str, str | bool]) -> None:
+        """For this connection alone: by default, most settings hold for all connections to a file."""
         for name, value in settings.items():
-            item = exp.SetItem(this=exp.EQ(this=exp.Var(this=name), expression=literal(value)))
-            self._execute(render(exp.Set(expressions=[item]), self.dialect))
+            with suppress(QueryError):  # by a locked configuration, or an aborted transaction
+                self._execute(f"SET SESSION {name} = {self.dialect.render(literal(value))}")
 
 
-def own_connection(database: str, read_only: bool = False) -> tuple[Connection, ExitStack]:
-    """A connection, and what to release with it."""
+def own_connection(file: Path | None = None, read_only: bool = False) -> tuple[Connection, ExitStack]:
+    """A connection to a file or to memory, and what to release with it."""
     with ExitStack() as resources:
         spill = resources.enter_context(TemporaryDirectory(prefix="sqlfeat-"))
         # Options here would stop this process from opening the same file a second time.
-        connection = resources.enter_context(duckdb.connect(database, read_only=read_only))
-        connection.execute("SET autoinstall_known_extensions = false")
-        connection.execute("SET temp_directory = ?", [spill])
+        connection = resources.enter_context(duckdb.connect(file or ":memory:", read_only=read_only))
+        # These would hold for the user's connections to the file too.
+        if connection.sql("FROM duckdb_connection_count()").fetchall() == [(1,)]:
+            connection.execute("SET autoinstall_known_extensions = false")
+            resources.callback(_reset, connection, "autoinstall_known_extensions")
+            if not (file and os.access(file.parent, os.W_OK)):  # DuckDB spills beside a file, and tidies up
+                connection.execute("SET temp_directory = ?", [spill])
         return connection, resources.pop_all()
+
+
+def _reset(connection: Connection, setting: str) -> None:
+    with suppress(duckdb.Error):
+        connection.execute(f"RESET {setting}")
 
 
 def first_line(error: BaseException) -> str:
@@ -250,8 +275,3 @@ def _column(name: str, declared: str) -> Column:
     if kind in _VARIANT_TYPES:
         return Column(name, _VARIANT_TYPES[kind], cast=True)
     return Column(name, _PLAIN_TYPES.get(kind, Type.OTHER))
-
-
-def _spelt(table: Table, columns: Sequence[str]) -> tuple[str, ...]:
-    names = {column.name.lower(): column.name for column in table.columns}
-    return tuple(names[column.lower()] for column in columns)

@@ -1,22 +1,29 @@
 """A DuckDB of our own, opened on a database file, a folder of data files, or data frames."""
 
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+from sqlglot import exp
 
+from sqlfeat.compiler import sql
 from sqlfeat.engines.duckdb import DuckDB, first_line, own_connection
 from sqlfeat.engines.folder import Folder, table_and_format
 from sqlfeat.errors import InputError
+from sqlfeat.schema.model import Column
+
+_SQLITE = b"SQLite format 3\0"
 
 
-def open_path(path: Path, writable: bool) -> DuckDB:
+def open_path(path: Path, writable: bool, encoding: str) -> DuckDB:
     try:
         if path.is_dir():
             _refuse_writing(f"{path} is a folder", writable)
-            return Folder(path)
+            return Folder(path, encoding)
         path.stat()
     except OSError as error:
         raise InputError(
@@ -24,8 +31,13 @@ def open_path(path: Path, writable: bool) -> DuckDB:
         ) from None
     if table_and_format(path):
         raise InputError(f"database {path}: this is one table. Give the folder that holds it: {path.parent}")
+    if _is_sqlite(path):
+        from sqlfeat.engines.sqlite import SQLite
+
+        _refuse_writing(f"{path} is a SQLite file", writable)
+        return SQLite(path)
     try:
-        return DuckDB(*own_connection(str(path.absolute()), read_only=not writable))
+        return _open_file(path.absolute(), writable)
     except duckdb.Error as error:
         advice = "Give a DuckDB file, a folder or a postgresql:// URL."
         if "lock" in str(error) or "different configuration" in str(error):
@@ -33,11 +45,30 @@ def open_path(path: Path, writable: bool) -> DuckDB:
         raise InputError(f"database {path}: {first_line(error).rstrip('.')}. {advice}") from None
 
 
+def _is_sqlite(path: Path) -> bool:
+    """Another process looks: closing the file here would release the lock of a user's connection to it."""
+    script = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read(16))"
+    looked = subprocess.run([sys.executable, "-ISc", script, path], capture_output=True, check=False)
+    return looked.stdout == _SQLITE
+
+
+def _open_file(path: Path, writable: bool) -> DuckDB:
+    try:
+        return DuckDB(*own_connection(path, read_only=not writable))
+    except duckdb.ConnectionException:  # this process has it open for writing, and DuckDB allows no other way
+        return DuckDB(*own_connection(path))
+
+
+def columns_of(frame: pa.Table) -> tuple[Column, ...]:
+    with open_frames({"frame": frame.slice(0, 0)}, writable=False) as db:
+        return db.describe(sql.select([exp.Star()], sql.table("frame")))
+
+
 def open_frames(frames: Mapping[str, Any], writable: bool) -> DuckDB:
     _refuse_writing("the database is a dict of frames", writable)
     tables = {str(name): as_arrow(name, frame) for name, frame in frames.items()}
     _refuse_clashes("frames", list(map(str, frames)))
-    return DuckDB(*own_connection(":memory:"), tables)
+    return DuckDB(*own_connection(), tables)
 
 
 def as_arrow(name: str, frame: Any) -> pa.Table:
@@ -55,7 +86,12 @@ def as_arrow(name: str, frame: Any) -> pa.Table:
     except (pa.ArrowException, ValueError) as error:
         reason = str(error.args[-1]).rstrip(".")
         raise InputError(f"frame {name}: {reason}. Give each column one name and one type.") from None
-    return table
+    # A categorical column stands for its values, which is how a database would compare it.
+    decoded = (
+        field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+        for field in table.schema
+    )
+    return table.cast(pa.schema(decoded))
 
 
 def _refuse_clashes(what: str, names: list[str]) -> None:

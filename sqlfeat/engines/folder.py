@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
+from sqlfeat.engines.base import call
 from sqlfeat.engines.csv_files import CsvLoader, NoRowsError
 from sqlfeat.engines.duckdb import DuckDB, own_connection
 from sqlfeat.errors import InputError, QueryError
@@ -24,13 +25,13 @@ SPREADSHEETS = (".xlsx", ".xls", ".ods")
 class Folder(DuckDB):
     """A table for each data file, and for each subfolder of parts. CSV is parsed once; Parquet is a view."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str) -> None:
         sources = _sources(path)
         if not sources:
             raise InputError(f"database {path}: the folder has no Parquet or CSV file. Check the path.")
-        super().__init__(*own_connection(":memory:"))
-        self._set({"parquet_metadata_cache": True})
-        self.folder = path
+        super().__init__(*own_connection())
+        self.connection.execute("SET parquet_metadata_cache = true")
+        self.folder, self._encoding = path, encoding
         self._damaged: dict[str, str] = {}
         self._cautions: dict[str, str] = {}
         self._unread = {
@@ -77,14 +78,14 @@ class Folder(DuckDB):
 
     @cached_property
     def _csv(self) -> CsvLoader:
-        return CsvLoader(self)
+        return CsvLoader(self, self._encoding)
 
     def _view_parquet(self, name: str, source: Path, files: list[Path]) -> None:
         partitioned = any("=" in part for part in files[0].relative_to(source).parts[:-1])
         paths = exp.Array(expressions=[sql.literal(escape(str(file.absolute()))) for file in files])
         options = {"hive_partitioning": partitioned, "union_by_name": len(files) > 1}
         settings = (sql.equal(sql.column(option), sql.literal(value)) for option, value in options.items())
-        rows = sql.select([exp.Star()], exp.Table(this=sql.call("READ_PARQUET", paths, *settings)))
+        rows = sql.select([exp.Star()], exp.Table(this=call("READ_PARQUET", paths, *settings)))
         self.write([exp.Create(this=sql.table(name), kind="VIEW", expression=rows)])
 
 

@@ -1,25 +1,27 @@
-"""Spark, through the user's session: its catalog's tables and views, and its temporary views."""
+"""Spark, through a classic session or Spark Connect: its catalog's tables and views, and temporary views."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, cast
 from uuid import uuid4
 
 import pyarrow as pa
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import Row, SparkSession, types
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.engines.base import Database
+from sqlfeat.compiler.dialects.spark import SPARK
+from sqlfeat.engines.base import Database, call, draft_beside, dropping, renaming
 from sqlfeat.engines.worker import Worker, timed_out
 from sqlfeat.errors import ConnectionLostError, InputError, QueryError
+from sqlfeat.passwords import masked
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column, Table, Type
 
@@ -33,6 +35,9 @@ SETTINGS = {
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.ansi.doubleQuotedIdentifiers": "false",
 }
+_GONE = ("StatusCode.UNAVAILABLE", "RETRIES_EXCEEDED", "NO_ACTIVE_SESSION", "INVALID_HANDLE.SESSION")
+_SECONDS_TO_CONNECT = 10
+
 _PLAIN_TYPES: dict[type[types.DataType], Type] = {
     types.BooleanType: Type.BOOLEAN,
     types.IntegerType: Type.INTEGER,
@@ -70,23 +75,29 @@ class _CaselessCatalog(Catalog):
 
 
 class SparkDatabase(Database):
-    dialect = "spark"
+    dialect = SPARK
 
-    def __init__(self, session: SparkSession) -> None:
+    def __init__(self, source: SparkSession | str) -> None:
         super().__init__()
+        if (
+            not isinstance(source, str)
+            and type(source).__name__ != "SparkSession"
+            and not isinstance(source, SparkSession)
+        ):
+            raise InputError(f"database: found a {type(source).__name__}. Give a SparkSession.")
+        self._is_ours = isinstance(source, str)
+        self.session = session = _remote_session(source) if isinstance(source, str) else source
+        # Tags belong to a thread, so this one marks our jobs and none of the user's.
+        tag = f"sqlfeat-{uuid4().hex}"
         if type(session).__module__.startswith("pyspark.sql.connect"):
-            raise InputError("database: found Spark Connect, which is not supported. Give a classic session.")
-        if not isinstance(session, SparkSession):
-            raise InputError(f"database: found a {type(session).__name__}. Give a SparkSession.")
-        self.session = session
-        # Tags belong to a thread, so this one marks our jobs and none of the user's. It is the context's,
-        # since a session's tag can be cancelled only from the thread that set it.
-        tag, context = f"sqlfeat-{uuid4().hex}", session.sparkContext
-        self._worker = Worker(lambda: context.cancelJobsWithTag(tag))
-        self._run(lambda: context.addJobTag(tag))
+            self._worker = Worker(lambda: session.interruptTag(tag))
+            self._run(lambda: session.addTag(tag))
+        else:  # a classic session's own tag can be cancelled only from the thread that set it
+            self._worker = Worker(lambda: session.sparkContext.cancelJobsWithTag(tag))
+            self._run(lambda: session.sparkContext.addJobTag(tag))
 
     def catalog(self) -> Catalog:
-        [(current,)] = self._collect(sql.select([sql.call("CURRENT_SCHEMA")]))
+        [(current,)] = self._collect(sql.select([call("CURRENT_SCHEMA")]))
         found = {
             relation if is_temporary else f"{namespace}.{relation}": (namespace or None, relation)
             for (schema,) in self._collect(exp.Command(this="SHOW SCHEMAS"))
@@ -106,25 +117,22 @@ class SparkDatabase(Database):
         return _CaselessCatalog(tuple(tables), on_path=frozenset(on_path), forbidden=forbidden)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
-        text = sql.render(query, self.dialect)
+        text = self.dialect.render(query)
         with self._settings():
             return tuple(map(_column, self._run(lambda: self.session.sql(text).schema, text)))
 
     def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
-        text = sql.render(query, self.dialect)
-        with self._settings(), ExitStack() as stack:
-            if rows is not None:
-                self._run(lambda: self._show(rows))
-                stack.callback(self._run, lambda: self.session.catalog.dropTempView(sql.ROWS))
+        text = self.dialect.render(query)
+        with self._settings(), self._showing(rows):
             return self._run(lambda: self.session.sql(text).toArrow(), text, timeout)
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
         """One partition at a time. Arrow batches would need a Python with pyarrow on each executor."""
-        text = sql.render(query, self.dialect)
+        text = self.dialect.render(query)
         with self._settings():
             frame = self._run(lambda: self.session.sql(text), text)
-            schema = to_arrow_schema(frame.schema, timezone="UTC")
+            schema = self._run(lambda: frame.limit(0).toArrow().schema, text)
             rows = self._run(lambda: frame.toLocalIterator(prefetchPartitions=True), text)
             chunks = iter(lambda: self._run(lambda: list(islice(rows, BATCH_ROWS)), text), [])
             yield pa.RecordBatchReader.from_batches(schema, (_batch(chunk, schema) for chunk in chunks))
@@ -134,22 +142,61 @@ class SparkDatabase(Database):
         """Spark has no transactions: each statement reads the tables as they then are."""
         yield
 
-    def write(self, statements: Sequence[exp.Expr]) -> None:
+    def write(self, statements: Sequence[exp.Expr], rows: pa.Table | None = None) -> None:
         """Each statement is as atomic as the table's format makes it."""
-        for statement in statements:
-            self._collect(statement)
+        with self._showing(rows):
+            for statement in statements:
+                self._collect(statement)
+
+    def replace(self, create: exp.Create, rows: pa.Table | None = None) -> None:
+        """With no transaction, the old table goes only once the new one stands."""
+        target, kind = create.this, create.args["kind"]
+        if kind == "VIEW":
+            self.write([exp.Create(this=target, kind=kind, expression=create.expression, replace=True)])
+            return
+        new, old = draft_beside(target), draft_beside(target)
+        with ExitStack() as undo:
+            undo.callback(self._tidy, dropping(new, if_exists=True))
+            self.write(
+                [exp.Create(this=new, kind=kind, expression=create.expression), renaming(target, old)], rows
+            )
+            undo.callback(self._tidy, renaming(old, target))
+            self.write([renaming(new, target)])
+            undo.pop_all()
+        self.write([dropping(old)])
+
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+        """Spark has no lock to take, and does not count the rows."""
+        count = sql.select([exp.Count(this=exp.Star())], insert.this.this)
+        [(before,)] = self._collect(count)
+        self.write([insert], rows)
+        return int(self._collect(count)[0][0] - before)
 
     def close(self) -> None:
         self._worker.close()
+        if self._is_ours:
+            self.session.stop()
 
     def _collect(self, statement: exp.Expr) -> list[Row]:
-        text = sql.render(statement, self.dialect)
+        text = self.dialect.render(statement)
         with self._settings():
             return self._run(lambda: self.session.sql(text).collect(), text)
 
-    def _show(self, rows: pa.Table) -> None:
+    def _tidy(self, statement: exp.Expr) -> None:
+        with suppress(QueryError):
+            self._collect(statement)
+
+    @contextmanager
+    def _showing(self, rows: pa.Table | None) -> Iterator[None]:
+        if rows is None:
+            yield
+            return
         schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
-        self.session.createDataFrame(rows, schema).createOrReplaceTempView(sql.ROWS)
+        self._run(lambda: self.session.createDataFrame(rows, schema).createOrReplaceTempView(sql.ROWS))
+        try:
+            yield
+        finally:
+            self._run(lambda: self.session.catalog.dropTempView(sql.ROWS))
 
     def _run(self, action: Callable[[], T], text: str = "", timeout: float | None = None) -> T:
         try:
@@ -161,6 +208,8 @@ class SparkDatabase(Database):
             cause = _first_line(error)
             if "SparkContext" in cause and ("stopped" in cause or "shut down" in cause):
                 raise ConnectionLostError("the Spark session has been stopped") from None
+            if any(sign in str(error) for sign in _GONE):
+                raise ConnectionLostError("Spark Connect's server no longer answers") from None
             raise QueryError(cause, text) from None
         except (Py4JError, ConnectionError):
             raise ConnectionLostError("Spark's driver no longer answers") from None
@@ -174,6 +223,30 @@ class SparkDatabase(Database):
                     conf.set(name, ours)
                     undo.callback(conf.set, name, str(theirs))
             yield
+
+
+def _remote_session(url: str) -> SparkSession:
+    """The client would go on trying for ten minutes to reach a server that is not there."""
+    try:
+        import grpc
+        from pyspark.sql.connect.client import DefaultChannelBuilder
+        from pyspark.sql.connect.session import SparkSession as RemoteSession
+    except ImportError:
+        raise InputError(
+            "database: Spark Connect needs its client. Run: pip install 'sqlfeat[spark]'"
+        ) from None
+    try:
+        address = DefaultChannelBuilder(url)
+    except (PySparkException, ValueError):  # its message quotes the URL, with any token
+        raise InputError("database: the URL is not valid. Write sc://host:port/;name=value") from None
+    try:
+        with address.toChannel() as channel:
+            grpc.channel_ready_future(channel).result(_SECONDS_TO_CONNECT)
+    except grpc.FutureTimeoutError:
+        raise InputError(
+            f"database sc://{address.endpoint}: no server answers. Check the host and port."
+        ) from None
+    return cast(SparkSession, RemoteSession(address))
 
 
 def _show_tables(namespace: str) -> exp.Expr:
@@ -200,4 +273,4 @@ def _batch(rows: list[Row], schema: pa.Schema) -> pa.RecordBatch:
 def _first_line(error: Exception) -> str:
     """Spark goes on with the statement's plan and a Java stack."""
     text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
-    return str(text).strip().partition("\n")[0]
+    return masked(str(text)).strip().partition("\n")[0]

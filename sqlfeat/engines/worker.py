@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from sqlfeat.errors import QueryError
+from sqlfeat.errors import QueryError, TimedOutError
 
 T = TypeVar("T")
 
@@ -40,4 +40,4 @@ class Worker:
 
 
 def timed_out(timeout: float | None, sql: str) -> QueryError:
-    return QueryError(f"the statement was stopped after {timeout:.3g} seconds", sql)
+    return TimedOutError(f"the statement was stopped after {timeout:.3g} seconds", sql)

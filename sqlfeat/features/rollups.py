@@ -53,7 +53,7 @@ def _rollup(source: Table, columns: tuple[str, ...], size: KeySize, names: Names
     ]
     return Table(
         names.claim(f"{source.relation}_groups"),
-        (*(replace(source[name], role=Role.UNUSED) for name in by), *values),
+        (*(replace(source[name].as_selected, role=Role.UNUSED) for name in by), *values),
         time=source.time,
         rows=round(source.rows * size.instants),
         lifespan=source.lifespan,

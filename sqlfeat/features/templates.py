@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +12,7 @@ import sqlglot
 from sqlglot import exp
 
 from sqlfeat.errors import InputError
+from sqlfeat.resources import SQL_TEMPLATES
 
 # How a column is read: as a number, as the code of a category, as something only compared for
 # equality, or as a time in days (in its own units where times are numbers).
@@ -63,7 +62,7 @@ def variables(expression: exp.Expr) -> set[str]:
 
 @cache
 def builtin_templates() -> Templates:
-    return _read_folder(files("sqlfeat.sql_templates.aggregates"))
+    return _read_folder(SQL_TEMPLATES / "aggregates")
 
 
 def load_templates(folder: Path | None) -> Templates:
@@ -77,12 +76,12 @@ def load_templates(folder: Path | None) -> Templates:
     return {**builtin_templates(), **own}
 
 
-def _read_folder(folder: Traversable) -> dict[str, Template]:
+def _read_folder(folder: Path) -> dict[str, Template]:
     paths = sorted((path for path in folder.iterdir() if path.name.endswith(".sql")), key=lambda p: p.name)
     return {template.name: template for template in map(_read, paths)}
 
 
-def _read(path: Traversable) -> Template:
+def _read(path: Path) -> Template:
     try:
         text = path.read_text(encoding="utf-8-sig")
         header = dict(re.findall(r"^--[ \t]*([a-z]+):[ \t]*(.*?)[ \t]*$", text, re.MULTILINE))

@@ -9,10 +9,8 @@ from sqlfeat.engines import Database
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.inspection.probes import Probes
 from sqlfeat.schema import limits
-from sqlfeat.schema.model import Column, Link, Table, Type
+from sqlfeat.schema.model import Column, ColumnName, Link, Table, Type
 from sqlfeat.schema.task import Match
-
-ColumnName = tuple[str, str]
 
 
 class Draft:
@@ -85,6 +83,22 @@ class Draft:
         times, *value = found
         quote &= not any((table.name, column) in self.sensitive for column in columns)
         return f"{', '.join(value)[:60] if quote else 'a value'} appears {times:,} times"
+
+    def rounding(self, link: Link) -> str | None:
+        """Why the link would join wrong rows, if one end is a float that cannot tell its keys apart."""
+        for ends in link.pairs:
+            columns = [self.tables[table][name] for table, name in ends]
+            if len({column.type for column in columns}) == 1 or all(
+                c.type is not Type.FLOAT for c in columns
+            ):
+                continue
+            digits = 24 if any(column.cast and column.type is Type.FLOAT for column in columns) else 53
+            if any(self.probes.greatest_size(self.tables[table], name) >= 2**digits for table, name in ends):
+                one, other = (
+                    f"{'.'.join(end)} is of type {c.type}" for end, c in zip(ends, columns, strict=True)
+                )
+                return f"{one} and {other}, and a float cannot tell keys above 2^{digits} apart"
+        return None
 
 
 def column_of(table: Table, name: str, option: str) -> Column:

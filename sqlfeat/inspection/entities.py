@@ -59,7 +59,7 @@ def add_entity(draft: Draft, places: list[Place]) -> Table:
     query = lists[0]
     if len(lists) > 1:
         query = sql.select([sql.column(key)], sql.subquery(sql.union_all(lists), "all_values"), distinct=True)
-    entity = query_table(draft, name, sql.render(query, draft.db.dialect), f"tables.{name}.query")
+    entity = query_table(draft, name, draft.db.dialect.render(query), f"tables.{name}.query")
     draft.add(replace(entity, key=(key,)))
     draft.evidence[name].append(f"no table has one row for each {key}, so this query lists them")
     for table, column in places:

@@ -8,7 +8,6 @@ from sqlfeat.inspection.draft import Draft
 from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Link, Role, Table
 from sqlfeat.schema.task import LinkOptions, Match, TableOptions, Task
-from sqlfeat.schema.task_file import task_text
 
 
 @dataclass(frozen=True)
@@ -53,10 +52,7 @@ class Findings:
     def task_text(self, task: Task | None = None) -> str:
         """With no task, a file of tables and links whose [task] section is left to fill in."""
         links = self.link_options()
-        notes: dict[str | LinkOptions | None, list[str]] = {
-            None: [f"Warning: {each}" for each in self.warnings]
-        }
-        notes |= {links[link]: [evidence] for link, evidence in self.links.items()}
+        notes: dict[str | int | None, list[str]] = {None: [f"Warning: {each}" for each in self.warnings]}
         notes |= {table.name: [*self.evidence[table.name], *self.roles(table)] for table in self.tables}
         if task is None:
             task = Task.model_construct(tables=self.table_options(), links=tuple(links.values()))
@@ -67,11 +63,13 @@ class Findings:
             ]
         elif task.table not in (task.tables or ()):
             notes[None] += notes[task.table]
+        evidence = {links[link]: why for link, why in self.links.items()}
+        notes |= {at: [evidence[link]] for at, link in enumerate(task.links or ()) if link in evidence}
         wrapped = {
             place: [part for line in lines for part in wrap(line, 108, subsequent_indent="  ")]
             for place, lines in notes.items()
         }
-        return task_text(task, wrapped)
+        return task._text(wrapped)
 
 
 def findings_of(draft: Draft) -> Findings:

@@ -4,12 +4,12 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.written import parse_read_only
-from sqlfeat.inspection.draft import ColumnName, Draft, listed
+from sqlfeat.inspection.draft import Draft, listed
 from sqlfeat.inspection.stated import find_table
 from sqlfeat.inspection.times import is_overwritten
 from sqlfeat.inspection.words import entity, is_own_id, vocabulary, words
 from sqlfeat.schema.derivations import Query
-from sqlfeat.schema.model import Column, Role, Table, Type
+from sqlfeat.schema.model import Column, ColumnName, Role, Table, Type
 from sqlfeat.schema.task import Task
 
 _SPLIT_NAMES = vocabulary("split fold set subset partition dataset")
@@ -132,7 +132,7 @@ def hide_later_times(draft: Draft, table: Table, cutoff: Column, stated: set[str
 def _sometimes_later(draft: Draft, table: Table, times: list[Column]) -> set[str]:
     if not (table.time and times):
         return set()
-    own, *others = (values.instant(c, None, draft.db.dialect) for c in (table[table.time], *times))
+    own, *others = (values.instant(c) for c in (table[table.time], *times))
     names = [column.name for column in times]
     shares = draft.probes.shares(table, [table.time, *names], [sql.less(own, other) for other in others])
     return {name for name, share in zip(names, shares, strict=True) if share}

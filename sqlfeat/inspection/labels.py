@@ -45,12 +45,14 @@ def last_training_cutoff(draft: Draft, task: Task) -> datetime | float | None:
     """Roles are judged on the rows before this. With no split column, it is the last cutoff of all."""
     label = draft.tables[task.table]
     assert task.time
-    time = values.instant(label[task.time], None, draft.db.dialect)
+    time = values.instant(label[task.time])
     if task.split:
         part = exp.Lower(this=sql.cast(sql.column(task.split), "text"))
         time = sql.when([sql.equal(part, sql.literal("train"))], time)
     if label[task.time].type.is_temporal:
-        time = sql.when([sql.less(time, values.moment(datetime.max))], time)
+        time = sql.when(
+            [sql.less(sql.moment(datetime.min), time), sql.less(time, sql.moment(datetime.max))], time
+        )
     [last] = draft.probes.ask([exp.Max(this=time)], draft.probes.source(label))
     return last if last is None or isinstance(last, datetime) else float(last)
 

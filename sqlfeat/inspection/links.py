@@ -97,6 +97,8 @@ def _try(draft: Draft, link: Link, clue: Clue, least: float) -> str:
     child, parent = draft.tables[link.child], draft.tables[link.parent]
     try:
         with draft.probes.limited_to(SECONDS_FOR_CHECK):
+            if rounding := draft.rounding(link):
+                return rounding
             rate = draft.probes.match_rate(child, link.child_columns, parent, link.parent_columns)
             # An empty column has only its name to speak for it.
             is_borne_out = clue is Clue.TABLE_NAME if rate is None else rate >= least

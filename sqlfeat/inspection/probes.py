@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
+from sqlfeat.schema.collation import comparable
 from sqlfeat.schema.model import Column, Label, Schema, Table, Type
 
 T = TypeVar("T")
@@ -23,7 +25,7 @@ _ROWS = exp.Count(this=exp.Star())
 
 
 @dataclass(frozen=True)
-class Profile:
+class ColumnProfile:
     """A column in the first rows of its table. `low` and `high` are of integers, `length` of text."""
 
     rows: int
@@ -43,12 +45,12 @@ class Probes:
         self.db = db
         self._tables = tables
         self._timeout: float | None = None
-        self._profiles = defaultdict[str, dict[str, Profile]](dict)
+        self._profiles = defaultdict[str, dict[str, ColumnProfile]](dict)
         self._repeats: dict[tuple[str, tuple[str, ...]], tuple[Any, ...] | None] = {}
 
     def source(self, table: Table, alias: str = "source") -> exp.Expr:
-        schema = Schema(tuple(self._tables()), (), Label(table.name, "")) if table.derivation else None
-        return read(schema, table, self.db.dialect, alias)
+        schema = Schema(tuple(self._tables()) if table.derivation else (), (), Label(table.name, ""))
+        return read(Context(schema), table, alias)
 
     @contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:
@@ -69,24 +71,24 @@ class Probes:
 
     def sample(self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = ()) -> exp.Expr:
         """The first rows: unlike a random sample, they cost no scan, and a view has them too."""
-        columns = [sql.alias(values.stored(table[name]), name) for name in dict.fromkeys(names)]
+        columns = [sql.alias(values.typed(table[name]), name) for name in dict.fromkeys(names)]
         return sql.subquery(sql.select(columns, self.source(table), where=where, limit=SAMPLE_ROWS), "sample")
 
     def measure(
         self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = ()
-    ) -> dict[str, Profile]:
+    ) -> dict[str, ColumnProfile]:
         """The columns' profiles. Those of all rows, with no `where`, are measured once."""
         known = {} if where else self._profiles[table.name]
         for part in _parts([name for name in names if name not in known]):
-            measures = [each for name in part for each in _measures(table[name], self.db.dialect)]
+            measures = [each for name in part for each in _measures(table[name].as_selected)]
             rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where))
             for position, name in enumerate(part):
                 filled, distinct, one, other = (each or 0 for each in found[4 * position : 4 * position + 4])
                 sizes = (0, 0, one) if table[name].type is Type.TEXT else (one, other, 0)
-                known[name] = Profile(rows, filled, distinct, *sizes)
+                known[name] = ColumnProfile(rows, filled, distinct, *sizes)
         return {name: known[name] for name in names}
 
-    def profile(self, table: Table, name: str) -> Profile:
+    def profile(self, table: Table, name: str) -> ColumnProfile:
         return self.measure(table, [name])[name]
 
     def try_reading(self, table: Table, names: Sequence[str]) -> None:
@@ -96,7 +98,9 @@ class Probes:
 
     def count(self, table: Table, names: Sequence[str] = ()) -> tuple[int, ...]:
         """The table's rows, then those with a value in each of the columns."""
-        return self.ask([_ROWS, *(exp.Count(this=sql.column(name)) for name in names)], self.source(table))
+        return self.ask(
+            [_ROWS, *(exp.Count(this=values.typed(table[name])) for name in names)], self.source(table)
+        )
 
     def repeat(self, table: Table, names: tuple[str, ...]) -> tuple[Any, ...] | None:
         """The number of times that some value of the columns appears, and that value, if any is repeated."""
@@ -115,14 +119,24 @@ class Probes:
             self._repeats[table.name, names] = next(iter(self.rows_of(query)), None)
         return self._repeats[table.name, names]
 
+    def greatest_size(self, table: Table, name: str) -> float:
+        [size] = self.ask([exp.Max(this=exp.Abs(this=values.number(table[name])))], self.source(table))
+        return float(size or 0)
+
     def match_rate(
         self, child: Table, columns: Sequence[str], parent: Table, referenced: Sequence[str]
     ) -> float | None:
         """The share of the child's sampled rows that find a parent, of those with a value to seek."""
-        sample = self.sample(child, columns, [sql.not_null(sql.column(name)) for name in columns])
+        pairs = [
+            comparable(child[own], parent[theirs]) for own, theirs in zip(columns, referenced, strict=True)
+        ]
+        sample = self.sample(
+            child.with_columns(own for own, _ in pairs),
+            columns,
+            [sql.not_null(sql.column(name)) for name in columns],
+        )
         equal = [
-            sql.equal(values.stored(parent[theirs], "source"), sql.column(own, "sample"))
-            for own, theirs in zip(columns, referenced, strict=True)
+            sql.equal(values.typed(theirs, "source"), sql.column(own.name, "sample")) for own, theirs in pairs
         ]
         exists = exp.Exists(this=sql.select([sql.literal(1)], self.source(parent), where=equal))
         counts = [sql.subquery(sql.select([_ROWS], sample, where=where)) for where in ([], [exists])]
@@ -171,15 +185,15 @@ class Probes:
         return [count / max(rows, 1) for count in passed]
 
 
-def _measures(column: Column, dialect: sql.Dialect) -> list[exp.Expr]:
+def _measures(column: Column) -> list[exp.Expr]:
     value = sql.column(column.name)
     sizes: list[exp.Expr] = [sql.literal(0), sql.literal(0)]
     if column.type is Type.TEXT:
-        sizes[0] = sql.cast(exp.Avg(this=sql.call("LENGTH", value)), "double")
+        sizes[0] = sql.cast(exp.Avg(this=exp.Length(this=value)), "double")
     elif column.type.is_number:
         sizes = [sql.cast(extreme(this=value), "double") for extreme in (exp.Min, exp.Max)]
     # Postgres counts distinct values by sorting them, which is fastest by their bytes.
-    distinct = exp.Distinct(expressions=[values.in_byte_order(column, None, dialect)])
+    distinct = exp.Distinct(expressions=[values.in_byte_order(column)])
     return [exp.Count(this=value), exp.Count(this=distinct), *sizes]
 
 

@@ -5,8 +5,9 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from sqlglot import exp
 
-from sqlfeat.compiler import sql, values
-from sqlfeat.compiler.recipe import GRAIN
+from sqlfeat.compiler import values
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.derived.recipe import GRAIN
 from sqlfeat.compiler.relations import derived_query
 from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError, QueryError, suggestion
@@ -59,7 +60,7 @@ def add_labels(draft: Draft, task: Task) -> Task:
     table = Table(task.table, columns, key=(*key, cutoff), time=cutoff, derivation=outcomes)
     schema = Schema((events, entity), (link,), Label(task.table, task.target))
     try:
-        columns = draft.db.describe(derived_query(outcomes, table, schema, draft.db.dialect))
+        columns = draft.db.describe(derived_query(Context(schema), table))
     except QueryError as error:
         raise InputError(f"recipe.where: {str(error).rstrip('.')}. Correct the condition.") from None
     draft.add(replace(table, columns=columns))
@@ -136,7 +137,7 @@ def _outcomes(draft: Draft, recipe: Recipe, link: Link) -> Outcomes:
             )
     if recipe.where:
         try:
-            parse_read_only(recipe.where, draft.db.dialect)
+            parse_read_only(recipe.where, draft.db.dialect.name)
         except ValueError as error:
             raise InputError(f"recipe.where: {error} Correct the condition.") from None
     every, horizon = span("every"), span("horizon")
@@ -149,7 +150,7 @@ def _outcomes(draft: Draft, recipe: Recipe, link: Link) -> Outcomes:
         horizon,
         recipe.aggregate,
         recipe.column,
-        Query(recipe.where, draft.db.dialect) if recipe.where else None,
+        Query(recipe.where, draft.db.dialect.name) if recipe.where else None,
         None if recipe.active_within is None else span("active_within"),
     )
 
@@ -159,8 +160,7 @@ def _first_cutoff(draft: Draft, recipe: Recipe, link: Link, every: float, horizo
     events = draft.tables[link.child]
     assert events.time
     column = events[events.time]
-    temporal, instant = column.type.is_temporal, values.instant(column, None, draft.db.dialect)
-    number = values.seconds(instant, draft.db.dialect) if temporal else sql.cast(instant, "double")
+    temporal, number = column.type.is_temporal, values.elapsed(column)
     low, high = draft.probes.ask([exp.Min(this=number), exp.Max(this=number)], draft.probes.source(events))
     if low is None:
         raise InputError(f"recipe.events: no row of {events.name} has a time. Name another table.")

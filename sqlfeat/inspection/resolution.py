@@ -9,14 +9,15 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.inspection import guards, labels, recipes, scope, stated
-from sqlfeat.inspection.draft import ColumnName, Draft
+from sqlfeat.inspection.draft import Draft
 from sqlfeat.inspection.entities import link_shared_columns
 from sqlfeat.inspection.findings import Findings, completed_task, findings_of
 from sqlfeat.inspection.keys import infer_key
 from sqlfeat.inspection.links import infer_links
 from sqlfeat.inspection.roles import assign_roles
 from sqlfeat.inspection.times import infer_times, warn_of_unstated_time
-from sqlfeat.schema.model import Column, Label, Link, Schema, Table
+from sqlfeat.schema.collation import with_collated_keys
+from sqlfeat.schema.model import Column, ColumnName, Label, Link, Schema, Table
 from sqlfeat.schema.spans import parse_span
 from sqlfeat.schema.task import Match, TableOptions, Task
 
@@ -45,11 +46,13 @@ def resolve(db: Database, task: Task) -> Resolved:
     _gather_tables(draft, task)
     cutoff = recipes.clock(draft, task) if task.recipe else _cutoff(draft.tables[task.table])
     _gather_links(draft, task, cutoff)
+    _collate_keys(draft)
     if task.recipe:
         task = recipes.add_labels(draft, task)
         cutoff = _cutoff(draft.tables[task.table])
     elif task.links is None:
         link_shared_columns(draft, draft.tables[task.table])
+    _collate_keys(draft)
     scope.keep_linked_tables(draft, task.table, task.tables or ())
 
     for table in list(draft.tables.values()):
@@ -142,6 +145,10 @@ def _gather_links(draft: Draft, task: Task, cutoff: Column | None) -> None:
         scope.drop_tables_with_unreadable_times(draft, cutoff)
 
 
+def _collate_keys(draft: Draft) -> None:
+    draft.tables = with_collated_keys(draft.tables, (pair for link in draft.links for pair in link.pairs))
+
+
 def _add_declared_links(draft: Draft) -> None:
     given = {(link.child, frozenset(link.child_columns)) for link in draft.all_links}
     for link in draft.catalog.links_among(draft.tables):
@@ -173,7 +180,7 @@ def _assign_roles(draft: Draft, task: Task, cutoff: Column | None) -> None:
             roles = roles | task.roles
         seen: list[exp.Expr] = []
         if table.time and last is not None:
-            time, bound = values.instant(table[table.time], None, draft.db.dialect), values.moment(last)
+            time, bound = values.instant(table[table.time]), sql.moment(last)
             seen = [sql.at_least(bound, time) if name == task.table else sql.less(time, bound)]
         assign_roles(draft, table, roles, seen)
         if cutoff:
@@ -214,11 +221,7 @@ def _forget_times(draft: Draft) -> None:
 
 def _spread_over_links(draft: Draft) -> frozenset[ColumnName]:
     """A sensitive key's values are just as sensitive in the columns that refer to it."""
-    pairs = [
-        {(link.child, own), (link.parent, other)}
-        for link in draft.all_links
-        for own, other in zip(link.child_columns, link.parent_columns, strict=True)
-    ]
+    pairs = [set(pair) for link in draft.all_links for pair in link.pairs]
     sensitive = set(draft.sensitive)
     while more := {column for pair in pairs if pair & sensitive for column in pair} - sensitive:
         sensitive |= more

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlfeat.errors import InputError
 from sqlfeat.inspection.draft import Draft, column_of, listed
-from sqlfeat.inspection.probes import Profile
+from sqlfeat.inspection.probes import ColumnProfile
 from sqlfeat.inspection.words import is_id_like, mentions, vocabulary, words
 from sqlfeat.schema.model import Column, Role, Table, Type
 
@@ -93,7 +93,7 @@ def _role_by_type(column: Column) -> Role:
 
 
 def _role_by_values(
-    draft: Draft, table: Table, column: Column, profile: Profile, where: Sequence[exp.Expr]
+    draft: Draft, table: Table, column: Column, profile: ColumnProfile, where: Sequence[exp.Expr]
 ) -> Role:
     repeats = profile.distinct <= profile.filled / 2
     category = Role.CATEGORY if column.type is Type.TEXT else Role.CODE

@@ -6,9 +6,9 @@ from sqlglot import exp
 
 from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError, QueryError, suggestion
-from sqlfeat.inspection.draft import ColumnName, Draft, can_join, column_of
+from sqlfeat.inspection.draft import Draft, can_join, column_of
 from sqlfeat.schema.derivations import Query
-from sqlfeat.schema.model import Column, Link, Table, Type
+from sqlfeat.schema.model import Column, ColumnName, Link, Table, Type
 from sqlfeat.schema.task import LinkOptions, TableOptions
 
 SPREADSHEET_DATES = "A spreadsheet saves dates as numbers unless their cells are formatted as dates."
@@ -18,7 +18,7 @@ def query_table(draft: Draft, name: str, text: str, option: str) -> Table:
     if name in draft.catalog:
         raise InputError(f"{option}: the database already has a table {name}. Give the query another name.")
     try:
-        query = parse_read_only(text, draft.db.dialect)
+        query = parse_read_only(text, draft.db.dialect.name)
         if not isinstance(query, exp.Query):
             raise ValueError("it is not a SELECT.")
         columns = draft.db.describe(query)
@@ -28,7 +28,7 @@ def query_table(draft: Draft, name: str, text: str, option: str) -> Table:
     for column in columns:
         if names.count(column.name.lower()) > 1:
             raise InputError(f"{option}: it returns two columns named {column.name}. Rename one with AS.")
-    return Table(name, columns, derivation=Query(text, draft.db.dialect))
+    return Table(name, columns, derivation=Query(text, draft.db.dialect.name))
 
 
 def apply_options(draft: Draft, name: str, options: TableOptions) -> None:
@@ -114,6 +114,8 @@ def add_link(draft: Draft, options: LinkOptions) -> None:
                 f"link {link}: {child.name}.{own} is of type {one.type} and {parent.name}.{other} of type "
                 f"{two.type}. Convert one of them in a view or a query."
             )
+    if rounding := draft.rounding(link):
+        raise InputError(f"link {link}: {rounding}. Store both as whole numbers or as text.")
     if options.match != "exact":
         draft.matches[link] = options.match
         return

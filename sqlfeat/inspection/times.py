@@ -97,7 +97,7 @@ def _event_time(
     draft: Draft, table: Table, events: list[Column], cutoff: Column | None
 ) -> tuple[str | None, str]:
     names = [column.name for column in events]
-    times = [values.instant(column, None, draft.db.dialect) for column in events]
+    times = [values.instant(column) for column in events]
     first = sql.least(*times)
     tests: list[exp.Expr] = [*map(sql.not_null, times), *(sql.equal(time, first) for time in times)]
     has_rows, *shares = draft.probes.shares(table, names, [exp.true(), *tests])

@@ -1,5 +1,1 @@
-"""The chosen features: saved, loaded, edited, checked against a database, applied and exported."""
-
-from sqlfeat.plan.model import Plan
-
-__all__ = ["Plan"]
+"""A plan as data: saved, loaded, checked and edited. Nothing here needs a database."""

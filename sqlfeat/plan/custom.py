@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from sqlfeat.compiler import sql as build
-from sqlfeat.compiler.sql import Dialect
+from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.model import Custom
@@ -17,7 +17,7 @@ def custom_feature(
 ) -> Custom:
     """`times` holds the time column of each of the task's tables."""
     try:
-        expression = parse_read_only(sql, dialect)
+        expression = parse_read_only(sql, dialect.name)
         if isinstance(expression, exp.Query) and (len(expression.selects) != 1 or expression.is_star):
             raise ValueError("its SELECT must return one column.")
         _check_label_columns(schema, expression)
@@ -26,11 +26,11 @@ def custom_feature(
         raise InputError(f"feature {name}: {error}") from error
     if isinstance(expression, exp.Select | exp.SetOperation):
         expression = build.subquery(expression)
-    return Custom(build.render(expression, dialect), dialect)
+    return Custom(dialect.render(expression), dialect.name)
 
 
 def _check_label_columns(schema: Schema, expression: exp.Expr) -> None:
-    label, columns = schema.label, schema.label_table.by_name
+    label, columns = schema.label, schema.label_table.stored
     for node in expression.find_all(exp.AggFunc, exp.Window):
         if not node.find_ancestor(exp.Select):
             raise ValueError(f"{node.sql()} reads other label rows. Put it in a SELECT over a table.")

@@ -13,7 +13,7 @@ from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import Template
 from sqlfeat.schema.model import Schema
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 MAX_BYTES = 32 * 2**20
 REMEDY = "Give the plan.json that `sqlfeat search` wrote."
 
@@ -24,7 +24,7 @@ class NamedFeature(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
 
 
 class PlanFile(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
-    format_version: Literal[1]
+    format_version: Literal[2]
     # A list, since its order is the model's, and tools that rewrite JSON may sort an object's keys.
     features: list[NamedFeature]
     aggregates: list[Template]
@@ -48,10 +48,17 @@ def read_plan(path: Path) -> PlanFile:
     except (ValueError, RecursionError) as error:
         raise InputError(f"plan {path}: it is not JSON ({error}). {REMEDY}") from error
     _check_version(content, path)
+    text = json.dumps(migrated(content))
     try:
         return PlanFile.model_validate_json(text, strict=True)
     except pydantic.ValidationError as error:
         raise InputError(f"plan {path}: {next(_faults(error))}. {REMEDY}") from error
+
+
+def migrated(content: dict[str, Any]) -> dict[str, Any]:
+    """A plan or a model's description, in today's format. Format 2 only adds fields that have defaults."""
+    found = content.get("format_version", 1)  # a model of format 1 has no number
+    return content | {"format_version": FORMAT_VERSION} if type(found) is int and found == 1 else content
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -66,9 +73,9 @@ def _check_version(content: Any, path: Path) -> None:
     if not isinstance(content, dict) or "format_version" not in content:
         raise InputError(f"plan {path}: it has no format_version, so it is not a plan. {REMEDY}")
     found = content["format_version"]
-    if isinstance(found, int) and found != FORMAT_VERSION:
+    if isinstance(found, int) and not 1 <= found <= FORMAT_VERSION:
         raise InputError(
-            f"plan {path}: its format_version is {found}, and this sqlfeat reads {FORMAT_VERSION}. "
+            f"plan {path}: its format_version is {found}, and this sqlfeat reads 1 to {FORMAT_VERSION}. "
             "Upgrade sqlfeat, or search again."
         )
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import derived_query
 from sqlfeat.features.model import LABEL, Feature, aggregates
 from sqlfeat.schema.model import Schema, Table
@@ -68,11 +69,13 @@ def _visit(schema: Schema, table: Table, read: dict[str, set[str]]) -> None:
 
 def _visit_sources(schema: Schema, table: Table, read: dict[str, set[str]]) -> None:
     if table.derivation and table.derivation.sources:
-        query = derived_query(table.derivation, table, schema, "duckdb")
+        query = derived_query(Context(schema), table)
         mentioned = {column.name for column in query.find_all(exp.Column)}
         for source in table.derivation.sources:
             _visit(schema, schema[source], read)
-            read[source] |= mentioned & schema[source].by_name.keys()
+            read[source] |= {
+                column.name for column in schema[source].columns if column.stored.name in mentioned
+            }
 
 
 def _times(table: Table) -> list[str]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
+from sqlfeat.compiler.computed import computed
+from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import derived_query
 from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError
@@ -72,6 +74,11 @@ def _check_table(schema: Schema, table: Table) -> None:
     _has(schema, table.name, [*table.key, table.time, table.loaded_at, table.valid_until, *known_at])
     for source in table.derivation.sources if table.derivation else ():
         _has(schema, source)
+    for column in table.columns:
+        try:
+            computed(column, None)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise ValueError(f"the expression of {table.name}.{column.name} is damaged ({error}).") from error
     if isinstance(table.derivation, Query):
         parsed = parse_read_only(table.derivation.sql, table.derivation.dialect)
         if not isinstance(parsed, exp.Query):
@@ -82,7 +89,7 @@ def _check_derivation(schema: Schema, table: Table) -> None:
     """Each kind has its own rules, and writing its query tries them all."""
     try:
         if table.derivation:
-            derived_query(table.derivation, table, schema, "duckdb")
+            derived_query(Context(schema), table)
     except (ArithmeticError, AssertionError, LookupError, RecursionError, ValueError) as error:
         raise ValueError(f"the derivation of {table.name} is damaged ({error}).") from error
 

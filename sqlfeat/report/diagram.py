@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlfeat.features.model import LABEL, Body, aggregates
 from sqlfeat.features.structure import reading_order
-from sqlfeat.plan import Plan
+from sqlfeat.plan.model import PlanData
 from sqlfeat.schema.model import Schema
 
 BOX_WIDTH, BOX_HEIGHT = 176, 46
@@ -41,7 +41,7 @@ class Diagram:
     left_out: int
 
 
-def diagram(schema: Schema, plan: Plan, importance: Mapping[str, float]) -> Diagram:
+def diagram(schema: Schema, plan: PlanData, importance: Mapping[str, float]) -> Diagram:
     label = schema.label.table
     shares: dict[Pair, float] = defaultdict(float)
     for name, feature in plan.features.items():

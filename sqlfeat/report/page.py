@@ -13,15 +13,15 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers.sql import SqlLexer
 from sqlglot import exp
 
-import sqlfeat
-from sqlfeat.compiler.plain import definition
-from sqlfeat.compiler.sql import render
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.plain import plain_expression
 from sqlfeat.features.english import join_path
 from sqlfeat.features.model import Feature, LabelColumn, aggregates, leaves
 from sqlfeat.models.base import Floats
 from sqlfeat.report import charts, diagram
 from sqlfeat.report.distributions import Distribution, distribution
-from sqlfeat.report.findings import Findings, figure
+from sqlfeat.report.verdict import Verdict, figure
+from sqlfeat.version import __version__
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Entry:
     is_sensitive: bool
 
 
-def report_html(findings: Findings) -> str:
-    outcome, plan = findings.outcome, findings.outcome.plan
-    target, target_title = _target(findings)
-    entries = [_entry(findings, position, name, target) for position, name in enumerate(plan.features)]
+def report_html(verdict: Verdict) -> str:
+    outcome, plan = verdict.outcome, verdict.outcome.plan
+    target, target_title = _target(verdict)
+    entries = [_entry(verdict, position, name, target) for position, name in enumerate(plan.features)]
     entries.sort(key=lambda entry: -entry.importance)
     paid = defaultdict[str, list[Entry]](list)
     for entry in entries:
@@ -52,14 +52,14 @@ def report_html(findings: Findings) -> str:
     for each in outcome.skipped:
         skipped[each.reason].append(each.what)
     return _template("report.html").render(
-        findings=findings,
+        verdict=verdict,
         outcome=outcome,
         entries=entries,
         target_title=target_title,
         target_mean=float(target.mean()),
-        diagram=diagram.diagram(findings.resolved.schema, plan, outcome.importance),
+        diagram=diagram.diagram(verdict.resolved.schema, plan, outcome.importance),
         joins=sorted(joins, key=lambda join: -join[2]),
-        course=charts.course(outcome.trace, outcome.scores.baseline_valid, findings.seconds),
+        course=charts.course(outcome.trace, outcome.scores.baseline_valid, verdict.seconds),
         arms=sorted(outcome.arms.items(), key=lambda arm: (-arm[1].tried, arm[0])),
         skipped=skipped,
         style=_asset("report.css"),
@@ -67,13 +67,13 @@ def report_html(findings: Findings) -> str:
     )
 
 
-def notebook_html(findings: Findings) -> str:
-    return _template("notebook.html").render(findings=findings, outcome=findings.outcome)
+def notebook_html(verdict: Verdict) -> str:
+    return _template("notebook.html").render(verdict=verdict, outcome=verdict.outcome)
 
 
-def _target(findings: Findings) -> tuple[Floats, str]:
+def _target(verdict: Verdict) -> tuple[Floats, str]:
     """The number whose mean is plotted against each feature, and its name."""
-    outcome, name = findings.outcome, findings.outcome.plan.schema.label.target
+    outcome, name = verdict.outcome, verdict.outcome.plan.schema.label.target
     y = outcome.seen.y
     if outcome.kind == "number":
         return y, f"Mean {name}"
@@ -82,33 +82,33 @@ def _target(findings: Findings) -> tuple[Floats, str]:
     return (y == shown).astype(float), f"Share where {name} is {value}"
 
 
-def _entry(findings: Findings, position: int, name: str, target: Floats) -> Entry:
-    outcome, plan = findings.outcome, findings.outcome.plan
+def _entry(verdict: Verdict, position: int, name: str, target: Floats) -> Entry:
+    outcome, plan = verdict.outcome, verdict.outcome.plan
     feature, seen = plan.features[name], outcome.seen
-    tree = definition(plan.schema, plan.templates, feature, findings.dialect)
+    tree = plain_expression(Context(plan.schema, plan.templates), feature, verdict.dialect)
     return Entry(
         name,
         plan.describe(name),
         list(dict.fromkeys(join_path(plan.schema, each.body) for each in aggregates(feature))),
-        render(tree.unnest() if isinstance(tree, exp.Subquery) else tree, findings.dialect, pretty=True),
+        verdict.dialect.render(tree.unnest() if isinstance(tree, exp.Subquery) else tree, pretty=True),
         outcome.importance.get(name, 0),
         outcome.alone.get(name),
         distribution(seen.x[:, position], target, seen.train, seen.held_out),
-        _is_sensitive(findings, feature),
+        _is_sensitive(verdict, feature),
     )
 
 
-def _is_sensitive(findings: Findings, feature: Feature) -> bool:
+def _is_sensitive(verdict: Verdict, feature: Feature) -> bool:
     """Whether the feature's values could be those of a sensitive column."""
-    schema = findings.outcome.plan.schema
+    schema = verdict.outcome.plan.schema
     read = {(schema.label.table, leaf.column) for leaf in leaves(feature) if isinstance(leaf, LabelColumn)}
     for each in aggregates(feature):
         if each.value:
             table = each.body.table(schema, each.value.instance)
             read.add((table.name, each.value.column))
             sources = table.derivation.sources if table.derivation else ()
-            read |= {pair for pair in findings.resolved.sensitive if pair[0] in sources}
-    return not read.isdisjoint(findings.resolved.sensitive)
+            read |= {pair for pair in verdict.resolved.sensitive if pair[0] in sources}
+    return not read.isdisjoint(verdict.resolved.sensitive)
 
 
 def _highlighted(sql: str) -> Markup:
@@ -136,7 +136,7 @@ def _template(name: str) -> jinja2.Template:
         "percent": lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}",
     }
     environment.globals |= {
-        "version": sqlfeat.__version__,
+        "version": __version__,
         "axis": charts.Axis.over,
         "box_width": diagram.BOX_WIDTH,
         "box_height": diagram.BOX_HEIGHT,

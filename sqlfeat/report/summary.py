@@ -1,20 +1,20 @@
 """The closing summary, as lines of text."""
 
-from sqlfeat.report.findings import Findings, figure
+from sqlfeat.report.verdict import Verdict, figure
 
 _TOP = 5
 
 
-def summary(findings: Findings) -> list[str]:
-    outcome, scores = findings.outcome, findings.outcome.scores
+def summary(verdict: Verdict) -> list[str]:
+    outcome, scores = verdict.outcome, verdict.outcome.scores
     interval = f"  (95% interval {' to '.join(map(figure, scores.interval))})" if scores.interval else ""
     lines = [
-        findings.verdict,
-        f"  {findings.metric} without features  {figure(scores.baseline)}",
-        f"  {findings.metric} with features     {figure(findings.score)}{interval}",
-        f"  {findings.basis}",
-        f"  {outcome.candidates_evaluated:,} candidates were tried in {findings.seconds:.0f} s.",
-        *([f"  {findings.stop}"] if findings.stop else []),
+        verdict.headline,
+        f"  {verdict.metric} without features  {figure(scores.baseline)}",
+        f"  {verdict.metric} with features     {figure(verdict.score)}{interval}",
+        f"  {verdict.basis}",
+        f"  {outcome.candidates_evaluated:,} candidates were tried in {verdict.seconds:.0f} s.",
+        *([f"  {verdict.stop}"] if verdict.stop else []),
     ]
     top = sorted(outcome.plan.features, key=lambda name: -outcome.importance.get(name, 0))[:_TOP]
     if top:

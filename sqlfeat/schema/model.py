@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import Literal
 
 from sqlfeat.schema.derivations import Derivation
 
 Constant = bool | int | float | str
+ColumnName = tuple[str, str]  # a table's name, and that of one of its columns
 
 
 class Type(StrEnum):
@@ -46,11 +48,46 @@ class Role(StrEnum):
     UNUSED = "unused"
 
 
+class Equality(StrEnum):
+    """How the database's own join compares a text."""
+
+    EXACT = "exact"
+    CASELESS = "caseless"  # with another of its kind
+    PADDED = "padded"  # trailing spaces do not count
+    PADDABLE = "paddable"  # exact, except with one that is padded
+
+
+# What `compiler.computed` can make of a column.
+Function = Literal[
+    "epoch",  # a timestamp from a count since 1970; its argument is the count in one second
+    "yyyymmdd",
+    "iso_date",
+    "iso_timestamp",
+    "naive",  # a zoned timestamp as a naive one in UTC
+    "date",
+    "unless",  # NULL in place of its arguments
+    "lower",
+    "rtrim",
+    "length",
+    "json",  # the text under its arguments, which are the keys of nested objects
+    "number",
+]
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A function of another column of the same row, which may be computed too."""
+
+    function: Function
+    input: Column
+    arguments: tuple[Constant, ...] = ()
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
     type: Type
-    # Stored in a variant of its type (an enum, a 4-byte float, nanoseconds), so it is cast when read.
+    # Stored in a variant of its type (an enum, a 4-byte float, an open-ended decimal), and cast when read.
     cast: bool = False
     role: Role = Role.UNUSED
     # The value is hidden until `delay` after the time in the column `known_at` of the same row.
@@ -59,6 +96,32 @@ class Column:
     distinct: int = 0
     # Its values are too large or too small for the fixed-point numbers of running totals.
     extreme: bool = False
+    equality: Equality = Equality.EXACT
+    # Where it is computed. It may have the name of the stored column, which features then cannot read.
+    expression: Expression | None = None
+
+    @property
+    def stored(self) -> Column:
+        """The column of the database that it comes from."""
+        return self.expression.input.stored if self.expression else self
+
+    @property
+    def as_selected(self) -> Column:
+        """The column of a query that selects this one."""
+        return replace(self, cast=False, equality=Equality.EXACT, expression=None)
+
+    def through(self, function: Function, kind: Type, *arguments: Constant) -> Column:
+        """The column under its own name, read through a function."""
+        bare = Column(self.name, self.type, self.cast, equality=self.equality, expression=self.expression)
+        return replace(self.as_selected, type=kind, expression=Expression(function, bare, arguments))
+
+    def from_stored(self, actual: Column) -> Column:
+        """The column in a database that stores it with the type of `actual`."""
+        if self.expression is None:
+            return replace(self, type=actual.type, cast=actual.cast, equality=actual.equality)
+        return replace(
+            self, expression=replace(self.expression, input=self.expression.input.from_stored(actual))
+        )
 
 
 @dataclass(frozen=True)
@@ -103,8 +166,18 @@ class Table:
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
+    @cached_property
+    def stored(self) -> dict[str, Column]:
+        """The columns that the database has."""
+        return {column.stored.name: column.stored for column in self.columns}
+
     def __getitem__(self, column: str) -> Column:
         return self.by_name[column]
+
+    def spelt(self, columns: Iterable[str]) -> tuple[str, ...]:
+        """The names as the table spells them, where they may have been typed in any case."""
+        names = {name.lower(): name for name in self.by_name}
+        return tuple(names[column.lower()] for column in columns)
 
     def size_of(self, columns: Iterable[str]) -> KeySize | None:
         wanted = set(columns)
@@ -122,6 +195,11 @@ class Link:
     child_columns: tuple[str, ...]
     parent: str
     parent_columns: tuple[str, ...]
+
+    @property
+    def pairs(self) -> list[tuple[ColumnName, ColumnName]]:
+        ends = zip(self.child_columns, self.parent_columns, strict=True)
+        return [((self.child, own), (self.parent, referenced)) for own, referenced in ends]
 
     def has_parent_of(self, other: Link) -> bool:
         return (self.parent, self.parent_columns) == (other.parent, other.parent_columns)

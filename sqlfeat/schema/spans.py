@@ -17,6 +17,8 @@ def parse_span(span: str | float, temporal: bool, option: str) -> float:
         return span
     match = re.fullmatch(r"\s*(\d{1,9})\s*([a-z]+?)s?\s*", str(span).lower())
     units = [size for name, size in _ACCEPTED.items() if match and match[2] in (name, name[0])]
+    if re.fullmatch(r"\s*\d+\s*(M|[Mm][Ss])\s*", str(span)):  # months or milliseconds, to many readers
+        units = []
     if not match or not units:
         raise InputError(
             f'{option}: found {span!r}. Give a whole number and a unit, such as "30 days"; '

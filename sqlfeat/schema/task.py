@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from sqlfeat.errors import InputError, suggestion
+from sqlfeat.schema import task_file
 from sqlfeat.schema.model import Role
 
 
@@ -30,7 +31,7 @@ def _listed(value: object) -> object:
 
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
-Span = StrictInt | StrictFloat | str
+Length = StrictInt | StrictFloat | str
 Match = Literal["exact", "normalised", "fuzzy", "earlier"]
 
 
@@ -62,12 +63,12 @@ class Recipe(Options):
 
     entity: Name
     events: Name
-    every: Span
-    horizon: Span
+    every: Length
+    horizon: Length
     aggregate: Literal["none", "any", "count", "sum", "mean", "min", "max"]
     column: Name | None = None
     where: Name | None = None
-    active_within: Span | None = None
+    active_within: Length | None = None
     via: Names = ()
     start: datetime | date | StrictInt | StrictFloat | None = None
 
@@ -88,8 +89,8 @@ class Task(Options):
     split: Name | None = None
     kind: Literal["binary", "multiclass", "number"] | None = None
     query: Name | None = None
-    label_delay: Span | None = None
-    windows: Annotated[tuple[Span, ...], BeforeValidator(_listed)] = ()
+    label_delay: Length | None = None
+    windows: Annotated[tuple[Length, ...], BeforeValidator(_listed)] = ()
     ignore: Names = ()
     sensitive: Names = ()
     aggregates: Path | None = None
@@ -116,15 +117,25 @@ class Task(Options):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Task:
         """Read a task file."""
-        from sqlfeat.schema.task_file import read_task
-
-        return read_task(Path(path))
+        try:
+            task = cls(**task_file.read(Path(path), cls.model_fields))
+        except InputError as error:
+            raise InputError(f"task file {path}: {error}") from None
+        if task.aggregates:
+            return task.model_copy(update={"aggregates": (Path(path).parent / task.aggregates).absolute()})
+        return task
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a task file."""
-        from sqlfeat.schema.task_file import task_text, write_task
+        task_file.write(self._text(), Path(path))
 
-        write_task(task_text(self), Path(path))
+    def _text(self, comments: task_file.Comments | None = None) -> str:
+        options = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        if self.aggregates:
+            options["aggregates"] = str(self.aggregates.absolute())
+        if self.recipe and self.recipe.start is not None:
+            options["recipe"]["start"] = self.recipe.start  # TOML has dates of its own
+        return task_file.text(options, comments or {})
 
 
 _SECTIONS: Mapping[str, type[Options]] = {"tables": TableOptions, "links": LinkOptions, "recipe": Recipe}

@@ -2,17 +2,16 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomlkit
 from tomlkit.items import Table
 
 from sqlfeat.errors import InputError, suggestion
+from sqlfeat.files import staged_file
 from sqlfeat.schema import limits
-from sqlfeat.schema.task import LinkOptions, Task
 
 SECTIONS = ("recipe", "tables", "links")
 _HEADING = (
@@ -21,30 +20,23 @@ _HEADING = (
     "To keep a table or a column out of all features, list it under [task] in ignore = [...].",
 )
 
-# Comments for a task file, by table name, by link, and for its top under None.
-Comments = Mapping[str | LinkOptions | None, Sequence[str]]
+# Comments for a task file, by table name, by a link's position, and for its top under None.
+Comments = Mapping[str | int | None, Sequence[str]]
 
 
-def read_task(path: Path) -> Task:
-    try:
-        document = _parse(path)
-        options = document.pop("task", None)
-        for name in document:
-            if name not in SECTIONS:
-                hint = "Move it under [task]." if name in Task.model_fields else ""
-                raise InputError(
-                    f"{name}: there is no such section. {hint or suggestion(name, ['task', *SECTIONS])}"
-                )
-        if not isinstance(options, dict):
-            raise InputError("there is no [task] section. Add one, with table and target.")
-        if twice := options.keys() & document.keys():
-            raise InputError(f"{min(twice)} is given both inside [task] and as a section. Keep one.")
-        task = Task(**options, **document)
-    except InputError as error:
-        raise InputError(f"task file {path}: {error}") from None
-    if task.aggregates:
-        return task.model_copy(update={"aggregates": (path.parent / task.aggregates).absolute()})
-    return task
+def read(path: Path, known: Collection[str]) -> dict[str, Any]:
+    """The task's options, with its sections among them."""
+    document = _parse(path)
+    options = document.pop("task", None)
+    for name in document:
+        if name not in SECTIONS:
+            hint = "Move it under [task]." if name in known else suggestion(name, ["task", *SECTIONS])
+            raise InputError(f"{name}: there is no such section. {hint}")
+    if not isinstance(options, dict):
+        raise InputError("there is no [task] section. Add one, with table and target.")
+    if twice := options.keys() & document.keys():
+        raise InputError(f"{min(twice)} is given both inside [task] and as a section. Keep one.")
+    return options | document
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -83,24 +75,15 @@ def check_destination(path: Path) -> None:
         raise InputError(f"cannot write {path}: there is no folder {path.parent}. Choose another path.")
 
 
-def write_task(text: str, path: Path) -> None:
-    try:
-        with TemporaryDirectory(dir=path.parent, prefix=".sqlfeat-") as folder:
-            draft = Path(folder, "task.toml")
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another path.") from None
+def write(text: str, path: Path, is_users: Callable[[Path], bool] = lambda _: False) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}. Choose another path.")
+    with staged_file(path, is_users) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
-def task_text(task: Task, comments: Comments | None = None) -> str:
-    comments = comments or {}
-    options = task.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+def text(options: dict[str, Any], comments: Comments) -> str:
     recipe, tables, links = (options.pop(name, None) for name in SECTIONS)
-    if task.aggregates:
-        options["aggregates"] = str(task.aggregates.absolute())
-    if task.recipe and task.recipe.start is not None:
-        recipe["start"] = task.recipe.start  # TOML has dates of its own
     if links == []:
         options["links"] = []
     document = tomlkit.document()
@@ -115,9 +98,9 @@ def task_text(task: Task, comments: Comments | None = None) -> str:
             document["tables"][name] = _section(table, comments.get(name, ()))
     if links:
         sections = tomlkit.aot()
-        for link, ends in zip(task.links or (), links, strict=True):
+        for position, ends in enumerate(links):
             plain = {end: names[0] for end, names in ends.items() if end != "match" and len(names) == 1}
-            sections.append(_section(ends | plain, comments.get(link, ())))
+            sections.append(_section(ends | plain, comments.get(position, ())))
         document["links"] = sections
     return tomlkit.dumps(document)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from functools import partial
 from itertools import islice, permutations
 from math import ceil, sqrt
 
@@ -11,9 +12,9 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.compiler.clusters import pairs_to_fit
 from sqlfeat.compiler.context import Context
-from sqlfeat.compiler.known import is_timed
+from sqlfeat.compiler.derived.clusters import pairs_to_fit
+from sqlfeat.compiler.derived.known import is_timed
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
 from sqlfeat.features.names import Names
@@ -38,7 +39,7 @@ def with_clusters(
     seed: int,
 ) -> Schema:
     """With no `k`, a relation has half the square root of its entities, which is near the paper's choices."""
-    names, context = Names(schema.by_name), Context(schema, {}, db.dialect)
+    names, context = Names(schema.by_name), Context(schema)
     fitted = (
         (entity, item, clusters)
         for entity, item in _many_to_many(schema)
@@ -69,9 +70,13 @@ def _many_to_many(schema: Schema) -> Iterator[tuple[Link, Link]]:
 def _sample(
     db: Database, context: Context, entity: Link, item: Link, cutoff: datetime | float | None
 ) -> pa.Table:
-    source = read(context.schema, context.schema[entity.child], db.dialect, "links")
+    source = read(context, context.schema[entity.child], "links")
     rows = db.fetch(sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source))[0][0].as_py()
-    return db.fetch(pairs_to_fit(context, entity, item, cutoff, ceil(rows / MAX_PAIRS), 2 * MAX_PAIRS))
+    return db.fetch(
+        pairs_to_fit(
+            context, partial(read, context), entity, item, cutoff, ceil(rows / MAX_PAIRS), 2 * MAX_PAIRS
+        )
+    )
 
 
 def _fit(pairs: pa.Table, entity: Link, item: Link, k: int | None, seed: int) -> Clusters | None:

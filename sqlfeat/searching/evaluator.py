@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from time import monotonic, perf_counter
 
 import numpy as np
@@ -10,18 +11,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sqlglot import exp
 
-from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.expressions import needed_label_columns
+from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.planner import estimated_work
 from sqlfeat.compiler.statement import sample_query
 from sqlfeat.engines.base import Database
-from sqlfeat.errors import QueryError
+from sqlfeat.errors import QueryError, TimedOutError
 from sqlfeat.features.english import join_path
 from sqlfeat.features.model import Aggregate, Arithmetic, Body, Feature, Leaf, aggregates, leaves
 from sqlfeat.features.names import Names
 from sqlfeat.features.templates import Templates
-from sqlfeat.schema.model import Schema, Type
+from sqlfeat.schema.model import Schema
 
 Values = NDArray[np.float32]
 
@@ -42,7 +44,7 @@ class Skipped:
 class Statement:
     what: str
     query: exp.Query
-    dialect: sql.Dialect
+    dialect: Dialect
     seconds: float
     work: float  # as estimated beforehand
 
@@ -58,14 +60,13 @@ class Evaluator:
     ) -> None:
         self.deadline = deadline  # by `time.monotonic`: after it, only cached columns are given
         self.skipped: list[Skipped] = []
+        self.failures: list[Skipped] = []  # those of them that the database refused
         self.statements: list[Statement] = []
         self._db, self._schema, self._templates = db, schema, templates
         self._position = Names(rows.column_names).claim("position")
         self._rows = rows.append_column(self._position, pa.array(np.arange(len(rows))))
-        # Arrow has no UUIDs, so they come back to the database as text.
-        labels = schema.label_table
-        labels = labels.with_columns(replace(c, cast=True) for c in labels.columns if c.type is Type.UUID)
-        self._context = Context(schema, templates, db.dialect, labels)
+        self._context = Context(schema, templates)
+        self._labels = LabelRows.sent(replace(schema.label_table, rows=len(rows)))
         self._cache: dict[Leaf, Values] = {}
         self._failed: set[Leaf] = set()
         self._seen: set[Feature] = set()
@@ -79,6 +80,7 @@ class Evaluator:
         rows = self._rows.drop_columns(self._position).take(positions)
         part = Evaluator(self._db, self._schema, self._templates, rows, self.deadline)
         part.skipped, part.statements, part._seen = self.skipped, self.statements, self._seen
+        part.failures = self.failures
         return part
 
     def columns(self, features: Iterable[Feature]) -> dict[Feature, Values]:
@@ -118,15 +120,34 @@ class Evaluator:
 
     def _compute(self, missing: Sequence[Leaf]) -> None:
         batches = list(self._batches(missing))
-        if not batches:
-            return
-        rows = self._rows.select([*needed_label_columns(self._schema, missing), self._position])
+        while batches:
+            batches = [part for batch, error in self._run(batches) for part in self._second_try(batch, error)]
+
+    def _second_try(self, batch: list[Leaf], error: QueryError) -> list[list[Leaf]]:
+        """One value that overflows fails a whole statement, so its aggregates are tried in smaller sets."""
+        for tell_apart in (attrgetter("value"), attrgetter("function")):
+            parts = defaultdict(list)
+            for leaf in batch:
+                parts[tell_apart(leaf) if isinstance(leaf, Aggregate) else leaf].append(leaf)
+            if len(parts) > 1 and not (error.is_transient or isinstance(error, TimedOutError)):
+                return list(parts.values())
+        self._skip(batch, str(error))
+        self.failures.append(Skipped(self._title(batch), str(error)))
+        return []
+
+    def _run(self, batches: Sequence[list[Leaf]]) -> Iterator[tuple[list[Leaf], QueryError]]:
+        """Store the batches' columns, and give those that failed."""
+        needed = needed_label_columns(self._schema, [leaf for batch in batches for leaf in batch])
+        stored = dict.fromkeys(self._schema.label_table[name].stored.name for name in needed)
+        rows = self._rows.select([*stored, self._position])
         queries: list[exp.Select] = []
 
         def in_time() -> Iterator[exp.Select]:
             for batch in batches:
                 if self._seconds_left() > 0:
-                    queries.append(sample_query(self._context, batch, self._position, len(rows)))
+                    queries.append(
+                        sample_query(self._context, batch, self._db.dialect, self._labels, self._position)
+                    )
                     yield queries[-1]
 
         started = perf_counter()
@@ -139,7 +160,7 @@ class Evaluator:
                 if not isinstance(result, QueryError):
                     self._store(batch, result)
                 elif self._seconds_left() > 0:
-                    self._skip(batch, str(result))
+                    yield batch, result
 
     def _batches(self, missing: Sequence[Leaf]) -> Iterator[list[Leaf]]:
         by_body: dict[Body | Leaf | None, list[Leaf]] = defaultdict(list)
@@ -167,7 +188,7 @@ class Evaluator:
     def _store(self, batch: list[Leaf], result: pa.Table) -> None:
         positions = result.column(0).to_numpy()
         for leaf, column in zip(batch, result.columns[1:], strict=True):
-            values = np.empty(len(positions), np.float32)
+            values = np.empty(len(self._rows), np.float32)
             with np.errstate(over="ignore"):
                 values[positions] = column.to_numpy()
             self._cache[leaf] = _finite(values)

@@ -12,19 +12,22 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.compiler.relations import read
-from sqlfeat.compiler.values import one_in
+from sqlfeat.compiler.context import LABEL_ALIAS, Context
+from sqlfeat.compiler.label_rows import LabelRows
+from sqlfeat.compiler.values import one_in, typed
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
+from sqlfeat.execution.exact import exact_columns
 from sqlfeat.models.base import Floats, Indices, Kind
-from sqlfeat.schema.model import Role, Schema, Type
+from sqlfeat.schema.model import Column, Role, Schema, Type
 from sqlfeat.searching.sample import draw_lots, stratified
 from sqlfeat.searching.split import Part, Parts, Splitter, given_parts
 from sqlfeat.searching.target import Target, cleaned
 
 MAX_ROWS_HELD = 1_000_000
 _FEWEST_ENTITIES = 50  # a column with fewer values, such as a region, is a category
-_ALIAS = "labelled"
+_END_OF_TIME = 2.5e11  # seconds from 1970: DuckDB hands over an infinite time as a very distant one
+_READ = "sqlfeat_read_"
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,9 @@ def read_labels(
     if not len(rows):
         raise InputError(f"table {label.table}: it has no rows, so there is nothing to learn from.")
     rows = rows.take(_order(rows))
+    read, rows = _as_read(schema, rows)
     values = cleaned(rows[label.target], label.target)
-    times = _as_numbers(rows[cutoff.name]) if cutoff else None
+    times = _as_numbers(read[cutoff.name]) if cutoff else None
     given = given_parts(rows[label.split], label.split) if label.split else None
 
     labelled = values.is_valid().to_numpy()
@@ -81,12 +85,14 @@ def read_labels(
     if given is not None and (unplaced := labelled & (given == Part.UNLABELLED)).any():
         warnings.append(f"{unplaced.sum():,} labelled rows have no {label.split}, so no model uses them.")
 
-    splitter = Splitter(times, _entities(schema, rows), delay, seed)
+    splitter = Splitter(times, _entities(schema, read), delay, seed)
     parts = splitter.complete(given, labelled)
     train = np.flatnonzero(parts == Part.TRAIN)
     if not len(train):
         raise InputError(_why_no_training_rows(schema, parts))
-    target = Target.of(values.filter(np.isin(parts, [Part.TRAIN, Part.VALID])), label.target, kind)
+    target = Target.of(
+        rows[label.target].filter(np.isin(parts, [Part.TRAIN, Part.VALID])), label.target, kind
+    )
     y = target.encode(values)
     if (unseen := (parts == Part.TEST) & np.isnan(y)).any():
         parts[unseen] = Part.UNLABELLED
@@ -113,19 +119,35 @@ def _columns(schema: Schema, also: Collection[str]) -> list[str]:
     needed |= {
         c.name for c in table.columns if c.role not in (Role.UNUSED, Role.TEXT) and c.type is not Type.OTHER
     }
-    return [*(name for name in table.by_name if name in needed - {label.target}), label.target]
+    stored = (table[name].stored.name for name in table.by_name if name in needed - {label.target})
+    return [*dict.fromkeys(stored), label.target]
 
 
 def _fetch(db: Database, schema: Schema, names: list[str]) -> tuple[pa.Table, int]:
     """All rows or, where there are too many, a share chosen by a hash that leaves the target out."""
-    source = read(schema, schema.label_table, db.dialect, _ALIAS)
-    columns = [sql.column(name, _ALIAS) for name in names]
+    labels = LabelRows.of(Context(schema), schema.label_table)
+    source, columns = labels.aliased, exact_columns(db, labels, names)
+    hashed = [sql.column(name, LABEL_ALIAS) for name in names[:-1] or names]
+    columns += [sql.alias(typed(column, LABEL_ALIAS), _READ + column.name) for column in _decoded(schema)]
     rows = db.fetch(sql.select(columns, source, limit=MAX_ROWS_HELD + 1))
     if len(rows) <= MAX_ROWS_HELD:
         return rows, len(rows)
     total: int = db.fetch(sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source))[0][0].as_py()
-    drawn = one_in(ceil(total / MAX_ROWS_HELD), columns[:-1] or columns, db.dialect)
+    drawn = one_in(ceil(total / MAX_ROWS_HELD), hashed)
     return db.fetch(sql.select(columns, source, where=[drawn])), total
+
+
+def _decoded(schema: Schema) -> list[Column]:
+    table = schema.label_table
+    linked = (name for link in schema.links_from(table.name) for name in link.child_columns)
+    return [table[name] for name in dict.fromkeys([table.time, *linked]) if name and table[name].expression]
+
+
+def _as_read(schema: Schema, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The rows with their cutoff and keys as features read them, and the rows as they are stored."""
+    added = [_READ + column.name for column in _decoded(schema)]
+    read = {name.removeprefix(_READ): rows[name] for name in rows.column_names}
+    return pa.table(read), rows.drop_columns(added)
 
 
 def _ranks(column: pa.ChunkedArray) -> Indices:
@@ -146,7 +168,8 @@ def _order(rows: pa.Table) -> Indices:
 def _as_numbers(cutoffs: pa.ChunkedArray) -> Floats:
     if pa.types.is_temporal(cutoffs.type):
         microseconds = cutoffs.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        return np.asarray(microseconds.cast(pa.float64(), safe=False).to_numpy() / 1e6)
+        seconds = microseconds.cast(pa.float64(), safe=False).to_numpy() / 1e6
+        return np.where(np.abs(seconds) < _END_OF_TIME, seconds, np.nan)
     return np.asarray(cutoffs.cast(pa.float64(), safe=False).to_numpy())
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import Context
-from sqlfeat.compiler.known import is_timed, known_rows
+from sqlfeat.compiler.derived.known import is_timed, known_rows
+from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.features.names import Names
@@ -62,7 +64,13 @@ def _matching_table(schema: Schema, matches: Matches, name: str) -> Table:
     child = schema[matches.child or schema.label.table]
     added = Column(Names(child.by_name).claim(f"matched_{theirs.name}"), theirs.type, role=Role.IDENTIFIER)
     if matches.child:
-        return replace(child, name=name, namespace=None, columns=(*child.columns, added), derivation=matches)
+        return replace(
+            child,
+            name=name,
+            namespace=None,
+            columns=(*(column.as_selected for column in child.columns), added),
+            derivation=matches,
+        )
     own = (Column(each, child[each].type) for each in matches.child_columns)
     return Table(name, (*own, added), key=matches.child_columns, rows=child.rows, derivation=matches)
 
@@ -100,8 +108,9 @@ def _check(db: Database, schema: Schema, link: Link, operator: Match) -> None:
             f"link {link}: {own.name} is not the time of {child.name}, so the nearest earlier row could lie "
             f"after the cutoff. Match on the time of {child.name}."
         )
+    context = Context(schema)
     names = {f"key_{number}": name for number, name in enumerate(link.parent_columns)}
-    rows = known_rows(Context(schema, {}, db.dialect), parent, names)
+    rows = known_rows(context, partial(read, context), parent, names)
     repeated = sql.select(
         [sql.literal(1)], sql.subquery(rows, "parents"), group=list(map(sql.column, names)), limit=1
     )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from sqlfeat.features.model import Feature
     from sqlfeat.models.base import Fitted, Floats, Indices, Kind
-    from sqlfeat.plan import Plan
+    from sqlfeat.plan.model import PlanData
     from sqlfeat.schema.model import Constant
     from sqlfeat.searching.evaluator import Skipped, Statement
 
@@ -87,7 +87,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Outcome:
-    plan: Plan  # empty if nothing was found
+    plan: PlanData  # empty if nothing was found
     # Every label row with its features. None if there are too many to hold, or the database went away.
     table: pa.Table | None
     strategy: str

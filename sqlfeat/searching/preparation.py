@@ -16,7 +16,7 @@ from sqlfeat.features.templates import load_templates
 from sqlfeat.inspection import Resolved
 from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.judge import Judge
-from sqlfeat.plan import Plan
+from sqlfeat.plan.model import PlanData
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.schema.model import Schema
 from sqlfeat.searching.clustering import with_clusters
@@ -41,7 +41,7 @@ def prepare(
     db: Database,
     resolved: Resolved,
     settings: Settings,
-    start: Plan | None = None,
+    start: PlanData | None = None,
     began: float | None = None,
 ) -> Prepared:
     """A search in which no candidate has been evaluated yet."""
@@ -103,7 +103,7 @@ def _sample(labels: Labels, rows: Indices, folds: tuple[Fold, ...], baseline: Fl
     )
 
 
-def _check_suits(plan: Plan, schema: Schema) -> None:
+def _check_suits(plan: PlanData, schema: Schema) -> None:
     """Refuse a plan that reads what this task does not offer, or what it forbids."""
     if (theirs := plan.schema.label.table) != schema.label.table:
         raise InputError(f"plan: it is for the table {theirs}, but the task's table is {schema.label.table}.")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from time import monotonic
 
@@ -11,14 +12,14 @@ import pyarrow as pa
 
 from sqlfeat.engines import Database
 from sqlfeat.errors import ConnectionLostError, InputError
+from sqlfeat.execution.binding import bind
+from sqlfeat.execution.job import Job
 from sqlfeat.features.model import Feature
 from sqlfeat.features.names import Names, feature_names
 from sqlfeat.inspection import Resolved
 from sqlfeat.models.base import Floats, side_by_side
 from sqlfeat.models.metrics import default_metric
-from sqlfeat.plan import Plan
-from sqlfeat.plan.binding import bind
-from sqlfeat.plan.job import Job
+from sqlfeat.plan.model import PlanData
 from sqlfeat.searching import strategies
 from sqlfeat.searching.assessment import HeldOut, assess, importance, leak_warnings, scores_alone
 from sqlfeat.searching.closing import closing_seconds
@@ -37,7 +38,7 @@ def run_search(
     resolved: Resolved,
     settings: Settings,
     *,
-    start: Plan | None = None,
+    start: PlanData | None = None,
     fixed: bool = False,
     progress: Progress = lambda _: None,
     began: float | None = None,
@@ -83,7 +84,7 @@ def _choose(search: Search, strategy: Strategy) -> None:
         search.stopped = "connection lost"
 
 
-def _named(search: Search, start: Plan | None) -> dict[str, Feature]:
+def _named(search: Search, start: PlanData | None) -> dict[str, Feature]:
     """The best features so far. Those of the starting plan keep their names."""
     kept = {name: each for name, each in (start.features.items() if start else ()) if each in search.best}
     names = Names([*kept, *search.graph.schema.label_table.by_name])
@@ -98,11 +99,11 @@ def _conclude(
     search, labels, own = prepared.search, prepared.labels, len(prepared.own)
     graph, sample, judge = search.graph, search.sample, search.judge
     table = test = None
-    plan = Plan.build(graph.schema, graph.templates, features)
+    plan = PlanData.build(graph.schema, graph.templates, features)
     try:
         if search.stopped != "connection lost":
             if labels.total == len(labels.rows):
-                table = bind(Job.of(plan, None, None, None), db).fetch()
+                table = bind(Job.of(plan, db.label_frame), db).fetch()
             test = _test_rows(db, prepared, features, table)
     except ConnectionLostError:
         search.stopped = "connection lost"
@@ -136,8 +137,21 @@ def _conclude(
         statements=tuple(search.evaluator.statements),
         profile=Profile(0, 0, 0, 0),
         stopped=search.stopped,
-        warnings=(*labels.warnings, *leak_warnings(sample, dict(zip(names, usual_alone, strict=True)))),
+        warnings=(
+            *labels.warnings,
+            *_failures(search),
+            *leak_warnings(sample, dict(zip(names, usual_alone, strict=True))),
+        ),
     )
+
+
+def _failures(search: Search) -> Iterator[str]:
+    by_reason = defaultdict[str, dict[str, None]](dict)
+    for failure in search.evaluator.failures:
+        by_reason[failure.reason][failure.what] = None
+    for reason, (first, *others) in by_reason.items():
+        more = f" and {len(others)} more" if others else ""
+        yield f"Some candidates on the join {first}{more} were left out, since the database said: {reason}."
 
 
 def _seen(sample: Sample, x: Floats, test: HeldOut | None, own: int) -> Seen:

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfeat.compiler import values
+from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.periods import FEW_CUTOFFS
 from sqlfeat.compiler.summaries import QUANTILES, TableQueries
@@ -42,8 +42,8 @@ def measure(
     training_rows: pa.Table | None = None,
 ) -> tuple[Schema, Summaries]:
     """The label table's constants come from `training_rows`, so that held-out rows have no say."""
-    context = Context(schema, {}, db.dialect)
-    cutoff = None if last_training_cutoff is None else values.moment(last_training_cutoff)
+    context = Context(schema)
+    cutoff = None if last_training_cutoff is None else sql.moment(last_training_cutoff)
     labels = _Survey(context, schema.label_table, cutoff, training_rows)
     others = [_Survey(context, table, cutoff) for table in schema.tables if table.name != schema.label.table]
     _answer(db, [labels.run()], training_rows)
@@ -81,7 +81,7 @@ class _Survey:
         self.columns = {
             column.name: column
             for column in table.columns
-            if column.role is not Role.UNUSED and (rows is None or column.name in rows.column_names)
+            if column.role is not Role.UNUSED and (rows is None or column.stored.name in rows.column_names)
         }
 
     @property

@@ -1,5 +1,6 @@
 """The target column as numbers, or as classes counted from 0."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,11 +44,12 @@ def _without(text: pa.ChunkedArray, blanks: list[str]) -> pa.ChunkedArray:
 @dataclass(frozen=True)
 class Target:
     kind: Kind
-    classes: tuple[Constant, ...] = ()
+    classes: tuple[Constant, ...] = ()  # as they are most often stored
 
     @classmethod
-    def of(cls, values: pa.ChunkedArray, name: str, kind: Kind | None = None) -> "Target":
-        """The kind and classes of the cleaned values that a search may see."""
+    def of(cls, stored: pa.ChunkedArray, name: str, kind: Kind | None = None) -> "Target":
+        """The kind and classes of the values that a search may see."""
+        values = cleaned(stored, name)
         distinct = pc.unique(values)
         is_text = pa.types.is_string(values.type)
         if len(distinct) == 1:
@@ -67,12 +69,17 @@ class Target:
                 f"target {name}: it has {len(distinct):,} different values ({some}, ...), "
                 f"and a {kind} target may have {most}. Merge some classes, or store an amount as numbers."
             )
-        return cls("binary" if len(distinct) == 2 else kind, tuple(map(_plain, sorted(distinct.to_pylist()))))
+        classes = sorted(distinct.to_pylist())
+        if is_text:
+            spellings = Counter(zip(values.to_pylist(), stored.to_pylist(), strict=True))
+            usual = dict(sorted(spellings, key=lambda pair: (spellings[pair], pair)))
+            classes = [usual[value] for value in classes]
+        return cls("binary" if len(distinct) == 2 else kind, tuple(map(_plain, classes)))
 
     def encode(self, values: pa.ChunkedArray) -> Floats:
         """NaN for a missing value, or for a class that the search never saw."""
         if self.classes:
-            values = pc.index_in(values, pa.array(self.classes).cast(values.type))
+            values = pc.index_in(values, cleaned(pa.chunked_array([self.classes]), "").cast(values.type))
         return np.asarray(values.cast(pa.float64()).to_numpy())
 
 

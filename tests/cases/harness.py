@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from sqlglot import exp
 
 import sqlfeat
+from sqlfeat.execution.job import Job
 from sqlfeat.features.canonical import canonical, joined
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import LABEL, Aggregate, Body, Ref, Span
 from sqlfeat.features.templates import builtin_templates
 from sqlfeat.inspection import resolve
-from sqlfeat.plan.job import Job
 from sqlfeat.schema.spans import DAY
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.statistics import measure
@@ -112,7 +112,7 @@ class Case:
     def within_a_minute(self, plan):
         """The plan's values, unless its statement explodes."""
         with sqlfeat.connect(self.store.source) as db:
-            table = db.fetch(Job.of(plan, None, None, None).query(db.dialect), timeout=60)
+            table = db.fetch(Job.of(plan).query(db.dialect), timeout=60)
         return table.sort_by("n").select(list(plan.features)).to_pydict()
 
     def evaluated(self, features):

@@ -59,7 +59,7 @@ def test_a_table_that_links_to_itself(case):
 @pytest.mark.parametrize("strategy", ["auto", "streams"])
 def test_a_search_ends_on_a_cycle(local_case, strategy):
     employees(local_case, [(1, 2, 100), *((n, n // 2, 50 + n % 7) for n in range(2, 80))])
-    assert local_case.search(strategy=strategy, budget=60)._findings.outcome.stopped == "finished"
+    assert local_case.search(strategy=strategy, budget=60)._verdict.outcome.stopped == "finished"
 
 
 def test_a_null_key_matches_nothing(case):

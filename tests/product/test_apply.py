@@ -152,7 +152,7 @@ def test_appending_adds_nothing_twice(shop_store):
 
 def test_a_large_result_is_written_a_batch_at_a_time(tmp_path, monkeypatch):
     rows = 200_000
-    monkeypatch.setattr("sqlfeat.plan.pieces._MOST_VALUES", rows)
+    monkeypatch.setattr("sqlfeat.execution.pieces._MOST_VALUES", rows)
     labels = pa.table({"customer": range(rows), "cutoff": [datetime(2024, 3, 1)] * rows})
     frames = {"labels": labels, "orders": shop.random_tables(10)["orders"]}
     PLAN.keep("spent").to_parquet(frames, tmp_path / "big.parquet")

@@ -65,7 +65,7 @@ def test_predictions_are_those_that_were_scored(result, saved_run, shop_folder, 
     scores = pq.read_table("scores.parquet")
     assert scores.column_names == ["customer", "cutoff", "age", "churned", "prediction", "probability"]
     assert scores["prediction"].to_pylist() == [each >= 0.5 for each in scores["probability"].to_pylist()]
-    test = scores.sort_by([("cutoff", "descending")]).slice(0, result._findings.outcome.rows.test)
+    test = scores.sort_by([("cutoff", "descending")]).slice(0, result._verdict.outcome.rows.test)
     assert auc(test["churned"].to_numpy(), test["probability"].to_numpy()) == pytest.approx(result.test)
 
 

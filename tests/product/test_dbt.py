@@ -6,11 +6,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
-import duckdb
 import pytest
+import sqlglot
 import yaml
 
+import sqlfeat
 from tests.conftest import unavailable
 from tests.product import shop
 from tests.product.clients import assert_same_rows
@@ -25,25 +27,32 @@ def dbt():
     return program
 
 
-def test_dbt_builds_the_rows_that_apply_gives(dbt, duckdb_store, sqlfeat_cli):
-    shop.fill(duckdb_store)
-    duckdb_store.sql("""CREATE SCHEMA "Raw"; CREATE TABLE "Raw"."Gift cards" AS SELECT 1 AS customer""")
-    cards = f"""SELECT COUNT(*) + LENGTH('{JINJA}') FROM "Raw"."Gift cards" WHERE customer = label.customer"""
+@pytest.mark.thorough
+def test_dbt_builds_the_rows_that_apply_gives(dbt, store, sqlfeat_cli):
+    shop.fill(store)
+    store.sql("""CREATE SCHEMA "Raw"; CREATE TABLE "Raw"."Gift cards" AS SELECT 1 AS customer""")
+    odd = f"LENGTH('{JINJA}') + STRPOS('a\r\nb', 'b')"
+    cards = f"""SELECT COUNT(*) + {odd} FROM "Raw"."Gift cards" WHERE customer = label.customer"""
     plan = shop.plan().add(JINJA, cards)
     plan.save("plan.json")
-    assert (
-        sqlfeat_cli("dbt", "plan.json", "--dialect", "duckdb", "--out", "models", "--name", "churn").code == 0
-    )
+    assert not sqlfeat_cli(
+        "dbt", "plan.json", "--dialect", store.dialect, "--out", "models", "--name", "churn"
+    ).code
     Path("dbt_project.yml").write_text(
         "{name: shop, profile: shop, flags: {send_anonymous_usage_stats: false}}"
     )
-    output = {"type": "duckdb", "path": duckdb_store.source}
+    output = {"type": "duckdb", "path": store.source}
+    if store.dialect == "postgres":
+        url = urlsplit(store.source)
+        output = {"type": "postgres", "host": url.hostname, "port": url.port, "dbname": url.path[1:]}
+        output |= {"user": url.username, "password": url.password, "schema": "public"}
     Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"target": "dev", "outputs": {"dev": output}}}))
 
-    built = subprocess.run([dbt, "run", "--select", "churn"], capture_output=True, text=True)
-    assert built.returncode == 0, built.stdout
-    with duckdb.connect(duckdb_store.source, read_only=True) as connection:
-        assert_same_rows(connection.table("churn").to_arrow_table(), plan.transform(connection))
+    for options in (["--empty"], []):
+        built = subprocess.run([dbt, "run", "--select", "churn", *options], capture_output=True, text=True)
+        assert built.returncode == 0, built.stdout
+    with sqlfeat.connect(store.source) as db:
+        assert_same_rows(db.fetch(sqlglot.parse_one("SELECT * FROM churn")), plan.transform(db))
 
     model = json.loads(Path("target/manifest.json").read_text())["nodes"]["model.shop.churn"]
     assert len(model["depends_on"]["nodes"]) == 3

@@ -24,6 +24,7 @@ def earlier(saved_run, tmp_path) -> Path:
     folder.mkdir()
     for name in [*contents(saved_run), "notes.txt"]:
         (folder / name).write_text("earlier")
+    (folder / "result.json").write_text('{"sqlfeat_version": "0.1.0"}')
     return folder
 
 
@@ -39,7 +40,7 @@ def no_room_beyond(size: int):
 
 
 def changed(result: Result, **outcome) -> Result:
-    findings = result._findings
+    findings = result._verdict
     return Result(replace(findings, outcome=replace(findings.outcome, **outcome)), result._source)
 
 
@@ -87,3 +88,31 @@ def test_the_plan_outlives_a_failure_to_stream_the_features(result, shop_folder,
         replace(changed(result, table=None), _source=tmp_path / "shop").save(tmp_path / "run")
     assert {"plan.json", "report.html"} <= contents(tmp_path / "run").keys()
     assert not (tmp_path / "run" / "features.parquet").exists()
+
+
+def test_the_users_own_files_are_kept_under_another_name(result, tmp_path):
+    for name in ("features.sql", "features.sql.bak", "model.json"):
+        (tmp_path / name).write_text(f"my {name}")
+    with pytest.warns(UserWarning) as caught:
+        result.save(tmp_path)
+    assert [str(warning.message).split()[-1] for warning in caught] == [
+        "features.sql.bak1.",
+        "model.json.bak.",
+    ]
+    assert (tmp_path / "features.sql.bak1").read_text() == "my features.sql"
+
+    (tmp_path / "task.toml").write_text("edited")
+    with pytest.warns(UserWarning, match=r"task\.toml\.bak") as caught:
+        result.save(tmp_path)
+    assert (len(caught), (tmp_path / "task.toml.bak").read_text()) == (1, "edited")
+
+
+def test_inspect_and_dbt_keep_the_users_files(sqlfeat_cli, shop_folder, saved_run):
+    for name in ("task.toml", "features.sql"):
+        Path(name).write_text("mine")
+    for _ in range(2):
+        sqlfeat_cli("inspect", shop_folder, "--out", "task.toml")
+        sqlfeat_cli("dbt", saved_run, "--dialect", "duckdb", "--out", ".")
+    assert {path.name: path.read_text() for path in Path().glob("*.bak*")} == dict.fromkeys(
+        ["task.toml.bak", "features.sql.bak"], "mine"
+    )

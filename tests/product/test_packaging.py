@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -13,9 +14,7 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, tmp_path)
     for name in ("sqlfeat", "sql_templates"):
-        shutil.copytree(
-            ROOT / name, tmp_path / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=tmp_path, capture_output=True, check=True)
 
@@ -27,3 +26,18 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     }
     with ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files
+
+
+def test_nothing_rests_on_a_symbolic_link():
+    """git writes one as a text file where `core.symlinks` is false, as on Windows."""
+    assert not [
+        path
+        for name in ("sqlfeat", "sql_templates")
+        for path in (ROOT / name).rglob("*")
+        if path.is_symlink()
+    ]
+
+
+def test_no_dependency_overwrites_the_files_of_xgboost():
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert [name for name in wanted if name.startswith("xgboost")] == ["xgboost>=3"]

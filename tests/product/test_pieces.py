@@ -9,10 +9,10 @@ import pytest
 
 import sqlfeat
 from sqlfeat import Plan, SqlfeatError
+from sqlfeat.execution.binding import bind
+from sqlfeat.execution.job import Job
+from sqlfeat.execution.pieces import fetch_in_pieces
 from sqlfeat.features.templates import builtin_templates
-from sqlfeat.plan.binding import bind
-from sqlfeat.plan.job import Job
-from sqlfeat.plan.pieces import fetch_in_pieces
 from tests.product import shop
 from tests.support.oracle import close_to
 from tests.test_same_answers import assert_same, by_oracle, problem
@@ -55,7 +55,8 @@ def test_pieces_equal_the_oracle(duckdb_store, seed):
     database.load(duckdb_store)
     with sqlfeat.connect(duckdb_store.source) as db:
         plan = Plan.build(database.schema, builtin_templates(), features)
-        found = fetch_in_pieces(bind(Job.of(plan, None, None, None), db).job, db).to_pydict()
+        binding = bind(Job.of(plan), db)
+        found = fetch_in_pieces(binding.job, db, binding._own).to_pydict()
     assert list(found) == [*database.schema.label_table.by_name, *features]
     assert found["n"] == close_to([row["n"] for row in database.labels])
     assert_same(found, by_oracle(database, features), features, "in pieces")
@@ -67,7 +68,8 @@ def test_slices_on_postgres_equal_the_oracle(postgres_store, seed):
     database.load(postgres_store)
     with sqlfeat.connect(postgres_store.source, connections=3) as db:
         plan = Plan.build(database.schema, builtin_templates(), features)
-        found = fetch_in_pieces(bind(Job.of(plan, None, None, None), db).job, db)
+        binding = bind(Job.of(plan), db)
+        found = fetch_in_pieces(binding.job, db, binding._own)
     assert found.column_names == [*database.schema.label_table.by_name, *features]
     assert_same(found.sort_by("n").to_pydict(), by_oracle(database, features), features, "in slices")
 

@@ -20,7 +20,7 @@ def path(tmp_path):
 
 def test_a_saved_plan_loads_as_it_was(path):
     assert Plan.load(path) == Plan.load(path.parent) == PLAN
-    assert json.loads(path.read_text())["format_version"] == 1
+    assert json.loads(path.read_text())["format_version"] == 2
     assert set(PLAN.schema.by_name) == {"labels", "orders"}
 
 
@@ -33,8 +33,8 @@ def test_a_plan_survives_editors_and_formatters(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 999', "format_version is 999"),
-        ('"format_version": 1', '"format_version": "1"', "format_version: input should be 1"),
+        ('"format_version": 2', '"format_version": 999', "format_version is 999"),
+        ('"format_version": 2', '"format_version": "1"', "format_version: input should be 2"),
         ('"format_version"', '"version"', "no format_version"),
         ('"features": [', '"features": [,', "not JSON"),
         ('"function": "count"', '"function": "counts"', "feature recent: there is no aggregate counts"),

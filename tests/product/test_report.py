@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import sqlfeat
-from sqlfeat.plan.indexes import suggested_indexes
+from sqlfeat.compiler.dialects import POSTGRES
+from sqlfeat.execution.indexes import suggested_indexes
 from sqlfeat.report.distributions import Bin, distribution
 from tests.conftest import unavailable
 from tests.product import shop
@@ -120,9 +121,9 @@ def test_a_plot_keeps_equal_values_together_and_drift_counts_nulls():
 
 def test_an_index_is_suggested_for_each_way_into_a_large_table(postgres_store):
     plan = shop.plan()
-    assert suggested_indexes(plan.schema, plan.features.values()) == []
+    assert suggested_indexes(plan.schema, plan.features.values(), POSTGRES) == []
     large = plan.schema.with_tables([replace(plan.schema["orders"], rows=10**6)])
-    [statement] = suggested_indexes(large, plan.features.values())
+    [statement] = suggested_indexes(large, plan.features.values(), POSTGRES)
     shop.fill(postgres_store)
     postgres_store.sql(statement)
     [(made,)] = postgres_store.sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'orders'")

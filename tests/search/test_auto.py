@@ -18,7 +18,7 @@ def found(accepted, **settings):
 
 
 def foremost(result):
-    return next(iter(result._findings.outcome.importance))
+    return next(iter(result._verdict.outcome.importance))
 
 
 def best_parts(result):

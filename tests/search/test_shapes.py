@@ -4,7 +4,7 @@ import pytest
 
 import sqlfeat
 from sqlfeat.compiler import shapes
-from sqlfeat.compiler.layout import layouts
+from sqlfeat.compiler.scan_spec import scan_specs
 from sqlfeat.schema.model import KeySize
 from tests.cases.harness import over
 from tests.search.shop import OF_CUSTOMER, shop
@@ -27,8 +27,8 @@ def test_only_short_histories_are_joined_pair_by_pair(graph, function, value, sh
         orders = graph.schema["orders"]
         size = KeySize(("customer_id",), 10**6 // fanout, fanout, 1, orders.lifespan)
         schema = graph.schema.with_tables([replace(orders, rows=10**6, key_sizes=(size,))])
-        [(layout, members)] = layouts(schema, graph.templates, [feature], 50_000)
-        return shapes.choose(layout, members)[0].shape
+        [(spec, members)] = scan_specs(schema, graph.templates, [feature], 50_000)
+        return shapes.choose(spec, members)[0].shape
 
     assert chosen(fanout=100_000) is shapes.SHAPES[shape]
     assert function == "last" or chosen(fanout=2) in (shapes.SHAPES["pairs"], shapes.SHAPES["merged_pairs"])

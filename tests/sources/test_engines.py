@@ -24,7 +24,7 @@ SELECT COUNT(*) FROM generate_series(1, 99999) a(x), generate_series(1, 99999) b
 
 
 def query(db, text):
-    return parse_one(text, dialect=db.dialect)
+    return parse_one(text, dialect=db.dialect.name)
 
 
 def test_rows_go_to_the_database_and_come_back_unchanged(store):

@@ -8,6 +8,7 @@ import pytest
 import sqlfeat
 from sqlfeat import InputError, Task
 from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import read
 from sqlfeat.inspection import resolve
 
@@ -26,21 +27,22 @@ AGGREGATES = {
 def labels_of(db, recipe, **options):
     found = resolve(db, Task(table="labels", target="y", recipe=RECIPE | recipe, **options))
     assert resolve(db, found.task).schema == found.schema
-    query = sql.select([sql.exp.Star()], read(found.schema, found.schema.label_table, db.dialect, "labels"))
+    query = sql.select([sql.exp.Star()], read(Context(found.schema), found.schema.label_table, "labels"))
     return found, [tuple(row.values()) for row in db.fetch(query).to_pylist()]
 
 
 @pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ", "DATE"])
-def test_labels_equal_a_plain_loop(store, kind):
+def test_labels_equal_a_plain_loop(any_store, kind):
+    store = any_store
     random, step = Random(kind), timedelta(hours=24 if kind == "DATE" else 12)
     orders = [
         (random.randint(1, 6), START + step * random.randrange(70), random.randint(1, 9)) for _ in range(40)
     ]
     orders += [(1, START, 1)]
+    zone = "+00:00" * (kind == "TIMESTAMPTZ")
+    stored = [(user, f"{time}{zone}", amount) for user, time, amount in [*orders, (None, START, 1)]]
     store.create("users", "id INTEGER PRIMARY KEY", [(number,) for number in range(1, 9)])
-    store.create(
-        "orders", f"user_id INTEGER, placed {kind}, amount INTEGER", [*orders, (None, START, 1), (2, None, 1)]
-    )
+    store.create("orders", f"user_id INTEGER, placed {kind}, amount INTEGER", [*stored, (2, None, 1)])
     end = max(time for _, time, _ in orders) + timedelta(kind == "DATE")
 
     def expected(aggregate, horizon, least, active):

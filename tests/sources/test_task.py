@@ -10,6 +10,7 @@ import sqlfeat
 from sqlfeat import InputError, Task
 from sqlfeat.inspection import resolve
 from sqlfeat.schema import limits
+from sqlfeat.schema.spans import parse_span
 
 SAMPLE = Path(__file__).parent / "samples" / "task-1.toml"
 DAYS = [date(2024, 1, 1), date(2024, 2, 1)]
@@ -137,3 +138,10 @@ def test_the_column_behind_a_label_query_is_ignored(db):
     assert "outcomes.user_id -> users.id" in map(str, found.schema.links)
     assert found.schema["users"]["status"].role == "unused"
     assert "users.status" in found.task.ignore
+
+
+@pytest.mark.parametrize("length", ["500 ms", "3M", "3 MS"])
+def test_months_and_milliseconds_are_never_minutes(length):
+    with pytest.raises(InputError, match="Give a whole number and a unit"):
+        parse_span(length, True, "windows")
+    assert parse_span("3m", True, "windows") == parse_span("3 Minutes", True, "windows") == 180

@@ -7,7 +7,8 @@ import pytest
 from sqlglot import exp
 
 import sqlfeat
-from sqlfeat.compiler import sql
+from sqlfeat.compiler import dialects, sql
+from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import read
 from sqlfeat.inspection import resolve
 from sqlfeat.schema.derivations import Clusters
@@ -49,8 +50,8 @@ def clustered(world, cutoff=None, sensitive=()):
 
 
 def assigned(store, schema):
-    query = sql.select([exp.Star()], read(schema, schema["docs_by_words"], store.dialect, "clusters"))
-    return {row[0]: row[1:] for row in store.sql(sql.render(query, store.dialect))}
+    query = sql.select([exp.Star()], read(Context(schema), schema["docs_by_words"], "clusters"))
+    return {row[0]: row[1:] for row in store.sql(dialects.named(store.dialect).render(query))}
 
 
 def test_an_entity_goes_to_the_centre_for_which_its_items_weigh_most(any_store):

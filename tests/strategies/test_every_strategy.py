@@ -19,7 +19,7 @@ OPTIONS = {
     "backward": {"trials": 2},
     "arda": {"rounds": 2},
 }
-SEARCHING = [name for name in strategies.NAMES if name not in ("auto", "none")]
+SEARCHING = [name for name in strategies.NAMES if name != "none"]
 
 
 def run(world, name, **settings):

@@ -86,7 +86,7 @@ def tables_read(features):
 
 
 def outcome(result):
-    return result._findings.outcome
+    return result._verdict.outcome
 
 
 def most_tried(arms):

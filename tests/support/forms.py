@@ -2,32 +2,51 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from sqlfeat.compiler.planner import Preference
+from sqlfeat.compiler import dialects
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.planner import Preference, plan_scans
 from sqlfeat.compiler.shapes import SHAPES
-from sqlfeat.compiler.sql import render
 from sqlfeat.compiler.statement import feature_query
-from sqlfeat.features.model import Feature
+from sqlfeat.features.model import Aggregate, Feature
 from sqlfeat.features.templates import builtin_templates
 from sqlfeat.schema.model import Schema
 from tests.support.stores import Store
 
 Columns = dict[str, list[float | None]]
+
 PREFERRED = {shape: Preference(shape) for shape in SHAPES} | {
     f"{shape} on periods": Preference(shape, on_periods=True)
     for shape in ("running", "blocks", "merged_pairs")
 }
-FORMS = {"plain": {"plain": True}, "tuned": {}} | {name: {"prefer": each} for name, each in PREFERRED.items()}
+FORMS = {"plain": {"plain": True}, "tuned": {}} | {name: {"prefer": wish} for name, wish in PREFERRED.items()}
+
+
+def computed_by(form: str, schema: Schema, features: Mapping[str, Feature]) -> dict[str, Feature]:
+    """The aggregates that a preferred shape really computes. It leaves the others to whichever can."""
+    wish, wanted = (
+        PREFERRED[form],
+        [feature for feature in features.values() if isinstance(feature, Aggregate)],
+    )
+    taken = {
+        aggregate
+        for scan in plan_scans(schema, builtin_templates(), wanted, 10, prefer=wish)
+        for shape, aggregates in scan.passes
+        for aggregate in aggregates
+        if shape is SHAPES[wish.shape] and bool(scan.spec.periods) == wish.on_periods
+    }
+    return {name: feature for name, feature in features.items() if feature in taken}
 
 
 def by_sql(
     store: Store, schema: Schema, features: Mapping[str, Feature], forms: Iterable[str]
 ) -> Iterator[tuple[str, Columns]]:
     """The result of each form whose text differs from those before it, in the order of the label's `n`."""
-    texts = {}
+    context, dialect, texts = Context(schema, builtin_templates()), dialects.named(store.dialect), {}
     for form in forms:
-        query = feature_query(schema, builtin_templates(), features, store.dialect, **FORMS[form])
-        texts.setdefault(render(query, store.dialect, pretty=True), form)
-    number = list(schema.label_table.by_name).index("n")
+        texts.setdefault(
+            dialect.render(feature_query(context, features, dialect, **FORMS[form]), pretty=True), form
+        )
+    number = list(schema.label_table.stored).index("n")
     for text, form in texts.items():
         rows = sorted(store.sql(text), key=lambda row: row[number])
         yield form, {name: [row[i - len(features)] for row in rows] for i, name in enumerate(features)}

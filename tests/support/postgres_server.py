@@ -44,7 +44,7 @@ def running_server(programs: Path) -> Iterator[str]:
     """Start a server in a temporary folder, and give its superuser's URL."""
     # Postgres refuses to run as root.
     account = {"user": "nobody"} if os.geteuid() == 0 else {}
-    password, port = secrets.token_hex(12), _free_port()
+    password, port = secrets.token_hex(12), free_port()
     with TemporaryDirectory(prefix="sqlfeat-postgres-") as folder:
         home = Path(folder)
         data = home / "data"
@@ -68,7 +68,7 @@ def running_server(programs: Path) -> Iterator[str]:
             run("pg_ctl", "stop", "--mode=immediate")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 

@@ -11,6 +11,7 @@ from typing import Any
 from sqlfeat.schema.derivations import Measure, Rollup
 from sqlfeat.schema.model import Column, Label, Link, Role, Schema, Table, Type
 from sqlfeat.schema.spans import DAY, HOUR
+from tests.support.encodings import disguise, with_disguises
 from tests.support.oracle import Data, Row
 from tests.support.stores import Store
 
@@ -31,6 +32,8 @@ VALUES = {
     Column("units", Type.INTEGER, role=Role.NUMBER): (0, 1, 1, 2, -3, 2_000_000_000),
     Column("price", Type.DECIMAL, role=Role.NUMBER): (Decimal("0.25"), Decimal("19.99"), Decimal(3)),
     Column("mass", Type.FLOAT, role=Role.NUMBER, extreme=True): (1e-12, 2.0, 3.5, 1e40),
+    # A search measured no such value, and it came later.
+    Column("surge", Type.FLOAT, role=Role.NUMBER): (0.5, 2.0, 3.5, 3.4e38, -7e20),
     Column("is_new", Type.BOOLEAN, role=Role.CATEGORY): (True, False),
     Column("kind", Type.TEXT, role=Role.CATEGORY): ("x", "X", "O'Brien"),
     Column("grade", Type.INTEGER, role=Role.CODE): (10, 20, 30),
@@ -53,14 +56,14 @@ class RandomDatabase:
     def load(self, store: Store) -> None:
         for name, rows in self.data.items():
             columns = self.schema[name].columns
-            definition = ", ".join(f"{c.name} {SQL_TYPES.get(c.type, c.type)}" for c in columns)
-            store.create(name, definition, [[_as_stored(row[c.name], c) for c in columns] for row in rows])
+            definition = ", ".join(f"{c.name} {_sql_type(c)}" for c in columns)
+            stored = [[disguise(row[c.name], c, at) for c in columns] for at, row in enumerate(rows)]
+            store.create(name, definition, stored)
 
 
-def _as_stored(value: Any, column: Column) -> Any:
-    if column.type is Type.TIMESTAMPTZ and value is not None:
-        return f"{value + timedelta(hours=9)}+09:00"
-    return value
+def _sql_type(column: Column) -> str:
+    is_epoch = column.expression and column.stored.type is Type.INTEGER
+    return "BIGINT" if is_epoch else SQL_TYPES.get(column.stored.type, column.stored.type)
 
 
 def draw_database(seed: int) -> RandomDatabase:
@@ -68,7 +71,8 @@ def draw_database(seed: int) -> RandomDatabase:
     schema = _SchemaDraw(random, TIME_TYPES[seed % len(TIME_TYPES)]).schema()
     stored = [table for table in schema.tables if not table.derivation]
     data = {table.name: draw_rows(random, schema, table) for table in stored}
-    return RandomDatabase(schema.with_tables(replace(t, rows=len(data[t.name])) for t in stored), data)
+    schema = schema.with_tables(replace(t, rows=len(data[t.name])) for t in stored)
+    return RandomDatabase(with_disguises(random, schema, share=0.6 * (seed % 3 > 0)), data)
 
 
 def spans(temporal: bool) -> tuple[float, ...]:

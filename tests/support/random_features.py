@@ -139,7 +139,7 @@ def _draw_aggregate(random: Random, schema: Schema, body: Body, template: Templa
         reading = random.choice(template.takes)
         columns = _columns(schema, body, ROLES[reading])
         if template.name == "trend":  # a level line through 1e40 has a slope of rounding errors
-            columns = [ref for ref in columns if not body.column(schema, ref).extreme]
+            columns = [ref for ref in columns if ref.column not in ("mass", "surge", "total")]
         if not columns:
             return None
         value = random.choice(columns)

@@ -8,12 +8,16 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 from sqlglot import exp
 
+from tests.support.postgres_server import free_port
 from tests.support.stores import Store, rows_of
 
 LOOPBACK = "127.0.0.1"
 ZONE = "Asia/Tokyo"  # not UTC, so that SQL which depends on the zone fails
 SUBSTITUTION = "spark.sql.variable.substitute"  # of ${...}, even in a value that a test inserts
+CONNECT_PORT = "spark.connect.grpc.binding.port"
 SETTINGS = {
+    "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+    "spark.connect.grpc.binding.address": LOOPBACK,
     "spark.driver.host": LOOPBACK,
     "spark.driver.bindAddress": LOOPBACK,
     "spark.ui.enabled": "false",
@@ -34,7 +38,7 @@ SETTINGS = {
 
 def start_spark(master: str, warehouse: Path) -> SparkSession:
     os.environ.update(SPARK_LOCAL_IP=LOOPBACK, SPARK_LOCAL_HOSTNAME=LOOPBACK)
-    settings = SETTINGS | {"spark.sql.warehouse.dir": str(warehouse)}
+    settings = SETTINGS | {"spark.sql.warehouse.dir": str(warehouse), CONNECT_PORT: str(free_port())}
     return SparkSession.builder.master(master).config(map=settings).getOrCreate()
 
 

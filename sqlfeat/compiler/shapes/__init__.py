@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes.base import Shape, functions
 from sqlfeat.compiler.shapes.blocks import Blocks
 from sqlfeat.compiler.shapes.latest import Latest
@@ -40,22 +40,22 @@ class _Family(NamedTuple):
     distinct_in_window: bool | None
 
 
-def choose(layout: Layout, aggregates: Sequence[Aggregate], prefer: str | None = None) -> list[Pass]:
+def choose(spec: ScanSpec, aggregates: Sequence[Aggregate], prefer: str | None = None) -> list[Pass]:
     """The cheapest passes. Tests can `prefer` a shape, which then computes all that it can."""
     order = [*([SHAPES[prefer]] if prefer else []), *SHAPES.values()]
     families: dict[_Family, list[Aggregate]] = defaultdict(list)
     for each in aggregates:
-        special = next(shape for shape in order if shape.applies(layout, each))
-        general = [shape for shape in _GENERAL if not prefer and shape.applies(layout, each)]
-        in_window = bool(each.window) if "DISTINCT" in functions(layout, each) else None
+        special = next(shape for shape in order if shape.applies(spec, each))
+        general = [shape for shape in _GENERAL if not prefer and shape.applies(spec, each)]
+        in_window = bool(each.window) if "DISTINCT" in functions(spec, each) else None
         families[_Family(tuple(dict.fromkeys([special, *general])), in_window)].append(each)
 
     def passes(shape: Shape, taken: Iterable[_Family]) -> list[Pass]:
-        return _passes(layout, shape, [each for family in taken for each in families[family]])
+        return _passes(spec, shape, [each for family in taken for each in families[family]])
 
     @cache
     def work(shape: Shape, *taken: _Family) -> float:
-        return cost(layout, passes(shape, taken))
+        return cost(spec, passes(shape, taken))
 
     def by_shape(choice: dict[_Family, Shape]) -> list[tuple[Shape, list[_Family]]]:
         return [(shape, [f for f in choice if choice[f] is shape]) for shape in SHAPES.values()]
@@ -72,13 +72,13 @@ def choose(layout: Layout, aggregates: Sequence[Aggregate], prefer: str | None =
     return [each for shape, taken in by_shape(choice) for each in passes(shape, taken)]
 
 
-def cost(layout: Layout, passes: Sequence[Pass]) -> float:
-    overhead = _PASS_COST + _RESULT_COST * layout.label_rows
-    return sum(overhead + each.shape.cost(layout, each.aggregates) for each in passes)
+def cost(spec: ScanSpec, passes: Sequence[Pass]) -> float:
+    overhead = _PASS_COST + _RESULT_COST * spec.label_rows
+    return sum(overhead + each.shape.cost(spec, each.aggregates) for each in passes)
 
 
-def _passes(layout: Layout, shape: Shape, aggregates: Sequence[Aggregate]) -> list[Pass]:
+def _passes(spec: ScanSpec, shape: Shape, aggregates: Sequence[Aggregate]) -> list[Pass]:
     variants: dict[Hashable, list[Aggregate]] = defaultdict(list)
     for aggregate in aggregates:
-        variants[shape.variant(layout, aggregate)].append(aggregate)
+        variants[shape.variant(spec, aggregate)].append(aggregate)
     return [Pass(shape, members) for members in variants.values()]

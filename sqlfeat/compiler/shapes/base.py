@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql
-from sqlfeat.compiler.formulas import VALUE, Part
-from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.formulas import VALUE, Partial
 from sqlfeat.compiler.scan import CUTOFF, PROBE, Scan
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.features.model import Aggregate, Recent, Span
 
 # How the states of two sets of rows make the state of both.
@@ -22,14 +22,14 @@ class Shape(ABC):
     streams = False  # on DuckDB, and so on one thread
 
     @abstractmethod
-    def applies(self, layout: Layout, aggregate: Aggregate) -> bool: ...
+    def applies(self, spec: ScanSpec, aggregate: Aggregate) -> bool: ...
 
-    def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
+    def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
         """Aggregates of one variant share a pass."""
         return None
 
     @abstractmethod
-    def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
+    def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
         """The work of one pass, in units of one pair of rows joined and counted."""
 
     @abstractmethod
@@ -42,34 +42,34 @@ def span_of(aggregate: Aggregate) -> float:
     return aggregate.window.length if isinstance(aggregate.window, Span) else 0
 
 
-def functions(layout: Layout, aggregate: Aggregate) -> set[str]:
+def functions(spec: ScanSpec, aggregate: Aggregate) -> set[str]:
     """The functions in the aggregate's merged form, if far rows alone decide its value."""
-    parts = formulas.parts(layout.template(aggregate))
-    return {part.function for part in parts} if layout.reads_far_only(aggregate) else set()
+    parts = formulas.partials(spec.template(aggregate))
+    return {partial.function for partial in parts} if spec.reads_far_only(aggregate) else set()
 
 
-def is_additive(layout: Layout, aggregate: Aggregate) -> bool:
+def is_additive(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Whether the aggregate's parts can be subtracted without losing digits."""
-    return bool(functions(layout, aggregate)) and all(
-        part.function == "COUNT"
-        or (part.function == "SUM" and part.argument == VALUE and not layout.is_extreme(aggregate))
-        for part in formulas.parts(layout.template(aggregate))
+    return bool(functions(spec, aggregate)) and all(
+        partial.function == "COUNT"
+        or (partial.function == "SUM" and partial.argument == VALUE and not spec.is_extreme(aggregate))
+        for partial in formulas.partials(spec.template(aggregate))
     )
 
 
-def is_ranked(layout: Layout, aggregate: Aggregate) -> bool:
+def is_ranked(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Whether it takes the latest rows, whenever those were."""
-    return layout.template(aggregate).rows == "latest" or isinstance(aggregate.window, Recent)
+    return spec.template(aggregate).rows == "latest" or isinstance(aggregate.window, Recent)
 
 
-def count_parts(layout: Layout, aggregates: Sequence[Aggregate], by_window: bool = False) -> int:
+def count_states(spec: ScanSpec, aggregates: Sequence[Aggregate], by_window: bool = False) -> int:
     states: dict[Hashable, int] = {}
     for each in aggregates:
-        for part in formulas.parts(layout.template(each)):
+        for partial in formulas.partials(spec.template(each)):
             # A distinct count has two states of its own for each window: see `streaks`.
-            has_streaks = part.function == "DISTINCT" and each.window is not None
+            has_streaks = partial.function == "DISTINCT" and each.window is not None
             window = each.window if by_window or has_streaks else None
-            states[part, part.argument and each.value, each.body.conditions, window] = 1 + has_streaks
+            states[partial, partial.argument and each.value, each.body.conditions, window] = 1 + has_streaks
     return sum(states.values())
 
 
@@ -81,17 +81,17 @@ def constants(scan: Scan, aggregate: Aggregate) -> dict[str, exp.Expr]:
     return formulas.constants(scan.context, aggregate, sql.column(CUTOFF, PROBE))
 
 
-def from_parts(
-    scan: Scan, outputs: Mapping[Aggregate, str], total: Callable[[Aggregate, Part], exp.Expr]
+def from_partials(
+    scan: Scan, outputs: Mapping[Aggregate, str], total: Callable[[Aggregate, Partial], exp.Expr]
 ) -> list[exp.Expr]:
     """The scan's keys, then each output from the totals of its parts."""
 
     def value(aggregate: Aggregate) -> exp.Expr:
-        def total_of(part: Part) -> exp.Expr:
-            found = total(aggregate, part)
-            return sql.coalesce(found, sql.literal(0)) if part.function in ("COUNT", "DISTINCT") else found
+        def total_of(partial: Partial) -> exp.Expr:
+            found = total(aggregate, partial)
+            return sql.coalesce(found, sql.literal(0)) if partial.function in ("COUNT", "DISTINCT") else found
 
-        return formulas.merge(scan.layout.template(aggregate), constants(scan, aggregate), total_of)
+        return formulas.merge(scan.spec.template(aggregate), constants(scan, aggregate), total_of)
 
     return [
         *key_columns(scan),

@@ -4,37 +4,37 @@ Time is cut into blocks one window wide. Any window is then the end of one block
 next, and both of those are running states.
 """
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
 
 from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql
-from sqlfeat.compiler.formulas import Part
-from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.formulas import Partial
 from sqlfeat.compiler.scan import EDGE, KNOWN_AT, Scan
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes import timeline, variance
-from sqlfeat.compiler.shapes.base import MERGE, Shape, count_parts, functions, span_of
+from sqlfeat.compiler.shapes.base import MERGE, Shape, count_states, functions, span_of
 from sqlfeat.features.model import Aggregate
 
 
 class Blocks(Shape):
     title = "ranges"
 
-    def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
-        used = functions(layout, aggregate)
-        fits = timeline.fits(layout, aggregate) and timeline.is_ordered(layout, aggregate)
+    def applies(self, spec: ScanSpec, aggregate: Aggregate) -> bool:
+        used = functions(spec, aggregate)
+        fits = timeline.fits(spec, aggregate) and timeline.is_ordered(spec, aggregate)
         return fits and bool(used) and "DISTINCT" not in used
 
-    def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
+    def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
         return aggregate.window
 
-    def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        return min(_cost(layout, aggregates, each_row) for each_row in _ways(layout, aggregates))
+    def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
+        return min(_cost(spec, aggregates, each_row) for each_row in _ways(spec, aggregates))
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
-        layout, aggregates = scan.layout, list(outputs)
-        each_row = min(_ways(layout, aggregates), key=lambda way: _cost(layout, aggregates, way))
+        spec, aggregates = scan.spec, list(outputs)
+        each_row = min(_ways(spec, aggregates), key=lambda way: _cost(spec, aggregates, way))
         span = span_of(aggregates[0])
         line, windows = timeline.Timeline(scan, sorted({0, span})), _windows(scan, span)
         carried: dict[str, exp.Expr] = {}
@@ -42,56 +42,56 @@ class Blocks(Shape):
         names: dict[exp.Expr, str] = {}
 
         def over(half: int, function: str, *arguments: exp.Expr) -> exp.Expr:
-            call = sql.over(sql.call(function, *arguments), windows[half])
+            call = sql.over(sql.aggregate(function, *arguments), windows[half])
             if call not in names:
                 names[call] = scan.names.claim(f"{function.lower()}_{next(call.find_all(exp.Column)).name}")
                 running[names[call]] = call
             return line.at(line.spans[half], names[call])
 
-        def given(aggregate: Aggregate, part: Part) -> exp.Expr:
+        def given(aggregate: Aggregate, partial: Partial) -> exp.Expr:
             """What a row of the timeline holds for the part."""
             if each_row:
-                name = scan.state_name(aggregate, part._replace(function="EACH"))
-                carried[name] = scan.argument(aggregate, part)
+                name = scan.state_name(aggregate, partial._replace(function="EACH"))
+                carried[name] = scan.argument(aggregate, partial)
             else:
-                name = scan.state(aggregate, part)
+                name = scan.state(aggregate, partial)
                 carried[name] = sql.column(name)
             return sql.column(name)
 
-        def moments(aggregate: Aggregate, part: Part, half: int) -> variance.Moments:
-            held = {each: given(aggregate, part._replace(function=each)) for each in variance.FUNCTIONS}
+        def moments(aggregate: Aggregate, partial: Partial, half: int) -> variance.Moments:
+            held = {each: given(aggregate, partial._replace(function=each)) for each in variance.FUNCTIONS}
             if each_row:
                 return variance.Moments(*(over(half, function, held[function]) for function in held))
-            return variance.pooled(partial(over, half), variance.Moments(*held.values()))
+            return variance.pooled(functools.partial(over, half), variance.Moments(*held.values()))
 
-        def total(aggregate: Aggregate, part: Part) -> exp.Expr:
-            if part.function == "VAR_POP":
-                halves = [moments(aggregate, part, half) for half in range(len(windows))]
+        def total(aggregate: Aggregate, partial: Partial) -> exp.Expr:
+            if partial.function == "VAR_POP":
+                halves = [moments(aggregate, partial, half) for half in range(len(windows))]
                 return variance.of_both(halves) if span else halves[0].variance
-            function = part.function if each_row else MERGE[part.function]
-            found = [over(half, function, given(aggregate, part)) for half in range(len(windows))]
-            if part.function in ("MIN", "MAX") or not span:
-                return (sql.least if part.function == "MIN" else sql.greatest)(*found)
+            function = partial.function if each_row else MERGE[partial.function]
+            found = [over(half, function, given(aggregate, partial)) for half in range(len(windows))]
+            if partial.function in ("MIN", "MAX") or not span:
+                return (sql.least if partial.function == "MIN" else sql.greatest)(*found)
             return sql.plus(*(sql.coalesce(half, sql.literal(0)) for half in found))
 
         for aggregate in outputs:
-            for part in formulas.parts(layout.template(aggregate)):
-                total(aggregate, part)
+            for partial in formulas.partials(spec.template(aggregate)):
+                total(aggregate, partial)
         swept = line.sweep(scan.rows if each_row else scan.merged, carried, running, windows)
         return line.answer(swept, outputs, total)
 
 
-def _ways(layout: Layout, aggregates: Sequence[Aggregate]) -> list[bool]:
+def _ways(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> list[bool]:
     """Whether to take each row by itself. That spares the pooling of variances, but has more to sort."""
-    return [False, True] if variance.pooled_states(layout, aggregates) and not layout.periods else [False]
+    return [False, True] if variance.pooled_states(spec, aggregates) and not spec.periods else [False]
 
 
-def _cost(layout: Layout, aggregates: Sequence[Aggregate], each_row: bool) -> float:
-    passes, rows, states = 2 if aggregates[0].window else 1, layout.rows, count_parts(layout, aggregates)
+def _cost(spec: ScanSpec, aggregates: Sequence[Aggregate], each_row: bool) -> float:
+    passes, rows, states = 2 if aggregates[0].window else 1, spec.rows, count_states(spec, aggregates)
     if not each_row:
-        rows *= layout.instants
-        states += variance.pooled_states(layout, aggregates)
-    return passes * timeline.cost(rows + passes * layout.probes, states)
+        rows *= spec.instants
+        states += variance.pooled_states(spec, aggregates)
+    return passes * timeline.cost(rows + passes * spec.probes, states)
 
 
 def _windows(scan: Scan, span: float) -> list[exp.Window]:

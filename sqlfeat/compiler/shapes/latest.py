@@ -1,63 +1,63 @@
 """The latest rows: roll the states over each key's last few times, then find each probe's latest time."""
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
 
 from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql
-from sqlfeat.compiler.formulas import HIGHEST, LOWEST, Part
-from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.formulas import HIGHEST, LOWEST, Partial
 from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes import timeline, variance
-from sqlfeat.compiler.shapes.base import MERGE, Shape, count_parts, from_parts, functions, span_of
+from sqlfeat.compiler.shapes.base import MERGE, Shape, count_states, from_partials, functions, span_of
 from sqlfeat.features.model import Aggregate, Recent
 
 
 class Latest(Shape):
     title = "latest"
 
-    def applies(self, layout: Layout, aggregate: Aggregate) -> bool:
-        used, template = functions(layout, aggregate), layout.template(aggregate)
-        if not (used and layout.route.is_single and layout.follows_clock and not layout.expires):
+    def applies(self, spec: ScanSpec, aggregate: Aggregate) -> bool:
+        used, template = functions(spec, aggregate), spec.template(aggregate)
+        if not (used and spec.route.is_single and spec.follows_clock and not spec.expires):
             return False
         if template.rows == "latest":
-            return formulas.parts(template) == (HIGHEST,)
+            return formulas.partials(template) == (HIGHEST,)
         if aggregate.window is None:
-            return _reads_clock(layout, aggregate) and set(formulas.parts(template)) <= {HIGHEST, LOWEST}
+            return _reads_clock(spec, aggregate) and set(formulas.partials(template)) <= {HIGHEST, LOWEST}
         return isinstance(aggregate.window, Recent) and "DISTINCT" not in used
 
-    def variant(self, layout: Layout, aggregate: Aggregate) -> Hashable:
-        return aggregate.body.conditions, _needs_tie_break(layout, aggregate)
+    def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
+        return aggregate.body.conditions, _needs_tie_break(spec, aggregate)
 
-    def cost(self, layout: Layout, aggregates: Sequence[Aggregate]) -> float:
-        times = layout.rows * layout.instants
-        ranking = timeline.cost(layout.rows) if _needs_tie_break(layout, aggregates[0]) else 0
+    def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
+        times = spec.rows * spec.instants
+        ranking = timeline.cost(spec.rows) if _needs_tie_break(spec, aggregates[0]) else 0
         recent = [each for each in aggregates if each.window]
-        rolled = count_parts(layout, recent, by_window=True) + variance.pooled_states(layout, recent)
+        rolled = count_states(spec, recent, by_window=True) + variance.pooled_states(spec, recent)
         rolling = timeline.cost(times, rolled / 2) if rolled else 0
-        return ranking + rolling + timeline.cost(times + layout.probes, len(aggregates) / 10)
+        return ranking + rolling + timeline.cost(times + spec.probes, len(aggregates) / 10)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
-        ranked = _needs_tie_break(scan.layout, next(iter(outputs)))
+        ranked = _needs_tie_break(scan.spec, next(iter(outputs)))
         states, names = (_last_rows if ranked else _rolling)(scan, list(outputs))
 
-        def total(aggregate: Aggregate, part: Part) -> exp.Expr:
+        def total(aggregate: Aggregate, partial: Partial) -> exp.Expr:
             edge = scan.context.shifted(sql.column(CUTOFF, PROBE), -span_of(aggregate))
             in_window = [sql.at_least(sql.column(KNOWN_AT, ROW), edge)] if span_of(aggregate) else []
-            return sql.when(in_window, sql.column(names[aggregate, part], ROW))
+            return sql.when(in_window, sql.column(names[aggregate, partial], ROW))
 
-        return _as_of(scan, states, from_parts(scan, outputs, total))
+        return _as_of(scan, states, from_partials(scan, outputs, total))
 
 
-_Columns = dict[tuple[Aggregate, Part], str]
+_Columns = dict[tuple[Aggregate, Partial], str]
 
 
 def _as_of(scan: Scan, states: str, columns: Sequence[exp.Expr]) -> exp.Select:
     """Each probe with the latest of the states before its cutoff."""
     source, time = sql.table(states, ROW), sql.column(KNOWN_AT, ROW)
     on = [sql.equal(sql.column(link, ROW), sql.column(link, PROBE)) for link in scan.links]
-    if scan.context.dialect == "duckdb":
+    if scan.dialect.has_asof_join:
         join = sql.join(source, [*on, sql.less(time, sql.column(CUTOFF, PROBE))])
         join.set("method", "ASOF")
         return sql.select(columns, sql.table(scan.probes, PROBE), [join])
@@ -69,16 +69,16 @@ def _as_of(scan: Scan, states: str, columns: Sequence[exp.Expr]) -> exp.Select:
     return sql.select(columns, sql.table(swept, PROBE), [join], where=[sql.not_null(sql.column(EDGE, PROBE))])
 
 
-def _reads_clock(layout: Layout, aggregate: Aggregate) -> bool:
+def _reads_clock(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Then the highest value is at the latest time, and the lowest at the first."""
     ref = aggregate.value
-    is_time = ref is not None and layout.intervals[ref.instance].table.time == ref.column
-    return is_time and ref is not None and ref.instance == layout.clock and not aggregate.codes
+    is_time = ref is not None and spec.intervals[ref.instance].table.time == ref.column
+    return is_time and ref is not None and ref.instance == spec.clock and not aggregate.codes
 
 
-def _needs_tie_break(layout: Layout, aggregate: Aggregate) -> bool:
-    has_key = layout.clock is not None and bool(layout.intervals[layout.clock].table.key)
-    return has_key and layout.template(aggregate).rows == "latest"
+def _needs_tie_break(spec: ScanSpec, aggregate: Aggregate) -> bool:
+    has_key = spec.clock is not None and bool(spec.intervals[spec.clock].table.key)
+    return has_key and spec.template(aggregate).rows == "latest"
 
 
 def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns]:
@@ -89,30 +89,32 @@ def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns
     columns: list[exp.Expr] = [*links, time]
 
     def over(count: int, function: str, *arguments: exp.Expr) -> exp.Expr:
-        return sql.window(sql.call(function, *arguments), scan.partition(), order, count - 1)
+        return sql.window(sql.aggregate(function, *arguments), scan.partition(), order, count - 1)
 
     for aggregate in aggregates:
-        template, window = scan.layout.template(aggregate), aggregate.window
+        template, window = scan.spec.template(aggregate), aggregate.window
         latest = window.count if isinstance(window, Recent) and template.rows != "latest" else 1
-        for part in formulas.parts(template):
-            state = scan.state(aggregate, part)
-            count = 0 if window is None and part == LOWEST else latest
+        for partial in formulas.partials(template):
+            state = scan.state(aggregate, partial)
+            count = 0 if window is None and partial == LOWEST else latest
             if (state, count) not in rolled:
                 rolled[state, count] = scan.names.claim(f"{state}_last_{count}" if count else f"{state}_ever")
                 value: exp.Expr = sql.column(state, ROW)
-                if count > 1 and part.function == "VAR_POP":
+                if count > 1 and partial.function == "VAR_POP":
                     value = variance.pooled(
-                        partial(over, count), variance.merged(scan, aggregate, part)
+                        functools.partial(over, count), variance.merged(scan, aggregate, partial)
                     ).variance
                 elif count > 1:
-                    value = over(count, MERGE[part.function], value)
+                    value = over(count, MERGE[partial.function], value)
                 elif not count:
-                    value = sql.window(sql.call("FIRST_VALUE", value), scan.partition(), order, "UNBOUNDED")
+                    value = sql.window(exp.Min(this=value), scan.partition(), order, "UNBOUNDED")
                 columns.append(sql.alias(value, rolled[state, count]))
-            names[aggregate, part] = rolled[state, count]
+            names[aggregate, partial] = rolled[state, count]
     passing = []
     if scan.tests(aggregates[0]):
-        passing = [sql.less(sql.literal(0), sql.column(scan.state(aggregates[0], Part("COUNT", None)), ROW))]
+        passing = [
+            sql.less(sql.literal(0), sql.column(scan.state(aggregates[0], Partial("COUNT", None)), ROW))
+        ]
     return scan.add("rolling", sql.select(columns, sql.table(scan.merged, ROW), where=passing)), names
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from sqlfeat.compiler import formulas, sql
-from sqlfeat.compiler.layout import Layout
 from sqlfeat.compiler.scan import KNOWN_AT, ROW, SEEN_AFTER, SEEN_BEFORE, Scan
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes import timeline
 from sqlfeat.compiler.shapes.base import functions, span_of
 from sqlfeat.features.model import Aggregate
@@ -30,25 +30,31 @@ class Streak(NamedTuple):
     ended: str = ""
 
 
-def applies(layout: Layout, aggregate: Aggregate) -> bool:
+def applies(spec: ScanSpec, aggregate: Aggregate) -> bool:
     only_counts = (
-        functions(layout, aggregate) == {"DISTINCT"} and len(formulas.parts(layout.template(aggregate))) == 1
+        functions(spec, aggregate) == {"DISTINCT"} and len(formulas.partials(spec.template(aggregate))) == 1
     )
-    return only_counts and timeline.fits(layout, aggregate) and timeline.is_ordered(layout, aggregate)
+    return only_counts and timeline.fits(spec, aggregate) and timeline.is_ordered(spec, aggregate)
 
 
-def cost(layout: Layout, aggregates: Iterable[Aggregate]) -> float:
+def variant(spec: ScanSpec, aggregate: Aggregate) -> Hashable:
+    """Rows that come late are merged by two times and streaks by one, so the two cannot share a pass."""
+    is_late = spec.clock in spec.route.far and not spec.follows_clock
+    return _item(aggregate) if is_late and "DISTINCT" in functions(spec, aggregate) else None
+
+
+def cost(spec: ScanSpec, aggregates: Iterable[Aggregate]) -> float:
     """The work of making the states of those aggregates that are distinct counts."""
     return sum(
-        layout.rows * (_SEEN_COST + _STREAK_COST * layout.instants)
-        + timeline.cost(layout.rows, 0.5) * any(map(span_of, members))
-        for members in _by_item(layout, aggregates)
+        spec.rows * (_SEEN_COST + _STREAK_COST * spec.instants)
+        + timeline.cost(spec.rows, 0.5) * any(map(span_of, members))
+        for members in _by_item(spec, aggregates)
     )
 
 
 def with_streaks(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, dict[Aggregate, Streak]]:
     """A step like the scan's `merged`, that also has the states of the distinct counts."""
-    made = [_streaks(scan, members) for members in _by_item(scan.layout, aggregates)]
+    made = [_streaks(scan, members) for members in _by_item(scan.spec, aggregates)]
     streaks = {aggregate: streak for _, own in made for aggregate, streak in own.items()}
     if not made:
         return scan.merged, {}
@@ -67,17 +73,21 @@ def state_names(streaks: Iterable[Streak]) -> list[str]:
     return list(dict.fromkeys(name for streak in streaks for name in streak if name))
 
 
-def _by_item(layout: Layout, aggregates: Iterable[Aggregate]) -> list[list[Aggregate]]:
+def _item(aggregate: Aggregate) -> Hashable:
+    return aggregate.function, aggregate.value, aggregate.codes, aggregate.body.conditions
+
+
+def _by_item(spec: ScanSpec, aggregates: Iterable[Aggregate]) -> list[list[Aggregate]]:
     groups: dict[Hashable, list[Aggregate]] = defaultdict(list)
     for each in aggregates:
-        if "DISTINCT" in functions(layout, each):
-            groups[each.function, each.value, each.codes, each.body.conditions].append(each)
+        if "DISTINCT" in functions(spec, each):
+            groups[_item(each)].append(each)
     return list(groups.values())
 
 
 def _streaks(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, dict[Aggregate, Streak]]:
     first, spans = aggregates[0], sorted(set(map(span_of, aggregates)))
-    item = scan.argument(first, formulas.parts(scan.layout.template(first))[0])
+    item = scan.argument(first, formulas.partials(scan.spec.template(first))[0])
     title = scan.value(first).name if first.value else "items"
     links, time = [sql.column(name, ROW) for name in scan.links], sql.column(KNOWN_AT, ROW)
     before, after = sql.column(SEEN_BEFORE), sql.column(SEEN_AFTER)

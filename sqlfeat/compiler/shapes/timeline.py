@@ -1,50 +1,33 @@
 """Rows and probes in one sorted list, so that a window pass can stand in for a range join."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
-from sqlfeat.compiler import formulas, sql
-from sqlfeat.compiler.formulas import Part
-from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.formulas import Partial
 from sqlfeat.compiler.scan import CUTOFF, EDGE, KNOWN_AT, PROBE, ROW, Scan
-from sqlfeat.compiler.shapes.base import from_parts, is_ranked, key_columns
+from sqlfeat.compiler.scan_spec import ScanSpec
+from sqlfeat.compiler.shapes.base import from_partials, is_ranked, key_columns
 from sqlfeat.features.model import Aggregate
 
 # A row of a timeline is sorted, then added to each state or each running total. Measured on DuckDB.
 _SORT_COST, _STATE_COST, _TOTAL_COST = 13, 9, 1.8
-# Sums of this type are exact, so an outlier long ago cancels out completely.
-_FIXED_POINT = "decimal(38, 9)"
 
 
-def fits(layout: Layout, aggregate: Aggregate) -> bool:
+def fits(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Whether each label row is one probe, and the aggregate sees all its rows in a stretch of time."""
-    return layout.route.is_single and layout.far_is_timed and not is_ranked(layout, aggregate)
+    return spec.route.is_single and spec.far_is_timed and not is_ranked(spec, aggregate)
 
 
-def is_ordered(layout: Layout, aggregate: Aggregate) -> bool:
+def is_ordered(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Whether rows leave the aggregate's window in the order in which they entered it."""
-    return not layout.expires and (aggregate.window is None or layout.follows_clock)
+    return not spec.expires and (aggregate.window is None or spec.follows_clock)
 
 
 def cost(rows: float, states: float = 0, totals: int = 0) -> float:
     return rows * (_SORT_COST + _STATE_COST * states + _TOTAL_COST * totals)
-
-
-def exact_amounts(scan: Scan, aggregates: Iterable[Aggregate], each_row: bool = False) -> dict[str, exp.Expr]:
-    """What a row of `merged`, or else of `rows`, adds to each state, in types that add up exactly."""
-
-    def amount(aggregate: Aggregate, part: Part) -> exp.Expr:
-        given = scan.argument(aggregate, part) if each_row else sql.column(scan.state(aggregate, part))
-        if part.function == "SUM":
-            return sql.cast(given, _FIXED_POINT)
-        if each_row and part.argument:
-            given = sql.when([sql.not_null(given)], sql.literal(1))
-        return sql.cast(given, "double") if each_row else given
-
-    parts = ((each, part) for each in aggregates for part in formulas.parts(scan.layout.template(each)))
-    return {scan.state_name(*each): amount(*each) for each in parts}
 
 
 def so_far(scan: Scan, *partition: exp.Expr) -> exp.Window:
@@ -75,9 +58,8 @@ class Timeline:
         """The step with each key's running totals of the `amounts`, which must add up exactly."""
         scan, window = self.scan, so_far(self.scan)
         running = {name: sql.over(exp.Sum(this=sql.column(name)), window) for name in amounts}
-        if scan.context.dialect != "duckdb":
+        if not scan.dialect.streams_running_totals:
             return self.sweep(rows, amounts, running, [window])
-        # DuckDB streams a total over sorted rows some eight times faster than one with a PARTITION BY.
         links: list[exp.Expr] = [sql.column(name) for name in scan.links]
         blanks = [sql.literal(None)] * (2 + len(self._own_keys))
         undone = [exp.Neg(this=exp.Sum(this=each)) for each in amounts.values()]
@@ -112,11 +94,16 @@ class Timeline:
         return exp.Sum(this=exp.Case(this=sql.column(EDGE, PROBE), ifs=edges))
 
     def answer(
-        self, swept: str, outputs: Mapping[Aggregate, str], total: Callable[[Aggregate, Part], exp.Expr]
+        self,
+        swept: str,
+        outputs: Mapping[Aggregate, str],
+        total: Callable[[Aggregate, Partial], exp.Expr],
+        joins: Sequence[exp.Join] = (),
     ) -> exp.Select:
         return sql.select(
-            from_parts(self.scan, outputs, total),
+            from_partials(self.scan, outputs, total),
             sql.table(swept, PROBE),
+            joins,
             where=[sql.not_null(sql.column(EDGE, PROBE))],
             group=key_columns(self.scan) if len(self.spans) > 1 else (),
         )

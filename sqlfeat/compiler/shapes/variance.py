@@ -6,9 +6,9 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.compiler.formulas import Part
-from sqlfeat.compiler.layout import Layout
+from sqlfeat.compiler.formulas import Partial
 from sqlfeat.compiler.scan import ROW, Scan
+from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes.base import functions
 from sqlfeat.features.model import Aggregate
 
@@ -28,14 +28,14 @@ class Moments(NamedTuple):
         return sql.divided(self.total, sql.nonzero(self.size))
 
 
-def pooled_states(layout: Layout, aggregates: Sequence[Aggregate]) -> int:
+def pooled_states(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> int:
     """How many more states the aggregates take where their variances are pooled."""
-    return _POOLED_STATES * sum("VAR_POP" in functions(layout, each) for each in aggregates)
+    return _POOLED_STATES * sum("VAR_POP" in functions(spec, each) for each in aggregates)
 
 
-def merged(scan: Scan, aggregate: Aggregate, part: Part) -> Moments:
+def merged(scan: Scan, aggregate: Aggregate, partial: Partial) -> Moments:
     """Of a row of the scan's step `merged`."""
-    return Moments(*(sql.column(scan.state(aggregate, part._replace(function=f)), ROW) for f in FUNCTIONS))
+    return Moments(*(sql.column(scan.state(aggregate, partial._replace(function=f)), ROW) for f in FUNCTIONS))
 
 
 def pooled(over: Callable[..., exp.Expr], group: Moments) -> Moments:
@@ -57,6 +57,6 @@ def of_both(halves: Sequence[Moments]) -> exp.Expr:
     sizes = [sql.coalesce(sql.cast(each.size, "double"), _ZERO) for each in halves]
     both = sql.nonzero(sql.plus(*sizes))
     within = [sql.coalesce(sql.times(each.size, each.variance), _ZERO) for each in halves]
-    gap = sql.call("POWER", sql.minus(*(each.mean for each in halves)), sql.literal(2))
+    gap = exp.Pow(this=sql.minus(*(each.mean for each in halves)), expression=sql.literal(2))
     apart = sql.times(gap, sql.divided(sql.times(*sizes), both))
     return sql.divided(sql.plus(sql.plus(*within), sql.coalesce(apart, _ZERO)), both)

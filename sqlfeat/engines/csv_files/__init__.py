@@ -4,10 +4,14 @@ DuckDB's reader splits the cells, and each column is then typed by all of its va
 read 01/02/2024 one way without a word, and turn a column into text for one stray value.
 """
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote
+
+import pyarrow as pa
 
 from sqlfeat.compiler import sql
 from sqlfeat.engines.csv_files import cells
@@ -22,8 +26,8 @@ class NoRowsError(Exception):
 
 
 class CsvLoader:
-    def __init__(self, db: DuckDB) -> None:
-        self.db = db
+    def __init__(self, db: DuckDB, encoding: str) -> None:
+        self.db, self.encoding = db, encoding
         db.facts("duckdb_csv_readings")
 
     def load(self, name: str, source: Path, files: Sequence[Path]) -> list[str]:
@@ -45,14 +49,14 @@ class CsvLoader:
         """Gather all files' cells, and return the first file's separator."""
         layouts = []
         for file in files:
-            with _blaming(file):
-                layouts.append(layout := layout_of(file))
+            with _blaming(file), _in_utf8(file, self.encoding) as text:
+                layouts.append(layout := layout_of(text))
                 if set(layout.names.values()) != set(layouts[0].names.values()):
                     raise InputError(
                         f"its columns are not those of {files[0].name}. Move it to another folder."
                     )
                 cells.add(
-                    self.db, file, layout, _partition(file.relative_to(source)), is_first=file == files[0]
+                    self.db, text, layout, _partition(file.relative_to(source)), is_first=file == files[0]
                 )
         return layouts[0].separator
 
@@ -65,6 +69,25 @@ def _blaming(place: Path) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
     except QueryError as error:
         raise InputError(f"{place}: {cells.reason(error)}") from None
+
+
+@contextmanager
+def _in_utf8(file: Path, encoding: str) -> Iterator[Path]:
+    """DuckDB would download an extension to read most other encodings."""
+    if encoding.startswith("utf-8"):
+        yield file
+        return
+    with TemporaryDirectory(prefix="sqlfeat-") as folder:
+        try:
+            with (copy := Path(folder, "text.csv")).open("wb") as target:
+                shutil.copyfileobj(
+                    pa.transcoding_input_stream(pa.input_stream(file), encoding, "utf-8"), target
+                )
+        except UnicodeError:
+            raise InputError(f"it is not {encoding} text. Name its encoding with --encoding.") from None
+        except OSError as error:
+            raise InputError(f"{error.strerror or error}. Export it again.") from None
+        yield copy
 
 
 def _partition(path: Path) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.engines.csv_files.layout import Layout
+from sqlfeat.engines.base import call
+from sqlfeat.engines.csv_files.layout import NOT_UTF8, CsvLayout
 from sqlfeat.engines.duckdb import DuckDB
 from sqlfeat.errors import InputError, QueryError
 
@@ -16,7 +17,7 @@ CELLS = "sqlfeat_cells"
 _LINES = "sqlfeat_lines"
 
 
-def add(db: DuckDB, file: Path, layout: Layout, partition: dict[str, str], is_first: bool) -> None:
+def add(db: DuckDB, file: Path, layout: CsvLayout, partition: dict[str, str], is_first: bool) -> None:
     # One more column than the header has takes the empty cell after a separator that ends each row.
     raw = [sql.column(f"c{position}") for position in range(layout.width + 1)]
     db.write([create(_LINES, _lines(file, layout, raw))])
@@ -49,7 +50,7 @@ def reason(error: QueryError) -> str:
     details = str(error.__context__)
     line = re.search(r"CSV Error on Line: (\d+)", details)
     causes = {
-        "Invalid unicode": 'is not UTF-8 text. Save the file as "CSV UTF-8"',
+        "Invalid unicode": NOT_UTF8,
         "Expected Number of Columns": "has more cells than the header. Put values with a separator in quotes",
         "unterminated quote": 'has a stray quote. Close it, or write it twice ("") within a quoted value',
         "Maximum line size": "is too long. Check it for a quote that is left open",
@@ -61,10 +62,10 @@ def reason(error: QueryError) -> str:
 
 
 def _trimmed(raw: list[exp.Column]) -> list[exp.Expr]:
-    return [sql.call("TRIMMED", column) for column in raw]
+    return [call("TRIMMED", column) for column in raw]
 
 
-def _lines(file: Path, layout: Layout, raw: list[exp.Column]) -> exp.Select:
+def _lines(file: Path, layout: CsvLayout, raw: list[exp.Column]) -> exp.Select:
     """The lines below the header that are not blank."""
     types = [exp.PropertyEQ(this=sql.name(column.name), expression=sql.literal("VARCHAR")) for column in raw]
     options: dict[str, bool | str] = {
@@ -80,23 +81,23 @@ def _lines(file: Path, layout: Layout, raw: list[exp.Column]) -> exp.Select:
         "parallel": False,
         "strict_mode": not layout.has_mixed_line_ends,
     }
-    reader = sql.call(
+    reader = call(
         "READ_CSV",
         sql.literal(escape(str(file.absolute()))),
         sql.equal(sql.column("columns"), exp.Struct(expressions=types)),
         *(sql.equal(sql.column(option), sql.literal(value)) for option, value in options.items()),
     )
     lines = sql.select(
-        [exp.Star()], exp.Table(this=reader), where=[sql.not_null(sql.call("COALESCE", *_trimmed(raw)))]
+        [exp.Star()], exp.Table(this=reader), where=[sql.not_null(call("COALESCE", *_trimmed(raw)))]
     )
     lines.set("offset", exp.Offset(expression=sql.literal(layout.rows_above_data)))
     return lines
 
 
-def _check_widths(db: DuckDB, layout: Layout, raw: list[exp.Column]) -> None:
+def _check_widths(db: DuckDB, layout: CsvLayout, raw: list[exp.Column]) -> None:
     last = max(layout.names)
     is_short = sql.is_null(raw[last])
-    is_long = sql.not_null(sql.call("COALESCE", *_trimmed(raw[last + 1 :])))
+    is_long = sql.not_null(call("COALESCE", *_trimmed(raw[last + 1 :])))
     faults = {
         "fewer cells than the header. Complete it, or remove it if it is a note": is_short,
         "more cells than the header. Put values with a separator in quotes": is_long,
@@ -108,15 +109,15 @@ def _check_widths(db: DuckDB, layout: Layout, raw: list[exp.Column]) -> None:
             )
 
 
-def _data_rows(layout: Layout, cells: list[exp.Expr], partition: dict[str, str]) -> exp.Select:
+def _data_rows(layout: CsvLayout, cells: list[exp.Expr], partition: dict[str, str]) -> exp.Select:
     named = [sql.alias(cells[position], name) for position, name in layout.names.items()]
     named += [
-        sql.alias(sql.call("TRIMMED", sql.literal(value)), name)
+        sql.alias(call("TRIMMED", sql.literal(value)), name)
         for name, value in partition.items()
         if name not in layout.names.values()
     ]
     # Files that were joined end to end repeat their header.
     same = [exp.NullSafeEQ(this=cells[at], expression=sql.literal(name)) for at, name in layout.names.items()]
-    is_filled = sql.any_of([exp.Not(this=sql.call("IS_PLACEHOLDER", cells[at])) for at in layout.names])
+    is_filled = sql.any_of([exp.Not(this=call("IS_PLACEHOLDER", cells[at])) for at in layout.names])
     is_data = [exp.Not(this=sql.parenthesised(sql.all_of(same))), is_filled]
     return sql.select(named, sql.table(_LINES), where=is_data)

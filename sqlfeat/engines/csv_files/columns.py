@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
+from sqlfeat.engines.base import call
 from sqlfeat.engines.csv_files.cells import CELLS, first_row
 from sqlfeat.engines.duckdb import DuckDB
 from sqlfeat.errors import InputError
@@ -66,17 +67,17 @@ class Columns:
     def _reading(self, census: _Census) -> exp.Expr:
         cell = sql.column(census.name)
         if plain := census.fitting(["boolean", "integer"]):
-            return sql.call(f"AS_{plain[0]}", cell)
+            return call(f"AS_{plain[0]}", cell)
         if census.fitting(_TIMES):
-            time = sql.call(f"AS_{self._choose(census, _TIMES)}", cell)
+            time = call(f"AS_{self._choose(census, _TIMES)}", cell)
             return time if census.has_clock else sql.cast(time, "date")
         if census.fitting(_NUMBERS) and not census.has_codes:
             reading = self._choose(census, _NUMBERS)
             is_whole = census.is_whole_by_point if reading == "decimal_point" else census.is_whole_by_comma
-            number = sql.call(f"AS_{reading}", cell)
+            number = call(f"AS_{reading}", cell)
             return sql.cast(number, "bigint") if is_whole else number
         self._report_strays(census)
-        missing = [sql.call("IS_NULL_WORD", cell)]
+        missing = [call("IS_NULL_WORD", cell)]
         if not census.is_two_letters:  # among such codes, NA is one of them
             missing.append(sql.equal(cell, sql.literal("NA")))
         return sql.when([sql.any_of(missing)], exp.Null(), cell)
@@ -103,8 +104,8 @@ class Columns:
         if not is_time and (census.has_codes or census.accepted(reading) <= census.cells / 2):
             return
         cell = sql.column(census.name)
-        excused = [sql.call(test, cell) for test in ("IS_NULL_WORD", "IS_PLACEHOLDER")]
-        is_stray = [sql.is_null(sql.call(f"AS_{reading}", cell)), exp.Not(this=sql.any_of(excused))]
+        excused = [call(test, cell) for test in ("IS_NULL_WORD", "IS_PLACEHOLDER")]
+        is_stray = [sql.is_null(call(f"AS_{reading}", cell)), exp.Not(this=sql.any_of(excused))]
         row, value = first_row(self.db, CELLS, sql.all_of(is_stray), cell) or (0, "")
         stray = f"column {census.name}: {value!r:.40}, in row {row + 1:,} below the header,"
         if is_time:

@@ -14,11 +14,12 @@ from sqlfeat.errors import InputError
 
 SEPARATORS = ",;\t|"
 HEAD_ROWS = 200
+NOT_UTF8 = 'is not UTF-8 text. Name the encoding, as in --encoding cp1252, or save the file as "CSV UTF-8"'
 _VALUE = re.compile(r"[+-]?[\d.,]+|\d+[-/.]\d+[-/.]\d+.*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: str
     width: int  # of the widest row, which may be a title
     rows_above_data: int  # those that are not blank
@@ -26,7 +27,7 @@ class Layout:
     has_mixed_line_ends: bool
 
 
-def layout_of(file: Path) -> Layout:
+def layout_of(file: Path) -> CsvLayout:
     lines = _head(file)
     by_separator = {separator: _rows(lines, separator) for separator in SEPARATORS}
     separator = max(by_separator, key=lambda each: _regularity(by_separator[each]))
@@ -36,7 +37,9 @@ def layout_of(file: Path) -> Layout:
     used = {position for row in rows[len(rows) // 2 :] for position in _filled(row)}
     at = _header_position(rows, used)
     endings = {line[len(line.rstrip("\r\n")) :] for line in lines} - {""}
-    return Layout(separator, max(map(len, rows[: at + 1])), at + 1, _names(rows[at], used), len(endings) > 1)
+    return CsvLayout(
+        separator, max(map(len, rows[: at + 1])), at + 1, _names(rows[at], used), len(endings) > 1
+    )
 
 
 def _header_position(rows: list[list[str]], used: set[int]) -> int:
@@ -68,7 +71,7 @@ def _head(file: Path) -> list[str]:
         with io.TextIOWrapper(pa.input_stream(file), encoding="utf-8-sig", newline="") as text:
             return list(islice(iter(lambda: text.readline(1 << 21), ""), HEAD_ROWS))
     except UnicodeDecodeError:
-        raise InputError('it is not UTF-8 text. Save it as "CSV UTF-8".') from None
+        raise InputError(f"it {NOT_UTF8}.") from None
     except OSError as error:
         raise InputError(f"{error.strerror or error}. Export it again.") from None
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sqlfeat.engines.postgres.wire import decimal_type
 from sqlfeat.schema.catalog import Catalog
-from sqlfeat.schema.model import Column, Link, Table, Type
+from sqlfeat.schema.model import Column, Equality, Link, Table, Type
 
 _PLAIN_TYPES = {
     **dict.fromkeys(["int2", "int4", "int8"], Type.INTEGER),
@@ -25,18 +26,22 @@ _VARIANT_TYPES = {
     "float4": Type.FLOAT,
 }
 
-Rows = Iterable[tuple[Any, ...]]
+_EQUALITIES = {"citext": Equality.CASELESS, "bpchar": Equality.PADDED, "varchar": Equality.PADDABLE}
+
+Records = Iterable[tuple[Any, ...]]
 
 
-def column_of(name: str, type_name: str | None) -> Column:
+def column_of(name: str, type_name: str | None, modifier: int) -> Column:
+    equality = _EQUALITIES.get(type_name or "", Equality.EXACT)
     if type_name in _VARIANT_TYPES:
-        return Column(name, _VARIANT_TYPES[type_name], cast=True)
-    return Column(name, _PLAIN_TYPES.get(type_name or "", Type.OTHER))
+        return Column(name, _VARIANT_TYPES[type_name], cast=True, equality=equality)
+    is_open_ended = type_name == "numeric" and not decimal_type(modifier)
+    return Column(name, _PLAIN_TYPES.get(type_name or "", Type.OTHER), is_open_ended, equality=equality)
 
 
-def catalog_of(relations: Rows, keys: Rows, type_names: Mapping[int, str]) -> Catalog:
+def catalog_of(relations: Records, keys: Records, type_names: Mapping[int, str]) -> Catalog:
     tables, on_path, cautions, forbidden = {}, set(), {}, {}
-    for namespace, relation, visible, readable, populated, filtered, names, oids in relations:
+    for namespace, relation, visible, readable, populated, filtered, names, oids, modifiers in relations:
         name = f"{namespace}.{relation}"
         if visible:
             on_path.add(name)
@@ -45,7 +50,9 @@ def catalog_of(relations: Rows, keys: Rows, type_names: Mapping[int, str]) -> Ca
         elif not populated:
             forbidden[name] = "this materialised view holds no data yet. Refresh it."
         else:
-            tables[name] = Table(name, tuple(map(column_of, names, map(type_names.get, oids))), namespace)
+            tables[name] = Table(
+                name, tuple(map(column_of, names, map(type_names.get, oids), modifiers)), namespace
+            )
         if filtered:
             cautions[name] = (
                 "row-level security applies to this role, so features count only the rows it may see."

@@ -1,10 +1,12 @@
 """Runs statements on one or several connections, under the settings that suit their size."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import cached_property, partial
 from math import ceil
+from time import sleep
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -12,23 +14,27 @@ from psycopg import RawServerCursor
 from psycopg.rows import tuple_row
 from sqlglot import exp
 
-from sqlfeat.compiler.sql import render, select, subquery
-from sqlfeat.engines.base import POSTGRES_BULK_SETTINGS, Database, catalog_query
-from sqlfeat.engines.lanes import Lanes
+from sqlfeat.compiler.dialects.postgres import POSTGRES
+from sqlfeat.compiler.sql import select, subquery, table
+from sqlfeat.engines.base import Database, catalog_query, draft_beside, dropping, renaming
+from sqlfeat.engines.pool import ConnectionPool
 from sqlfeat.engines.postgres import wire
 from sqlfeat.engines.postgres.catalog import catalog_of, column_of
-from sqlfeat.engines.postgres.session import Connection, Session, open_connection
+from sqlfeat.engines.postgres.session import PgConnection, Session, open_connection
 from sqlfeat.engines.worker import Worker
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column
 
 T = TypeVar("T")
-Packed = tuple[list[wire.Field], list[bytes]]  # a result as it arrives
+Packed = tuple[list[wire.ResultColumn], list[bytes]]  # a result as it arrives
 
 MAX_CONNECTIONS = 64
 VALUES_IN_BATCH = 2_000_000
 BULK_ROWS = 500  # from this many label rows on, hashing a table beats probing it
+_PAUSES = (0.2, 1, 3)  # seconds before each new try of a statement that the server cancelled
+_SECONDS_TO_ANSWER = 3
+
 SETTINGS = {
     "client_encoding": "UTF8",
     "TimeZone": "UTC",
@@ -45,9 +51,9 @@ SETTINGS = {
 
 
 class Postgres(Database):
-    dialect = "postgres"
+    dialect = POSTGRES
 
-    def __init__(self, source: str | Connection, connections: int = 1, work_mem: str | None = None) -> None:
+    def __init__(self, source: str | PgConnection, connections: int = 1, work_mem: str | None = None) -> None:
         super().__init__()
         if not 1 <= connections <= (MAX_CONNECTIONS if isinstance(source, str) else 1):
             raise InputError(
@@ -56,21 +62,29 @@ class Postgres(Database):
         if work_mem and not re.fullmatch(r"[1-9]\d{0,5}MB|[1-9]\d{0,2}GB", work_mem):
             raise InputError(f"work_mem: found {work_mem!r}. Give a size such as 64MB or 1GB.")
         self._settings = SETTINGS | {"work_mem": work_mem or "128MB"}
-        self.connections, self._label_rows = connections, 0
+        self._label_rows = 0
         with ExitStack() as resources:
-            self._session, *self._others = (_session(source, resources) for _ in range(connections))
+            if isinstance(source, str):
+                self._session = Session(resources.enter_context(closing(open_connection(source))))
+                self._others = _more_sessions(source, self._session, connections - 1, resources)
+            else:
+                self._session, self._others = Session(source), []
+            self.connections = 1 + len(self._others)
             self._worker = resources.enter_context(closing(Worker(self._session.cancel)))
-            lanes = Lanes([self._session, *self._others], Session.cancel, self.seconds)
-            self._lanes = resources.enter_context(closing(lanes))
+            members = ConnectionPool([self._session, *self._others], Session.cancel, self.seconds)
+            self._pool = resources.enter_context(closing(members))
+            self._obstacle = self._snapshot_obstacle() if self._others else None
             self._resources = resources.pop_all()
 
     def catalog(self) -> Catalog:
         return catalog_of(self._facts("postgres_tables"), self._facts("postgres_keys"), self._type_names)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
-        sql = render(query, self.dialect)
+        sql = self.dialect.render(query)
         fields = self._read(lambda: self._session.fields(sql), sql)
-        return tuple(column_of(field.name, self._type_names.get(field.oid)) for field in fields)
+        return tuple(
+            column_of(field.name, self._type_names.get(field.oid), field.modifier) for field in fields
+        )
 
     def fetch(self, query: exp.Query, rows: pa.Table | None = None, timeout: float | None = None) -> pa.Table:
         statement = self._statement(query, rows, self._arrays(rows), timeout)
@@ -83,20 +97,26 @@ class Postgres(Database):
     ) -> Iterator[pa.Table | QueryError]:
         arrays = self._arrays(rows)
         statements = (self._statement(query, rows, arrays, timeout) for query in queries)
-        with self._shared_snapshot(), closing(self._lanes.run(statements)) as results:
+        with (
+            self.snapshot() if self._others and not self._obstacle else nullcontext(),
+            closing(self._pool.run(statements)) as results,
+        ):
             for result in results:
                 yield result if isinstance(result, QueryError) else self._table(*result)
 
     def lines_up(self, namespace: str | None, relation: str) -> bool:
         """By their `ctid`, which stays the same under one snapshot."""
-        return self.connections > 1 and any(
+        is_heap = self.connections > 1 and any(
             name == relation and (home == namespace if namespace else on_path)
             for home, name, on_path in self._facts("postgres_heaps")
         )
+        if is_heap and self._obstacle:
+            warnings.warn(f"The plan is applied on one connection, since {self._obstacle}.", stacklevel=1)
+        return is_heap and not self._obstacle
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
-        sql, session = render(query, self.dialect), self._session
+        sql, session = self.dialect.render(query), self._session
 
         def run(action: Callable[[], T]) -> T:
             with self.seconds.spent_in("database"), session.explained(sql):
@@ -107,7 +127,7 @@ class Postgres(Database):
             RawServerCursor(session.connection, "sqlfeat", row_factory=tuple_row) as cursor,
         ):
             fields = run(lambda: session.fields(sql))
-            packed = render(wire.as_records(exp.Var(this=sql), fields), self.dialect)
+            packed = self.dialect.render(wire.as_records(exp.Var(this=sql), fields))
             run(lambda: cursor.execute(packed, binary=True))
 
             def batches() -> Iterator[pa.RecordBatch]:
@@ -118,7 +138,12 @@ class Postgres(Database):
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        with self._session.repeatable_read():
+        """Every connection sees the data that the first one sees."""
+        with ExitStack() as stack:
+            others = self._others if self._others and self._session.is_idle and not self._obstacle else []
+            stack.enter_context(self._session.repeatable_read())
+            for session in others:
+                stack.enter_context(session.repeatable_read(self._session.export_snapshot()))
             yield
 
     @contextmanager
@@ -129,12 +154,37 @@ class Postgres(Database):
         finally:
             self._label_rows = before
 
-    def write(self, statements: Sequence[exp.Expr]) -> None:
-        texts = [render(statement, self.dialect) for statement in statements]
-        with self.seconds.spent_in("database"), self._session.transaction(self._planning(), keep=True):
-            for sql in texts:
-                with self._session.explained(sql):
-                    self._worker.run(partial(self._session.execute, sql))
+    def write(self, statements: Sequence[exp.Expr], rows: pa.Table | None = None) -> int | None:
+        counts, session = [], self._session
+        with self.seconds.spent_in("database"), session.transaction(self._planning(), keep=True):
+            for statement in statements:
+                arrays = (
+                    self._arrays(rows)
+                    if statement.args.get("expression") and statement.find(exp.Select)
+                    else []
+                )
+                if arrays and rows is not None:
+                    statement = statement.copy()
+                    statement.set(
+                        "expression",
+                        _over(rows, select([exp.Star()], subquery(statement.expression, "result"))),
+                    )
+                with session.explained(sql := self.dialect.render(statement)):
+                    counts.append(self._worker.run(partial(session.change, sql, arrays)))
+        return max(counts) if max(counts) >= 0 else None
+
+    def replace(self, create: exp.Create, rows: pa.Table | None = None) -> int | None:
+        target, kind = create.this, create.args["kind"]
+        if kind == "VIEW":
+            return self.write([dropping(target, kind), create])
+        # Dropping comes last, since it locks out readers. Postgres refuses it if a view depends on the table.
+        draft = exp.Create(this=draft_beside(target), kind=kind, expression=create.expression)
+        return self.write([draft, dropping(target), renaming(draft.this, table(target.name))], rows)
+
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+        target = self.dialect.render(insert.this.this)
+        lock = exp.Command(this="LOCK", expression=f"{target} IN SHARE ROW EXCLUSIVE MODE")
+        return self.write([lock, insert], rows) or 0
 
     def close(self) -> None:
         self._resources.close()
@@ -148,12 +198,16 @@ class Postgres(Database):
         return self._read(lambda: self._session.execute(sql), sql)
 
     def _read(self, action: Callable[[], T], sql: str) -> T:
-        with self.seconds.spent_in("database"), self._session.transaction(self._reading(), sql):
-            return self._worker.run(action)
+        def run() -> T:
+            with self._session.transaction(self._reading(), sql):
+                return self._worker.run(action)
+
+        with self.seconds.spent_in("database"):
+            return _patiently(run)
 
     def _planning(self, label_rows: int = 0) -> dict[str, str]:
         is_bulk = max(label_rows, self._label_rows) >= BULK_ROWS
-        return self._settings | (POSTGRES_BULK_SETTINGS if is_bulk else {})
+        return self._settings | dict(self.dialect.bulk_settings if is_bulk else {})
 
     def _reading(self, label_rows: int = 0, timeout: float | None = None) -> dict[str, str]:
         settings = self._planning(label_rows) | {"transaction_read_only": "on"}
@@ -168,12 +222,11 @@ class Postgres(Database):
     def _statement(
         self, query: exp.Query, rows: pa.Table | None, arrays: list[str], timeout: float | None
     ) -> Callable[[Session], Packed]:
-        sql = render(query, self.dialect)
+        sql = self.dialect.render(query)
         settings = self._reading(0 if rows is None else len(rows), timeout)
 
         def over_rows(outer: exp.Select) -> str:
-            outer.set("with_", None if rows is None else wire.rows_relation(rows.schema))
-            return render(outer, self.dialect)
+            return self.dialect.render(outer if rows is None else _over(rows, outer))
 
         def run(session: Session) -> Packed:
             printed = exp.Var(this=sql)  # a large tree is printed once
@@ -181,29 +234,62 @@ class Postgres(Database):
                 fields = session.fields(over_rows(select([exp.Star()], subquery(printed, "result"))))
                 return fields, session.records(over_rows(wire.as_records(printed, fields)), arrays)
 
-        return run
+        return lambda session: _patiently(partial(run, session))
 
-    def _table(self, fields: list[wire.Field], records: list[bytes]) -> pa.Table:
+    def _table(self, fields: list[wire.ResultColumn], records: list[bytes]) -> pa.Table:
         # Slices that fit the processor's cache decode several times faster.
         step = max(VALUES_IN_BATCH // 8 // len(fields), 2048)
         with self.seconds.spent_in("transfer"):
             batches = (wire.decode(records[at : at + step], fields) for at in range(0, len(records), step))
             return pa.Table.from_batches(batches, wire.arrow_schema(fields)).combine_chunks()
 
-    @contextmanager
-    def _shared_snapshot(self) -> Iterator[None]:
-        """Every connection sees the data that the first one sees."""
-        with ExitStack() as stack:
-            if self._others:
-                stack.enter_context(self._session.repeatable_read())
-                name = self._session.export_snapshot()
-                for session in self._others:
-                    stack.enter_context(session.repeatable_read(name))
-            yield
+    def _snapshot_obstacle(self) -> str | None:
+        """Why the connections cannot share a snapshot, for which each must wait in a transaction."""
+        shown = "SHOW idle_in_transaction_session_timeout"
+        if (patience := self._read(lambda: self._session.execute(shown), shown)[0][0]) != "0":
+            return f"idle transactions end after {patience}"
+        with self._session.repeatable_read():
+            name = self._session.export_snapshot()
+            joining = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT '{name}'"
+            have_joined = [other.answers_within(_SECONDS_TO_ANSWER, joining) for other in self._others]
+            self._others = [
+                other for other in self._others if other.answers_within(_SECONDS_TO_ANSWER, "ROLLBACK")
+            ]
+        self._pool.keep([self._session, *self._others])
+        return None if all(have_joined) else "the connections cannot all hold one snapshot"
 
 
-def _session(source: str | Connection, resources: ExitStack) -> Session:
-    if isinstance(source, str):
-        source = open_connection(source)
-        resources.callback(source.close)
-    return Session(source)
+def _over(rows: pa.Table, query: exp.Select) -> exp.Select:
+    query.set("with_", wire.rows_relation(rows.schema))
+    return query
+
+
+def _patiently(attempt: Callable[[], T]) -> T:
+    for pause in _PAUSES:
+        try:
+            return attempt()
+        except QueryError as error:
+            if not error.is_transient:
+                raise
+        sleep(pause)
+    return attempt()
+
+
+def _more_sessions(url: str, first: Session, wanted: int, resources: ExitStack) -> list[Session]:
+    """As many as the server, or a pooler before it, will take. A URL may name several servers."""
+    server, others = first.connection.info, list[Session]()
+    same_server = {"host": server.host, "hostaddr": server.hostaddr, "port": server.port}
+    if wanted:
+        with first.explained():
+            first.execute("SELECT 1")  # a pooler hands out its connections at the first statement
+    while len(others) < wanted:
+        try:
+            other = Session(resources.enter_context(closing(open_connection(url, **same_server))))
+        except InputError:
+            break
+        if not other.answers_within(_SECONDS_TO_ANSWER, "SELECT 1"):
+            break
+        others.append(other)
+    if len(others) < wanted:
+        warnings.warn(f"Postgres took only {len(others) + 1} of {wanted + 1} connections.", stacklevel=1)
+    return others

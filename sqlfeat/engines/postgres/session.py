@@ -2,6 +2,7 @@
 
 import os
 import re
+import selectors
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,24 +15,34 @@ from psycopg.rows import tuple_row
 from psycopg.sql import SQL
 
 from sqlfeat.engines.base import catalog_query
-from sqlfeat.engines.postgres.wire import Field
-from sqlfeat.errors import ConnectionLostError, InputError, QueryError
+from sqlfeat.engines.postgres.wire import ResultColumn
+from sqlfeat.errors import ConnectionLostError, InputError, QueryError, TimedOutError
 
-Connection = psycopg.Connection[Any]
+PgConnection = psycopg.Connection[Any]
 
 # A server that has silently gone is noticed within a minute, and not after the system's two hours.
 PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+# A standby cancels a statement whose rows it must replace, and a deadlock ends one of two.
+_TRANSIENT = ("40001", "40P01")
 
 
-def open_connection(url: str) -> Connection:
+def open_connection(url: str, **overrides: Any) -> PgConnection:
     """libpq fills in what the URL leaves out, from its environment variables and password file."""
     # libpq ends the password at the first @ or /, and its messages would quote the rest as a host or port.
+    is_url = url.startswith(("postgresql://", "postgres://"))
     address, _, _ = url.partition("://")[2].partition("?")
     try:
-        if address.count("@") > 1 or re.search(r":.*/.*@", address) or re.search(r"\?[^=]*@", url):
+        if is_url and (
+            address.count("@") > 1 or re.search(r":.*/.*@", address) or re.search(r"\?[^=]*@", url)
+        ):
             raise psycopg.ProgrammingError
         given = conninfo_to_dict(url)
     except (psycopg.Error, UnicodeError):
+        if not is_url:
+            raise InputError(
+                "database: the connection string is not valid. Write host=db dbname=shop user=me, and put a "
+                "value that has spaces in single quotes."
+            ) from None
         raise InputError(
             "database: the URL is not valid. Write postgresql://user@host:port/name, and in a password "
             "write @ as %40, / as %2F, ? as %3F and % as %25, or put it in ~/.pgpass."
@@ -40,7 +51,9 @@ def open_connection(url: str) -> Connection:
     if "PGCONNECT_TIMEOUT" in os.environ:
         patience.pop("connect_timeout", None)
     try:
-        return psycopg.connect(url, autocommit=True, fallback_application_name="sqlfeat", **patience)
+        return psycopg.connect(
+            url, autocommit=True, fallback_application_name="sqlfeat", **patience | overrides
+        )
     except (psycopg.Error, UnicodeError) as error:
         reason = str(error).strip().partition("\n")[0].removeprefix("connection failed: ").rstrip(".")
         raise InputError(
@@ -50,7 +63,7 @@ def open_connection(url: str) -> Connection:
 
 
 class Session:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: PgConnection) -> None:
         self.connection = connection
 
     @property
@@ -66,10 +79,34 @@ class Session:
         cursor = self.cursor().execute(sql, parameters or None, prepare=False)
         return cursor.fetchall() if cursor.description else []
 
+    def change(self, sql: str, parameters: Sequence[str] = ()) -> int:
+        """The rows that a statement stored, or -1."""
+        return self.cursor().execute(sql, parameters or None, prepare=False).rowcount
+
+    def answers_within(self, seconds: float, sql: str) -> bool:
+        """A pooler leaves a client waiting, where no timeout of the server's applies. Then it is closed."""
+        server = self.connection.pgconn
+        try:
+            server.send_query(sql.encode())
+            server.flush()
+            with selectors.DefaultSelector() as waiting:
+                waiting.register(server.socket, selectors.EVENT_READ)
+                while server.is_busy() and waiting.select(seconds):
+                    server.consume_input()
+            if not server.is_busy():
+                return all(
+                    result.status != pq.ExecStatus.FATAL_ERROR
+                    for result in list(iter(server.get_result, None))
+                )
+        except psycopg.Error:
+            pass
+        self.connection.close()
+        return False
+
     def records(self, sql: str, parameters: Sequence[str]) -> list[bytes]:
         return [record for (record,) in self.cursor().execute(sql, parameters, prepare=False, binary=True)]
 
-    def fields(self, sql: str) -> list[Field]:
+    def fields(self, sql: str) -> list[ResultColumn]:
         """The columns of a query, which is parsed but neither planned nor run."""
         encoding, server = self.connection.info.encoding, self.connection.pgconn
         result = server.prepare(b"", sql.encode(encoding))
@@ -78,16 +115,25 @@ class Session:
         if result.status != pq.ExecStatus.COMMAND_OK:
             raise error_from_result(result, encoding)
         return [
-            Field((result.fname(at) or b"").decode(encoding), result.ftype(at), result.fmod(at))
+            ResultColumn((result.fname(at) or b"").decode(encoding), result.ftype(at), result.fmod(at))
             for at in range(result.nfields)
         ]
 
     @contextmanager
     def transaction(self, settings: Mapping[str, str], sql: str = "", keep: bool = False) -> Iterator[None]:
         """A transaction, or a savepoint in an open one. Its settings end with it."""
+        is_ours = self.is_idle
         with self.explained(sql), self.connection.transaction(force_rollback=not keep):
-            self.execute(catalog_query("postgres_settings"), [list(settings), list(settings.values())])
+            if (
+                keep and is_ours
+            ):  # a snapshot from before a lock was granted would miss its last holder's rows
+                self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            before = self.execute(
+                catalog_query("postgres_settings"), [list(settings), list(settings.values())]
+            )
             yield
+            for name, value, _ in before if keep and not is_ours else ():  # they would outlive a savepoint
+                self.execute("SELECT set_config($1, $2, TRUE)", [name, value])
 
     @contextmanager
     def repeatable_read(self, exported: str | None = None) -> Iterator[None]:
@@ -112,9 +158,11 @@ class Session:
             yield
         except psycopg.Error as error:
             reason = error.diag.message_primary or str(error).strip().partition("\n")[0]
+            is_transient = error.sqlstate in _TRANSIENT
             if self.connection.closed:
                 raise ConnectionLostError(f"the connection to Postgres was lost: {reason}") from None
-            raise QueryError(reason, sql) from None
+            kind = TimedOutError if isinstance(error, psycopg.errors.QueryCanceled) else QueryError
+            raise kind(reason, sql, is_transient) from None
 
     def cancel(self) -> None:
         with suppress(psycopg.Error):

@@ -15,6 +15,7 @@ from psycopg.postgres import types
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
+from sqlfeat.engines.base import call
 
 _DAYS_TO_2000 = 10_957
 _MICROSECONDS_TO_2000 = _DAYS_TO_2000 * 86_400_000_000
@@ -49,7 +50,7 @@ _ARRAY_TYPES = (
 
 
 @dataclass(frozen=True)
-class Field:
+class ResultColumn:
     """A column of a result, as the server describes it."""
 
     name: str
@@ -61,16 +62,21 @@ class Field:
         if self.oid in _FIXED_WIDTH:
             return _FIXED_WIDTH[self.oid][1]
         if self.oid == _NUMERIC:
-            precision, scale = divmod(self.modifier - 4, 1 << 16)
-            return pa.decimal128(precision, scale) if 0 <= scale <= precision <= 38 else pa.float64()
+            return decimal_type(self.modifier) or pa.float64()
         return {_INTERVAL: pa.month_day_nano_interval(), _BYTES: pa.binary()}.get(self.oid, pa.string())
 
 
-def arrow_schema(fields: Sequence[Field]) -> pa.Schema:
+def decimal_type(modifier: int) -> pa.DataType | None:
+    """None for a NUMERIC of no stated length, or one that is too long for Arrow."""
+    precision, scale = divmod(modifier - 4, 1 << 16)
+    return pa.decimal128(precision, scale) if 0 <= scale <= precision <= 38 else None
+
+
+def arrow_schema(fields: Sequence[ResultColumn]) -> pa.Schema:
     return pa.schema([(field.name, field.arrow_type) for field in fields])
 
 
-def as_records(query: exp.Expr, fields: Sequence[Field]) -> exp.Select:
+def as_records(query: exp.Expr, fields: Sequence[ResultColumn]) -> exp.Select:
     """The query, with each row packed into one value."""
     names = [f"c{position}" for position in range(len(fields))]
     values = [
@@ -80,12 +86,10 @@ def as_records(query: exp.Expr, fields: Sequence[Field]) -> exp.Select:
         for name, field in zip(names, fields, strict=True)
     ]
     alias = exp.TableAlias(this=sql.name("result"), columns=[sql.name(name) for name in names])
-    return sql.select(
-        [sql.call("RECORD_SEND", sql.call("ROW", *values))], exp.Subquery(this=query, alias=alias)
-    )
+    return sql.select([call("RECORD_SEND", call("ROW", *values))], exp.Subquery(this=query, alias=alias))
 
 
-def decode(records: Sequence[bytes], fields: Sequence[Field]) -> pa.RecordBatch:
+def decode(records: Sequence[bytes], fields: Sequence[ResultColumn]) -> pa.RecordBatch:
     data = b"".join([*records, bytes(16)])  # padded, since a NULL's place is read like any other
     sizes = np.fromiter(map(len, records), np.int64, len(records))
     at = np.cumsum(sizes) - sizes + 4
@@ -107,7 +111,11 @@ def _read(data: bytes, layout: str, positions: NDArray[np.int64]) -> NDArray[np.
 
 
 def _values(
-    field: Field, data: bytes, at: NDArray[np.int64], lengths: NDArray[np.int64], missing: NDArray[np.bool_]
+    field: ResultColumn,
+    data: bytes,
+    at: NDArray[np.int64],
+    lengths: NDArray[np.int64],
+    missing: NDArray[np.bool_],
 ) -> pa.Array:
     if field.oid in _FIXED_WIDTH:
         layout, kind, origin = _FIXED_WIDTH[field.oid]
@@ -139,7 +147,7 @@ def rows_relation(schema: pa.Schema) -> exp.With:
         arrays.append(sql.cast(exp.Var(this=f"${position}"), f"array<{kind}>"))
     names = [sql.name(name) for name in schema.names]
     source = exp.Table(
-        this=sql.call("UNNEST", *arrays), alias=exp.TableAlias(this=sql.name("arrays"), columns=names)
+        this=call("UNNEST", *arrays), alias=exp.TableAlias(this=sql.name("arrays"), columns=names)
     )
     step = exp.CTE(this=sql.select([exp.Star()], source), alias=exp.TableAlias(this=sql.name(sql.ROWS)))
     return exp.With(expressions=[step])

@@ -1,0 +1,1 @@
+"""What users call from Python: `search`, `score`, `predict`, their results, and the transformer."""

@@ -1,0 +1,107 @@
+"""A run's folder."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import pydantic_core
+
+from sqlfeat.api.predictor import MODEL_FILE, model_json
+from sqlfeat.engines import opened
+from sqlfeat.errors import ConnectionLostError, InputError, QueryError, SqlfeatError
+from sqlfeat.execution.binding import bind
+from sqlfeat.execution.job import Job
+from sqlfeat.execution.parquet import write_parquet
+from sqlfeat.files import staged_folder
+from sqlfeat.plan.model import PlanData
+from sqlfeat.report.page import report_html
+from sqlfeat.report.verdict import Verdict
+from sqlfeat.version import __version__
+
+_FEATURES_FILE, _RESULT_FILE = "features.parquet", "result.json"
+
+
+def save_run(verdict: Verdict, db: Any, folder: Path, with_task: bool = True) -> list[str]:
+    """Give the names of the files that were written beside the report."""
+    outcome, plan = verdict.outcome, verdict.outcome.plan
+    texts = {
+        "features.sql": Job.of(plan).exported(verdict.dialect) + "\n",
+        "report.html": report_html(verdict),
+        "task.toml": verdict.resolved.task_text() if with_task else None,
+        MODEL_FILE: model_json(outcome),
+    }
+    failure = None
+    # An earlier run's file must not be taken for this one's, where this one has no such file.
+    with staged_folder(folder, obsolete=[_FEATURES_FILE, MODEL_FILE], is_users=_is_users) as stage:
+        (stage / "plan.json").write_bytes(plan._json())
+        for name, text in texts.items():
+            if text is not None:
+                (stage / name).write_bytes(text.encode())
+        if outcome.table is not None:
+            pq.write_table(outcome.table, stage / _FEATURES_FILE, compression="zstd")
+        elif outcome.stopped != "connection lost":
+            failure = _stream_features(plan, db, stage / _FEATURES_FILE)
+        facts = _facts(verdict) | {"files": {path.name: _digest(path) for path in sorted(stage.iterdir())}}
+        (stage / _RESULT_FILE).write_bytes(
+            pydantic_core.to_json(facts, indent=1, inf_nan_mode="null") + b"\n"
+        )
+        written = sorted(path.name for path in stage.iterdir() if path.name != "report.html")
+    if failure:
+        raise SqlfeatError(f"{folder} has the plan, but no {_FEATURES_FILE}: {failure}") from failure
+    return written
+
+
+def _is_users(path: Path) -> bool:
+    """Whether it is anything but an earlier run's file, as that run left it. Format 1 kept no digests."""
+    try:
+        facts = json.loads(path.with_name(_RESULT_FILE).read_bytes())
+        if "sqlfeat_version" not in facts:
+            return True
+        return (
+            path.name != _RESULT_FILE and "files" in facts and facts["files"].get(path.name) != _digest(path)
+        )
+    except (OSError, ValueError, TypeError):
+        return True
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _stream_features(plan: PlanData, db: Any, path: Path) -> SqlfeatError | None:
+    """A failure of the database is handed back, since it should not cost the whole search."""
+    try:
+        with opened(db) as database, bind(Job.of(plan), database).stream() as batches:
+            write_parquet(batches, path)
+    except (InputError, QueryError, ConnectionLostError) as error:
+        return error
+    return None
+
+
+def _facts(verdict: Verdict) -> dict[str, Any]:
+    outcome = verdict.outcome
+    return {
+        "sqlfeat_version": __version__,
+        "strategy": outcome.strategy,
+        "seed": outcome.seed,
+        "seconds": round(verdict.seconds, 3),
+        "stopped": outcome.stopped,
+        "candidates_evaluated": outcome.candidates_evaluated,
+        "features": len(outcome.plan.features),
+        **asdict(outcome.scores),
+        "kind": outcome.kind,
+        "classes": outcome.classes,
+        "rows": outcome.rows,
+        "warnings": verdict.warnings,
+        "importance": dict(outcome.importance),
+        "score_alone": dict(outcome.alone),
+        "profile": asdict(outcome.profile) | {"slowest_statements": verdict.slowest_statements},
+        "suggested_indexes": verdict.indexes,
+        "arms": dict(outcome.arms),
+        "skipped": outcome.skipped,
+        "trace": outcome.trace,
+    }

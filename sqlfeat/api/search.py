@@ -1,0 +1,86 @@
+"""From a database and a task to a result."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from time import monotonic
+from typing import Any
+
+from sqlfeat.api.plan import Plan
+from sqlfeat.api.result import Result
+from sqlfeat.engines import opened
+from sqlfeat.errors import InputError
+from sqlfeat.inspection import resolve
+from sqlfeat.report.verdict import Verdict
+from sqlfeat.schema.task import Task
+from sqlfeat.searching import strategies
+from sqlfeat.searching.outcome import Step
+from sqlfeat.searching.run import run_search
+from sqlfeat.searching.settings import Settings
+
+
+def search(
+    db: Any,
+    task: Task,
+    *,
+    strategy: str = "auto",
+    seed: int = 0,
+    max_features: int = 60,
+    max_candidates: int | None = None,
+    budget: float | None = None,
+    start: Plan | None = None,
+    model: Any = None,
+    scoring: Any = None,
+    options: Mapping[str, Any] | None = None,
+) -> Result:
+    """Find the features that help to predict the task's target.
+
+    `db` is anything that `connect` takes or returns. `budget` is in seconds. `start` is a plan to begin with.
+    `model` and `scoring` are a scikit-learn estimator and scorer. `options` are the strategy's own.
+    """
+    settings = checked_settings(
+        strategy=strategy,
+        seed=seed,
+        max_features=max_features,
+        max_candidates=max_candidates,
+        budget=budget,
+        model=model,
+        scoring=scoring,
+        options=options or {},
+    )
+    return run(db, task, settings, start=start)
+
+
+def score(
+    db: Any, task: Task, plan: Plan, *, seed: int = 0, model: Any = None, scoring: Any = None
+) -> Result:
+    """Fit and score a model on exactly this plan's features."""
+    return run(db, task, Settings(seed=seed, model=model, scoring=scoring), start=plan, fixed=True)
+
+
+def checked_settings(**given: Any) -> Settings:
+    settings = Settings(**given)
+    strategies.find(settings.strategy, settings.options)
+    return settings
+
+
+def run(
+    db: Any,
+    task: Task,
+    settings: Settings,
+    *,
+    start: Plan | None = None,
+    fixed: bool = False,
+    progress: Callable[[Step], None] = lambda _: None,
+    began: float | None = None,
+) -> Result:
+    began = began or monotonic()
+    for name, given, kind in (("task", task, Task), ("plan", start, Plan | None if not fixed else Plan)):
+        if not isinstance(given, kind):
+            hint = f"Read it with {name.title()}.load(path)." if isinstance(given, str | PathLike) else ""
+            raise InputError(f"{name}: found a {type(given).__name__}, not a sqlfeat.{name.title()}. {hint}")
+    with opened(db) as database:
+        resolved = resolve(database, task)
+        outcome = run_search(
+            database, resolved, settings, start=start, fixed=fixed, progress=progress, began=began
+        )
+        return Result(Verdict(resolved, outcome, database.dialect, monotonic() - began), db)

@@ -1,0 +1,1 @@
+"""The query behind each kind of derived table."""

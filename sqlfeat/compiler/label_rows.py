@@ -1,0 +1,70 @@
+"""The rows that get features: an argument of every statement."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import LABEL_ALIAS, Context
+from sqlfeat.compiler.dialects import Dialect
+from sqlfeat.compiler.relations import read
+from sqlfeat.schema.model import Column, Table, Type
+
+
+@dataclass(frozen=True)
+class LabelRows:
+    table: Table  # their columns and sizes
+    source: exp.Expr  # an item for a FROM clause
+    columns: tuple[exp.Expr, ...] = (exp.Star(),)
+
+    @classmethod
+    def of(cls, context: Context, table: Table) -> LabelRows:
+        return cls(table, read(context, table, "labelled" if table.derivation else table.relation))
+
+    @classmethod
+    def sent(cls, table: Table) -> LabelRows:
+        """Rows that come with the statement. Arrow has no UUIDs, so those arrive as text."""
+        cast = (replace(column, cast=True) for column in table.columns if column.type is Type.UUID)
+        return cls(table.with_columns(cast), sql.table(sql.ROWS))
+
+    def select(self, *more: exp.Expr) -> exp.Select:
+        return sql.select([*self.columns, *more], self.source)
+
+    def adding(self, value: exp.Expr, name: str) -> LabelRows:
+        return replace(self, columns=(*self.columns, sql.alias(value, name)))
+
+    def replacing(self, values: Mapping[str, exp.Expr]) -> LabelRows:
+        """With other values in some stored columns. The table must list all that it has."""
+        columns = (sql.alias(values.get(name) or sql.column(name), name) for name in self.table.stored)
+        return replace(self._nested(), columns=tuple(columns)) if values else self
+
+    def where(self, tests: Sequence[exp.Expr]) -> LabelRows:
+        """The tests call a row `label`."""
+        return self.picked(sql.select([exp.Star()], self.aliased, where=tests)) if tests else self
+
+    def picked(self, query: exp.Select) -> LabelRows:
+        """The rows of a query that selects from `aliased`."""
+        return LabelRows(self.table, sql.subquery(query, LABEL_ALIAS))
+
+    @property
+    def aliased(self) -> exp.Expr:
+        return sql.subquery(self.select(), LABEL_ALIAS)
+
+    def as_of(self, time: exp.Expr, cutoff: Column, dialect: Dialect) -> LabelRows:
+        """With one cutoff for all, a number or a naive time in UTC."""
+        name = cutoff.name
+        if name in self.table.stored:
+            rows = self.replacing({name: time})
+        elif dialect.all_columns_but:  # a table of which only some columns are known may have it after all
+            others = sql.spelt(dialect.all_columns_but, sql.literal(name))
+            rows = replace(self._nested(), columns=(others,)).adding(time, name)
+        else:
+            rows = self.adding(time, name)
+        kind = Type.TIMESTAMP if cutoff.type.is_temporal else cutoff.type
+        return replace(rows, table=self.table.with_columns([Column(name, kind, distinct=1)]))
+
+    def _nested(self) -> LabelRows:
+        return self if self.columns == (exp.Star(),) else LabelRows(self.table, self.aliased)

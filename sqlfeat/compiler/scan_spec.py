@@ -1,0 +1,105 @@
+"""What a scan will look like: enough to choose shapes and estimate costs, before any SQL is built."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import expm1
+
+from sqlfeat.compiler.periods import Periods
+from sqlfeat.compiler.route import Route, route
+from sqlfeat.compiler.visibility import Interval, visibility
+from sqlfeat.features.model import LABEL, Aggregate, Body
+from sqlfeat.features.templates import Template, Templates
+from sqlfeat.schema.model import Schema
+
+
+@dataclass(frozen=True)
+class ScanSpec:
+    templates: Templates
+    body: Body
+    intervals: tuple[Interval, ...]
+    clock: int | None
+    route: Route
+    label_rows: int
+    periods: Periods | None = None  # to which the times of far rows are rounded
+    range_join_cost: float = 1  # on this engine, beside the cost of sorting a row
+
+    def template(self, aggregate: Aggregate) -> Template:
+        return self.templates[aggregate.function]
+
+    @cached_property
+    def is_timed(self) -> bool:
+        return any(interval.is_timed for interval in self.intervals)
+
+    @cached_property
+    def far_is_timed(self) -> bool:
+        return any(self.intervals[instance].is_timed for instance in self.route.far)
+
+    @cached_property
+    def expires(self) -> bool:
+        return any(
+            each.end for instance in self.route.far for each in self.intervals[instance].with_ancestors()
+        )
+
+    @cached_property
+    def follows_clock(self) -> bool:
+        """Whether a far row becomes known just when it happens."""
+        if self.clock is None or self.clock not in self.route.far:
+            return False
+        far = [self.intervals[instance] for instance in self.route.far]
+        starts = [start for own in far for each in own.with_ancestors() for start in each.starts]
+        return starts == [self.intervals[self.clock].clock]
+
+    def reads_far_only(self, aggregate: Aggregate) -> bool:
+        read = [condition.column.instance for condition in aggregate.body.conditions]
+        read += [aggregate.value.instance] if aggregate.value else []
+        read += [] if aggregate.clock is None else [aggregate.clock]
+        return set(read) <= set(self.route.far)
+
+    def is_extreme(self, aggregate: Aggregate) -> bool:
+        ref = aggregate.value
+        return ref is not None and self.intervals[ref.instance].table[ref.column].extreme
+
+    @property
+    def probes(self) -> float:
+        return self.label_rows * self.route.near_rows
+
+    @property
+    def rows(self) -> float:
+        """The far rows that some probe asks for."""
+        return min(self.route.scanned, self.probes * self.route.far_rows)
+
+    @property
+    def instants(self) -> float:
+        """The share of far rows that is left when those of one key and time are merged."""
+        if not self.periods:
+            return self.route.instants
+        per_period = max(self.route.far_rows * self.route.instants, 1) / self.periods.count
+        return self.route.instants * -expm1(-per_period) / per_period
+
+
+def scan_specs(
+    schema: Schema, templates: Templates, aggregates: Iterable[Aggregate], label_rows: int
+) -> list[tuple[ScanSpec, list[Aggregate]]]:
+    """The aggregates, grouped by the scan that computes them."""
+    groups: dict[Hashable, list[Aggregate]] = defaultdict(list)
+    for aggregate in dict.fromkeys(aggregates):
+        body = aggregate.body
+        own = [ref for ref in aggregate.refs if ref.instance != LABEL]
+        columns = [(ref.instance, body.column(schema, ref)) for ref in own]
+        late = frozenset((instance, each.known_at, each.delay) for instance, each in columns if each.known_at)
+        groups[body.joins, _clock(schema, aggregate), late].append(aggregate)
+
+    def spec(first: Aggregate) -> ScanSpec:
+        body = first.body.joins
+        intervals = visibility(schema, body, first.refs)
+        return ScanSpec(templates, body, intervals, _clock(schema, first), route(schema, body), label_rows)
+
+    return [(spec(members[0]), members) for members in groups.values()]
+
+
+def _clock(schema: Schema, aggregate: Aggregate) -> int | None:
+    """An aggregate that needs no clock takes the obvious one, to share a scan with those that do."""
+    timed = [instance for instance, table in enumerate(aggregate.body.tables) if schema[table].time]
+    return timed[0] if aggregate.clock is None and len(timed) == 1 and schema.cutoff else aggregate.clock

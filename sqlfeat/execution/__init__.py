@@ -1,0 +1,1 @@
+"""Running a plan: checked against a database, applied, explained and exported."""

@@ -1,0 +1,187 @@
+"""A job, checked against one database: its tables are found, and read with the types that they have there."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import LABEL_ALIAS
+from sqlfeat.compiler.label_rows import LabelRows
+from sqlfeat.compiler.relations import read
+from sqlfeat.engines import Database
+from sqlfeat.engines.embedded import columns_of
+from sqlfeat.errors import InputError, QueryError
+from sqlfeat.execution.exact import exact_columns
+from sqlfeat.execution.job import Job
+from sqlfeat.execution.pieces import fetch_in_pieces, is_worth_cutting
+from sqlfeat.execution.retyping import retyped, with_actual_types
+from sqlfeat.features.model import Custom
+from sqlfeat.plan.reach import columns_read
+from sqlfeat.plan.validation import MAX_COLUMNS
+from sqlfeat.schema.catalog import Catalog
+from sqlfeat.schema.derivations import Outcomes, Query
+from sqlfeat.schema.model import Column, Table, Type
+
+_POSITION = "sqlfeat_row"
+
+
+@dataclass(frozen=True)
+class Binding:
+    job: Job
+    db: Database
+    catalog: Catalog
+
+    @property
+    def labels(self) -> Table:
+        """With all of the columns that it has in this database."""
+        return self.job.label_table
+
+    @cached_property
+    def rows(self) -> LabelRows:
+        return self.job.label_rows(self.db.dialect)
+
+    @property
+    def row_count(self) -> int:
+        return self.labels.rows or self.job.plan.schema.label_table.rows
+
+    @property
+    def column_names(self) -> list[str]:
+        return [*self.rows.table.stored, *self.job.plan.features]
+
+    def ask(self, query: exp.Query, timeout: float | None = None) -> pa.Table:
+        """The result of a query that may read the label rows."""
+        plain = [name for name, column in self.labels.stored.items() if column.type is not Type.OTHER]
+        return self.db.fetch(query, None if self.job.frame is None else self.job.frame.select(plain), timeout)
+
+    def count(self, source: exp.Expr, where: Sequence[exp.Expr] = ()) -> int:
+        query = sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source, where=where)
+        return int(self.ask(query)[0][0].as_py())
+
+    def fetch(self) -> pa.Table:
+        with self.db.expecting(self.row_count):
+            if self.job.frame is not None:
+                return self._beside(self.job.frame)
+            if self._is_cut:
+                with self.db.snapshot():
+                    return fetch_in_pieces(self.job, self.db, self._own)
+            return self.db.fetch(self.job.query(self.db.dialect, own=self._own))
+
+    @contextmanager
+    def stream(self) -> Iterator[pa.RecordBatchReader]:
+        if self.job.frame is not None or self._is_cut:
+            yield self.fetch().to_reader()
+            return
+        query = self.job.query(self.db.dialect, own=self._own)
+        with self.db.expecting(self.row_count), self.db.stream(query) as batches:
+            yield batches
+
+    def _beside(self, frame: pa.Table) -> pa.Table:
+        """Only the columns that features read leave Python."""
+        job, time = self.job, self.labels.time
+        needed = dict.fromkeys(self.labels[name].stored.name for name in job.needed_columns)
+        sent = pa.table({_POSITION: np.arange(len(frame)), **{name: frame[name] for name in needed}})
+        columns = (*columns_of(sent.select([_POSITION])), *(self.labels[name] for name in job.needed_columns))
+        job = replace(job, labels=replace(self.labels, columns=columns))
+        own = [_POSITION, *([time] if time and job.as_of is not None else [])]
+        query = job.query(self.db.dialect, own=[sql.column(name, LABEL_ALIAS) for name in own])
+        found = self.db.fetch(query, sent).sort_by(_POSITION).drop_columns(_POSITION)
+        return pa.table({name: table[name] for table in (frame, found) for name in table.column_names})
+
+    @cached_property
+    def _own(self) -> list[exp.Expr]:
+        return exact_columns(self.db, self.rows, self.rows.table.stored)
+
+    @cached_property
+    def _is_cut(self) -> bool:
+        labels = self.labels
+        if labels.derivation or not is_worth_cutting(self.job, self.row_count):
+            return False
+        return self.db.lines_up(self.job.place(labels.namespace, labels.relation), labels.relation)
+
+
+def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
+    """Refuse, before any feature is computed, a database that lacks something that the plan reads."""
+    catalog, schema = catalog or db.catalog(), job.plan.schema
+
+    def found(table: Table, wanted: Iterable[str]) -> Table:
+        if isinstance(table.derivation, Query):
+            return retyped(table, _described(job, db, table), wanted)
+        namespace = job.place(table.namespace, table.relation)
+        return retyped(
+            table, catalog.table(".".join(filter(None, [namespace, table.relation]))).columns, wanted
+        )
+
+    needed = columns_read(schema, job.plan.features.values(), making_labels=job.labels is None)
+    sources = [
+        found(schema[name], columns)
+        for name, columns in needed.items()
+        if schema[name].derivation is None or isinstance(schema[name].derivation, Query)
+    ]
+    labels: Table | None = None
+    if job.frame is not None:
+        labels = retyped(job.label_table, columns_of(job.frame), job.needed_columns)
+    elif not isinstance(job.label_table.derivation, Outcomes):
+        labels = found(job.label_table, job.needed_columns)
+    schema, labels = with_actual_types(job.plan, sources, labels)
+    _check_room(labels, job)
+    binding = Binding(replace(job, plan=replace(job.plan, schema=schema), labels=labels), db, catalog)
+    _check_written_features(binding)
+    if labels.derivation:  # counting its rows would run its query twice
+        return binding
+    return Binding(replace(binding.job, labels=_counted(binding)), db, catalog)
+
+
+def _counted(binding: Binding) -> Table:
+    """The label table with its rows and its cutoffs counted, for the choice of shapes."""
+    labels, count = binding.labels, exp.Count(this=exp.Star())
+    times = [labels[name] for name in binding.job.needed_columns if name == labels.time]
+    if (frame := binding.job.frame) is not None:
+        rows, cutoffs = len(frame), sum(len(frame[time.stored.name].unique()) for time in times)
+    else:
+        group = [sql.column(time.stored.name) for time in times]
+        by_time = sql.select([sql.alias(count, "n")], binding.rows.aliased, group=group)
+        totals = [sql.alias(exp.Sum(this=sql.column("n")), "labels"), sql.alias(count, "cutoffs")]
+        [found] = binding.ask(sql.select(totals, sql.subquery(by_time, "by_time"))).to_pylist()
+        rows, cutoffs = found.values()
+    return replace(
+        labels.with_columns(replace(time, distinct=cutoffs) for time in times), rows=int(rows or 1)
+    )
+
+
+def _described(job: Job, db: Database, table: Table) -> tuple[Column, ...]:
+    try:
+        return db.describe(sql.select([exp.Star()], read(job.context, table, "described")))
+    except QueryError as error:
+        raise InputError(f"table {table.name}: its query fails here: {error}") from error
+
+
+def _check_written_features(binding: Binding) -> None:
+    """An analyst's SQL is added with no database at hand. Trying it on no rows names the one at fault."""
+    job = binding.job
+    for name, feature in job.plan.features.items():
+        if isinstance(feature, Custom):
+            alone = replace(job, plan=replace(job.plan, features={name: feature}))
+            try:
+                binding.ask(alone.query(binding.db.dialect, plain=True).limit(0))
+            except QueryError as error:
+                raise InputError(f"feature {name}: it cannot be computed: {error}") from error
+
+
+def _check_room(labels: Table, job: Job) -> None:
+    names = {name.lower() for name in job.plan.features}
+    for column in labels.stored:
+        if column.lower() in names:
+            raise InputError(
+                f"table {labels.name}: it already has a column {column}, which is a feature's name. "
+                "Rename one of the two."
+            )
+    if (width := len(labels.stored) + len(names)) > MAX_COLUMNS:
+        raise InputError(
+            f"table {labels.name}: with the features it would have {width:,} columns, over the limit of "
+            f"{MAX_COLUMNS:,}. Drop some features, or apply the plan to a narrower view."
+        )

@@ -1,0 +1,86 @@
+"""A plan as a dbt model, with its sources and a description of each column."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from sqlglot import exp
+
+from sqlfeat.compiler.dialects import Dialect
+from sqlfeat.compiler.written import stored_tables
+from sqlfeat.errors import InputError
+from sqlfeat.execution.job import SIGNATURE, Job
+from sqlfeat.files import staged_folder
+
+_WORD = re.compile(r"[a-z_][a-z0-9_]*")
+# Stands in the SQL for the braces of a call to dbt, while those in the user's names and values are escaped.
+_OPEN = "\0"
+
+
+def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
+    if not _WORD.fullmatch(name):
+        raise InputError(f"name {name!r}: a dbt model's name is lower-case letters, digits and underscores.")
+    query = job.exportable(dialect).copy()
+    sources = _read_through_sources(query, dialect, name)
+    if any(table["identifier"].lower() == name for source in sources for table in source["tables"]):
+        raise InputError(f"name {name}: dbt would overwrite the source table of that name. Choose another.")
+    label = job.plan.schema.label
+    columns = [
+        {"name": _escaped(feature), "description": _escaped(job.plan.describe(feature)), "quote": True}
+        for feature in job.plan.features
+    ]
+    description = _escaped(
+        f"Features for predicting {label.target}, one row for each row of {job.label_table.name}."
+    )
+    config: dict[str, Any] = {"materialized": "table"}
+    if dialect.bulk_settings:
+        config["pre_hook"] = [f"SET LOCAL {key} = {value}" for key, value in dialect.bulk_settings.items()]
+    model = {"name": name, "description": description, "config": config, "columns": columns}
+    with staged_folder(folder, is_users=lambda path: SIGNATURE.encode() not in path.read_bytes()) as stage:
+        text = _escaped(dialect.render(query, pretty=True)).replace(_OPEN, "{{")
+        (stage / f"{name}.sql").write_text(text + "\n", encoding="utf-8")
+        properties = {"version": 2, "sources": sources, "models": [model]}
+        text = yaml.safe_dump(properties, sort_keys=False, allow_unicode=True, width=110)
+        (stage / f"{name}.yml").write_text(f"# {SIGNATURE}\n{text}", encoding="utf-8")
+
+
+def _read_through_sources(query: exp.Select, dialect: Dialect, model: str) -> list[dict[str, Any]]:
+    """Change each table into a call of `source`, and give the sources to declare: one for each namespace."""
+    tables: dict[str, dict[str, str]] = defaultdict(dict)
+    names: dict[str, str] = {}
+    for node in stored_tables(query):
+        namespace = node.db or dialect.default_namespace
+        source = names.setdefault(namespace, f"{model}_{_word(namespace, len(names))}")
+        own = tables[namespace]
+        table = own.setdefault(node.name, _word(node.name, len(own)))
+        # With --empty, dbt makes the call a subquery with an alias of its own.
+        call = exp.Var(this=f"(SELECT * FROM {_OPEN} source('{source}', '{table}') }}}})")
+        node.replace(
+            exp.Table(
+                this=call,
+                alias=node.args.get("alias") or exp.TableAlias(this=node.this),
+                joins=node.args.get("joins"),
+            )
+        )
+    return [
+        {
+            "name": source,
+            "schema": _escaped(namespace),
+            "tables": [
+                {"name": word, "identifier": _escaped(name)}
+                for name, word in sorted(tables[namespace].items())
+            ],
+        }
+        for namespace, source in names.items()
+    ]
+
+
+def _word(name: str, position: int) -> str:
+    return name if _WORD.fullmatch(name) else f"{re.sub('[^a-z0-9]+', '_', name.lower())}_{position}"
+
+
+def _escaped(text: str) -> str:
+    """dbt runs everything through Jinja, even comments, and that changes line endings."""
+    return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text).replace("\r", "{{ '\\r' }}")

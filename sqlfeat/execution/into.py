@@ -1,0 +1,138 @@
+"""Features into a table or a view. The rows never leave the database."""
+
+import warnings
+from typing import Literal, get_args
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import LABEL_ALIAS
+from sqlfeat.errors import InputError, QueryError, SqlfeatError, suggestion
+from sqlfeat.execution.binding import Binding
+from sqlfeat.plan.validation import MAX_NAME_BYTES
+from sqlfeat.schema.catalog import Catalog
+from sqlfeat.schema.model import Table, Type
+
+IfExists = Literal["fail", "replace", "append"]
+
+# The least that a stored value takes, where that is not 8 bytes, and a row's own header.
+_BYTES = {Type.BOOLEAN: 1, Type.INTEGER: 4, Type.DATE: 4, Type.TEXT: 4, Type.UUID: 16}
+_HEADER_BYTES = 24
+
+
+def write_into(binding: Binding, name: str, view: bool, if_exists: IfExists) -> int | None:
+    """Give the number of rows written, or None for a view."""
+    target = _target(name)
+    _check_request(binding, name, view, if_exists)
+    existing = _existing(binding, binding.catalog, name)
+    if existing and if_exists == "fail":
+        raise InputError(
+            f"into {name}: it already exists. Choose another name, or add --replace or --append."
+        )
+    try:
+        with binding.db.expecting(binding.row_count):
+            if existing and if_exists == "append":
+                return _append(binding, target, existing)
+            return _create(binding, target, view, existing)
+    except QueryError as error:
+        if if_exists == "append" and not existing:  # another run may have made it meanwhile
+            catalog = binding.db.catalog()
+            if _existing(binding, catalog, name):
+                return write_into(Binding(binding.job, binding.db, catalog), name, view, if_exists)
+        # The catalog does not list empty schemas, so a misspelt one could not be refused sooner.
+        is_unknown = target.db not in {"", *(table.namespace for table in binding.catalog.tables)}
+        failure = InputError if is_unknown else SqlfeatError
+        raise failure(f"into {name}: nothing was written: {error}") from error
+
+
+def _target(name: str) -> exp.Table:
+    *namespace, relation = parts = name.split(".")
+    if len(parts) > 2 or not all(0 < len(part.encode()) <= MAX_NAME_BYTES for part in parts):
+        raise InputError(f"into {name!r}: give TABLE or SCHEMA.TABLE, each of 1 to {MAX_NAME_BYTES} bytes.")
+    return sql.table(relation, namespace=next(iter(namespace), None))
+
+
+def _check_request(binding: Binding, name: str, view: bool, if_exists: IfExists) -> None:
+    if if_exists not in get_args(IfExists):
+        raise InputError(f"if_exists: found {if_exists!r}. {suggestion(if_exists, get_args(IfExists))}")
+    if if_exists == "append" and (view or not binding.labels.time):
+        reason = (
+            "a view holds no rows" if view else "the plan's task has no time, so there are no new cutoffs"
+        )
+        raise InputError(f"into {name}: cannot append, since {reason}. Use --replace.")
+    if view and binding.job.frame is not None:
+        raise InputError(f"into {name}: a view cannot read a frame. Make a table, or name one for its rows.")
+    nested = [column.name for column in binding.labels.stored.values() if column.type is Type.OTHER]
+    if nested and binding.job.frame is not None:
+        raise InputError(f"into {name}: the frame's column {nested[0]} cannot be sent. Leave it out.")
+    features, most = len(binding.job.plan.features), binding.db.dialect.stored_row_bytes
+    own = sum(_BYTES.get(column.type, 8) for column in binding.rows.table.stored.values())
+    size = _HEADER_BYTES + len(binding.column_names) // 8 + own + 8 * features
+    if most and size > most and not view:
+        raise InputError(
+            f"into {name}: a row with {features:,} features takes {size:,} bytes, and this database stores "
+            f"at most {most:,}. Drop some features, or use --view or --out."
+        )
+
+
+def _existing(binding: Binding, catalog: Catalog, name: str) -> Table | None:
+    """The table or view that this name finds, unless that is one of the sources."""
+    fold = str.lower if binding.db.dialect.ignores_case else str
+    known = {fold(catalog.short_name(table.name)): table for table in catalog.tables}
+    known |= {fold(table.name): table for table in catalog.tables}
+    existing = known.get(fold(name))
+    if existing and any(known.get(fold(source)) is existing for source in binding.job.source_names):
+        raise InputError(f"into {name}: that is a source table, which is never written. Choose another name.")
+    return existing
+
+
+def _create(binding: Binding, target: exp.Table, view: bool, existing: Table | None) -> int | None:
+    db, frame = binding.db, binding.job.frame
+    create = exp.Create(
+        this=target, kind="VIEW" if view else "TABLE", expression=binding.job.query(db.dialect)
+    )
+    if existing:
+        create.set("this", sql.table(target.name, namespace=existing.namespace))
+    written = db.replace(create, frame) if existing else db.write([create], frame)
+    if view:
+        return None
+    return binding.count(target) if written is None else written
+
+
+def _append(binding: Binding, target: exp.Table, existing: Table) -> int:
+    names, cutoff = binding.column_names, binding.labels.time
+    assert cutoff
+    if differing := sorted(existing.by_name.keys() ^ set(names)):
+        raise InputError(
+            f"into {existing.name}: its columns are not this plan's ({differing[0]} is in only one of the "
+            "two). Choose another name, or use --replace."
+        )
+    new, old = sql.column(cutoff, LABEL_ALIAS), sql.column(cutoff, "written")
+
+    def none_written(test: exp.Expr) -> exp.Expr:
+        written = sql.table(target.name, "written", target.db)
+        return exp.Not(this=exp.Exists(this=sql.select([sql.literal(1)], written, where=[test])))
+
+    is_new = [
+        none_written(sql.equal(old, new)),
+        sql.any_of([sql.not_null(new), none_written(sql.is_null(old))]),
+    ]
+    query = binding.job.query(binding.db.dialect, rows=binding.rows.where(is_new))
+    columns = exp.Schema(this=target, expressions=list(map(sql.name, names)))
+    added = binding.db.append(exp.Insert(this=columns, expression=query), binding.job.frame)
+    _warn_of_late_rows(binding, target)
+    return added
+
+
+def _warn_of_late_rows(binding: Binding, target: exp.Table) -> None:
+    """A cutoff is appended once, so label rows that came to it later have no features."""
+    assert binding.labels.time
+    cutoff, labels = sql.column(binding.labels.time), binding.rows.aliased
+    written = binding.count(target, [sql.among([cutoff], sql.select([cutoff], labels))])
+    if (late := binding.count(labels, [sql.not_null(cutoff)]) - written) > 0:
+        name = ".".join(part.name for part in target.parts)
+        warnings.warn(
+            f"{binding.labels.name} has {late:,} more row{'s' * (late > 1)} than {name} at cutoffs that were "
+            f"appended before. To add them, delete those cutoffs from {name} and append again.",
+            stacklevel=5,
+        )

@@ -1,0 +1,199 @@
+"""A plan, with the rows, the time and the schemas that it is asked for. No database is needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler import dialects, sql
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.dialects import Dialect
+from sqlfeat.compiler.expressions import needed_label_columns
+from sqlfeat.compiler.label_rows import LabelRows
+from sqlfeat.compiler.relations import derived_query, read
+from sqlfeat.compiler.statement import feature_query
+from sqlfeat.compiler.written import stored_tables
+from sqlfeat.engines.embedded import as_arrow
+from sqlfeat.errors import InputError, suggestion
+from sqlfeat.plan.model import PlanData
+from sqlfeat.schema.derivations import Outcomes, Query
+from sqlfeat.schema.model import Schema, Table
+
+AsOf = str | date | datetime | float
+# One schema for all of a plan's tables, or a new one for each old one. "" stands for none.
+Namespaces = str | Mapping[str, str]
+RowSource = str | Any  # a table's name, or a pandas, Polars or Arrow frame
+
+SIGNATURE = "By sqlfeat."  # in the heading of all SQL that it writes
+_MOVING_TIMES = ("now", "today")
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: PlanData
+    labels: Table | None  # in place of the plan's label table
+    as_of: datetime | float | str | None
+    moves: Mapping[str, str]
+    named: str | None = None  # the table that the user asked for
+    frame: pa.Table | None = None  # the rows of `labels`, where they are in Python
+
+    @classmethod
+    def of(
+        cls,
+        plan: PlanData,
+        table: RowSource | None = None,
+        as_of: AsOf | None = None,
+        schema: Namespaces | None = None,
+    ) -> Job:
+        job = cls(plan, None, _parse_time(plan.schema, as_of), _parse_moves(plan.schema, schema))
+        if table is None:
+            return job
+        planned = plan.schema.label_table
+        columns = tuple(planned[name] for name in job.needed_columns)
+        if not isinstance(table, str):
+            labels = Table("given as a frame", columns, time=planned.time)
+            return replace(job, labels=labels, frame=as_arrow("given as the table", table))
+        if not table:
+            raise InputError("table: the name is empty. Name the table whose rows need features.")
+        namespace = table.partition(".")[0] if "." in table else None
+        entities = _entities(plan.schema, table)
+        labels = Table(table, columns, namespace, time=planned.time, derivation=entities)
+        return replace(job, labels=labels, named=table)
+
+    @property
+    def context(self) -> Context:
+        return Context(self.plan.schema, self.plan.templates, place=self.place)
+
+    @property
+    def label_table(self) -> Table:
+        return self.labels or self.plan.schema.label_table
+
+    @property
+    def needed_columns(self) -> list[str]:
+        """The columns that a table must have to get features."""
+        names = needed_label_columns(self.plan.schema, self.plan.features.values())
+        return [name for name in names if self.as_of is None or name != self.plan.schema.label_table.time]
+
+    @property
+    def source_names(self) -> set[str]:
+        """Every table of the task, whether or not a feature reads it, in its old place and its new one."""
+        names = {*self.plan.unread_tables, *(t.name for t in self.plan.schema.tables if not t.derivation)}
+        places = {name.rpartition(".")[::2] for name in names}
+        places |= {
+            (table.db, table.name) for table in stored_tables(self.query(dialects.DEFAULT, plain=True))
+        }
+        places |= {(self.place(namespace, relation) or "", relation) for namespace, relation in places}
+        return {".".join(filter(None, place)) for place in places}
+
+    @property
+    def reads_the_clock(self) -> bool:
+        return self.as_of in _MOVING_TIMES
+
+    @property
+    def cutoff(self) -> exp.Expr | None:
+        """The cutoff that all rows share. "now" and "today" are read when the statement runs."""
+        if not isinstance(self.as_of, str):
+            return None if self.as_of is None else sql.moment(self.as_of)
+        now = sql.native("naive", exp.CurrentTimestamp())
+        return now if self.as_of == "now" else sql.cast(sql.cast(now, "date"), sql.NAIVE)
+
+    def label_rows(self, dialect: Dialect) -> LabelRows:
+        table, cutoff = self.label_table, self.plan.schema.cutoff
+        rows = LabelRows.of(self.context, table) if self.frame is None else LabelRows.sent(table)
+        return rows.as_of(self.cutoff, cutoff, dialect) if self.cutoff and cutoff else rows
+
+    def query(
+        self,
+        dialect: Dialect,
+        plain: bool = False,
+        rows: LabelRows | None = None,
+        own: Sequence[exp.Expr] | None = None,
+    ) -> exp.Select:
+        """`rows` are some of the `label_rows`, and `own` stands in place of their columns."""
+        rows = rows or self.label_rows(dialect)
+        query = feature_query(self.context, self.plan.features, dialect, rows, own=own, plain=plain)
+        query.comments = self._heading({} if plain else dialect.bulk_settings)
+        return query
+
+    def exportable(self, dialect: Dialect, plain: bool = False) -> exp.Select:
+        if self.frame is not None:
+            raise InputError("table: exported SQL cannot read a frame. Name a table of the database.")
+        return self.query(dialect, plain)
+
+    def exported(self, dialect: Dialect, plain: bool = False) -> str:
+        return dialect.render(self.exportable(dialect, plain), pretty=True)
+
+    def _heading(self, settings: Mapping[str, str]) -> list[str]:
+        schema = self.plan.schema
+        lines = [
+            f"Each row of {self.label_table.name}, with features for predicting {schema.label.target}.",
+            SIGNATURE,
+        ]
+        if schema.cutoff:
+            lines[-1] += (
+                f" A feature sees only rows from strictly before the cutoff, label.{schema.cutoff.name}."
+            )
+        if settings:
+            commands = " ".join(f"SET {name} = {value};" for name, value in settings.items())
+            lines.append(f"For many rows, first run: {commands}")
+        return lines
+
+    def place(self, namespace: str | None, relation: str) -> str | None:
+        """The namespace in which a table is to be found."""
+        if namespace and f"{namespace}.{relation}" == self.named:
+            return namespace  # the user has just said where that one is
+        return self.moves.get(namespace or "", namespace) or None
+
+
+def _entities(schema: Schema, table: str) -> Query | None:
+    """A recipe's table of entities, with its key also under the name that the label rows give it."""
+    recipe = schema.label_table.derivation
+    if not isinstance(recipe, Outcomes) or table != recipe.entity:
+        return None
+    entity = schema[table]
+    names = zip(entity.key, schema.label_table.by_name, strict=False)
+    if not (renamed := [sql.alias(sql.column(key), name) for key, name in names if key != name]):
+        return None
+    query = sql.select([exp.Star(), *renamed], read(Context(schema), entity, entity.relation))
+    return Query(dialects.DEFAULT.render(query), dialects.DEFAULT.name)
+
+
+def _parse_time(schema: Schema, given: AsOf | None) -> datetime | float | str | None:
+    if given is None:
+        return None
+    if schema.cutoff is None:
+        raise InputError(f"as-of {given}: the plan's task has no time, so it has no cutoff. Leave it out.")
+    try:
+        if not schema.is_temporal:
+            if not math.isfinite(number := float(str(given))):
+                raise ValueError
+            return number
+        if isinstance(given, str) and given in _MOVING_TIMES:
+            return given
+        moment = given if isinstance(given, date) else datetime.fromisoformat(str(given).strip())
+        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min)
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (ValueError, OverflowError):
+        form = "2024-03-01, 2024-03-01T09:30+01:00, now or today" if schema.is_temporal else "a number"
+        raise InputError(
+            f"as-of {given}: the cutoff {schema.cutoff.name} is of type {schema.cutoff.type}. Give {form}."
+        ) from None
+
+
+def _parse_moves(schema: Schema, given: Namespaces | None) -> Mapping[str, str]:
+    known = {"", *(table.namespace or "" for table in schema.tables)}
+    for table in schema.tables:
+        if isinstance(table.derivation, Query):
+            known |= {node.db for node in stored_tables(derived_query(Context(schema), table))}
+    if isinstance(given, str):
+        return dict.fromkeys(known, given)
+    for old in given or ():
+        if old not in known:
+            raise InputError(f"schema {old}: the plan names no such schema. {suggestion(old, known - {''})}")
+    return given or {}

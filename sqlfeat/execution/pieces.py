@@ -1,0 +1,82 @@
+"""A plan as several statements that run at once.
+
+One statement's planning and last joins keep only one core busy, and grow faster than its width.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import LABEL_ALIAS
+from sqlfeat.compiler.label_rows import LabelRows
+from sqlfeat.engines import Database
+from sqlfeat.errors import QueryError
+from sqlfeat.execution.job import Job
+from sqlfeat.features.model import Body, Feature, aggregates
+
+# Fewer do not repay the extra statements. More would not stay in memory, where the pieces are put together.
+_FEWEST_VALUES, _MOST_VALUES = 100_000, 30_000_000
+_MOST_SLICES = 4  # of one piece, since each scans the same tables
+_ADDRESS = "sqlfeat_address"
+
+
+def is_worth_cutting(job: Job, label_rows: int) -> bool:
+    values = label_rows * (len(job.plan.features) + len(job.label_table.columns))
+    return bool(job.plan.features) and _FEWEST_VALUES <= values <= _MOST_VALUES and not job.reads_the_clock
+
+
+def fetch_in_pieces(job: Job, db: Database, own: Sequence[exp.Expr]) -> pa.Table:
+    """What the job's one statement would give, if the database `lines_up` its label rows."""
+    slices: dict[tuple[str, ...], list[pa.Table]] = defaultdict(list)
+    for result in db.fetch_many(_queries(job, db, own)):
+        if isinstance(result, QueryError):
+            raise result
+        slices[tuple(result.column_names)].append(result)
+    columns: dict[str, pa.ChunkedArray] = {}
+    for piece in map(pa.concat_tables, slices.values()):
+        in_order = piece.sort_by(_ADDRESS).drop_columns(_ADDRESS) if db.dialect.row_address else piece
+        columns |= zip(in_order.column_names, in_order.columns, strict=True)
+    return pa.table(
+        {name: columns[name] for name in [*(column.alias_or_name for column in own), *job.plan.features]}
+    )
+
+
+def _queries(job: Job, db: Database, own: Sequence[exp.Expr]) -> Iterator[exp.Select]:
+    """The largest come first, so that none runs alone at the end."""
+    plan, groups = job.plan, _by_shared_joins(job.plan.features)
+    rows = {joins: sum(plan.schema[name].rows for body in joins for name in body.tables) for joins in groups}
+    for place, joins in enumerate(sorted(groups, key=lambda each: -rows[each] * len(groups[each]))):
+        piece, labels = replace(job, plan=replace(plan, features=groups[joins])), job.label_rows(db.dialect)
+        kept = [] if place else list(own)  # the label's own columns come with the first piece
+        if address := db.dialect.row_address:
+            keys = [name for name in job.needed_columns if any(name in body.label_columns for body in joins)]
+            for some in _slices(labels.adding(sql.column(address), _ADDRESS), keys, db.connections):
+                yield piece.query(db.dialect, rows=some, own=[*kept, sql.column(_ADDRESS, LABEL_ALIAS)])
+        else:
+            yield piece.query(db.dialect, rows=labels, own=kept)
+
+
+def _slices(labels: LabelRows, keys: Sequence[str], connections: int) -> list[LabelRows]:
+    """Where a statement gets one core, several share out the keys."""
+    count, columns = (
+        min(connections, _MOST_SLICES),
+        [sql.column(labels.table[key].stored.name) for key in keys],
+    )
+    return (
+        [labels.where([values.one_in(count, columns, turn)]) for turn in range(count)] if keys else [labels]
+    )
+
+
+def _by_shared_joins(features: Mapping[str, Feature]) -> dict[frozenset[Body], dict[str, Feature]]:
+    """Groups of features, such that no two groups make the same joins."""
+    groups: dict[frozenset[Body], dict[str, Feature]] = {}
+    for name, feature in features.items():
+        joins, members = frozenset(each.body.joins for each in aggregates(feature)), {name: feature}
+        for other in [each for each in groups if each & joins or each == joins]:
+            joins, members = joins | other, groups.pop(other) | members
+        groups[joins] = members
+    return groups

@@ -1,0 +1,98 @@
+"""A plan's tables, with the types that one database gives their columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from sqlfeat.errors import InputError, suggestion
+from sqlfeat.features.model import LABEL, aggregates
+from sqlfeat.plan.model import PlanData
+from sqlfeat.schema.collation import with_collated_keys
+from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.model import Column, ColumnName, Schema, Table, Type
+
+_LABEL_ROWS = ""  # in place of a table's name
+
+
+def retyped(table: Table, actual: Sequence[Column], wanted: Iterable[str]) -> Table:
+    """The table with its actual columns, each keeping what the plan knows about it."""
+    found = {column.name: column for column in actual}
+    columns = {
+        name: _as_found(table[name], now) if name in table.by_name else now for name, now in found.items()
+    }
+    for name in sorted(wanted):
+        stored = table[name].stored
+        if stored.name not in found:
+            advice = suggestion(stored.name, found)
+            if name == table.time and table.rows == 0:
+                advice = "It is the cutoff: add it, or give one for all rows with --as-of."
+            raise InputError(
+                f"table {table.name}: the plan reads its column {stored.name}, which it lacks. {advice}"
+            )
+        columns[name] = _as_found(table[name], now := found[stored.name])
+        if _family(now.type) != _family(stored.type) and not _is_decoded_already(table[name], now):
+            raise InputError(
+                f"column {table.name}.{stored.name}: the plan was made for the type {stored.type}, and found "
+                f"{now.type}. Cast it in a view, or search again."
+            )
+    return replace(table, columns=tuple(columns.values()))
+
+
+def with_actual_types(plan: PlanData, sources: Sequence[Table], labels: Table | None) -> tuple[Schema, Table]:
+    """The schema and the label rows' table, given the stored tables as they were found."""
+    planned = plan.schema
+    tables = planned.with_tables(sources).by_name
+    tables = with_collated_keys(tables | {_LABEL_ROWS: labels or planned.label_table}, _joins(plan))
+    collated = tables.pop(_LABEL_ROWS)
+    schema = planned.with_tables(tables.values())
+    schema = schema.with_tables(
+        _following(table, [(planned[name], schema[name]) for name in table.derivation.sources])
+        for table in schema.tables
+        if table.derivation and table.derivation.sources
+    )
+    return schema, collated if labels else schema.label_table
+
+
+def _as_found(column: Column, actual: Column) -> Column:
+    if _is_decoded_already(column, actual):
+        column = replace(column, expression=None)
+    return column.from_stored(actual)
+
+
+def _is_decoded_already(column: Column, actual: Column) -> bool:
+    """Whether a time that was a number or a text is a real one here."""
+    return column.type.is_temporal and actual.type.is_temporal and not column.stored.type.is_temporal
+
+
+def _joins(plan: PlanData) -> Iterator[tuple[ColumnName, ColumnName]]:
+    schema = plan.schema
+
+    def stored(table: str, column: str) -> ColumnName:
+        rollup = schema[table].derivation
+        return rollup.source if isinstance(rollup, Rollup) else table, column
+
+    for body in {aggregate.body for feature in plan.features.values() for aggregate in aggregates(feature)}:
+        for equal in body.equalities:
+            names = [
+                (_LABEL_ROWS, column) if instance == LABEL else stored(body.tables[instance], column)
+                for instance, column in equal
+            ]
+            yield from combinations(names, 2)
+
+
+def _following(table: Table, sources: Sequence[tuple[Table, Table]]) -> Table:
+    """A derived table's columns that are copies of a source's change type with them."""
+    return table.with_columns(
+        replace(column, type=now[column.name].type)
+        for before, now in sources
+        for column in table.columns
+        if column.name in before.by_name and column.name in now.by_name
+        if before[column.name].type is column.type
+    )
+
+
+def _family(kind: Type) -> str:
+    """Parquet files hold a UUID as text."""
+    return (
+        "number" if kind.is_number else "time" if kind.is_temporal else "text" if kind is Type.UUID else kind
+    )

@@ -1,0 +1,109 @@
+"""Everything that is known about a run, and its verdict in words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlfeat.compiler.dialects import Dialect
+from sqlfeat.execution.indexes import suggested_indexes
+from sqlfeat.inspection import Resolved
+from sqlfeat.searching.evaluator import Statement
+from sqlfeat.searching.outcome import Outcome
+
+_SLOWEST, _SQL_SHOWN = 5, 6_000
+_STOPS = {
+    "budget": "The budget ended the search, so another run may find another plan.",
+    "interrupted": "The search was interrupted. This is the best plan that it had found.",
+    "connection lost": "The connection was lost. This is the best plan so far, with no features.parquet.",
+}
+_HELD_OUT = {
+    "split": "as the split column says",
+    "time": "the latest by cutoff",
+    "entity": "whole entities drawn at random",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    resolved: Resolved
+    outcome: Outcome
+    dialect: Dialect
+    seconds: float
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys([*self.resolved.warnings, *self.outcome.warnings]))
+
+    @property
+    def title(self) -> str:
+        label = self.outcome.plan.schema.label
+        return f"{label.table}.{label.target}"
+
+    @property
+    def metric(self) -> str:
+        name = self.outcome.scores.metric
+        return {"auc": "AUC", "macro_auc": "macro AUC", "mae": "MAE"}.get(name, name)
+
+    @property
+    def score(self) -> float:
+        """The score to set beside the baseline."""
+        scores = self.outcome.scores
+        return scores.valid if scores.test is None else scores.test
+
+    @property
+    def gain(self) -> float:
+        scores = self.outcome.scores
+        return self.score - scores.baseline if scores.greater_is_better else scores.baseline - self.score
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether the features beat the baseline, and by more than chance where that can be told."""
+        least, _ = self.outcome.scores.gain_interval or (self.gain, None)
+        return bool(self.outcome.plan.features) and self.gain > 0 and least > 0
+
+    @property
+    def headline(self) -> str:
+        count, scores = len(self.outcome.plan.features), self.outcome.scores
+        if not count:
+            return "Nothing was found: no feature did better than the label table's own columns."
+        features = f"{count} feature{'s take' if count > 1 else ' takes'}"
+        change = f"{features} {self.metric} from {figure(scores.baseline)} to {figure(self.score)}"
+        return f"{change}." if self.is_convincing else f"Nothing was found that clearly helps: {change}."
+
+    @property
+    def basis(self) -> str:
+        """Which rows the score is from."""
+        rows = self.outcome.rows
+        if self.outcome.scores.test is not None:
+            return (
+                f"Scored on {rows.test:,} test rows ({_HELD_OUT[rows.held_out_by]}) that steered no choice."
+            )
+        where = f"in {rows.folds} folds" if rows.folds > 1 else f"on {rows.valid:,} validation rows"
+        return f"No test row has a label. Scored {where} that also steered the search, so expect less."
+
+    @property
+    def stop(self) -> str | None:
+        return _STOPS.get(self.outcome.stopped)
+
+    @property
+    def indexes(self) -> list[str]:
+        plan = self.outcome.plan
+        return suggested_indexes(plan.schema, plan.features.values(), self.dialect)
+
+    @cached_property
+    def slowest_statements(self) -> list[dict[str, object]]:
+        slowest = sorted(self.outcome.statements, key=lambda each: -each.seconds)[:_SLOWEST]
+        return [{"what": each.what, "seconds": each.seconds, "sql": _opening(each)} for each in slowest]
+
+
+def figure(number: float, like: float | None = None) -> str:
+    """A score, or a difference of scores with the decimals of the score `like`."""
+    size = abs(number if like is None else like)
+    return f"{number:,.0f}" if size >= 1000 else f"{number:.3f}" if size >= 0.1 else f"{number:.3g}"
+
+
+def _opening(statement: Statement) -> str:
+    shown = ""
+    for part in statement.dialect.laid_out(statement.query):
+        if len(shown := shown + part) > _SQL_SHOWN:
+            return f"{shown[:_SQL_SHOWN]}\n-- and so on"
+    return shown

@@ -1,0 +1,62 @@
+"""How the code hangs together. import-linter checks the order of the packages."""
+
+import ast
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import grimp
+import pytest
+
+from sqlfeat.compiler.dialects import DEFAULT, DIALECTS
+
+PACKAGE = Path(__file__).parents[1] / "sqlfeat"
+ENGINES_OWN = ("engines", "compiler/dialects", "demo")  # the demo makes a DuckDB file
+ELSEWHERE = {
+    path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_text(encoding="utf-8"))
+    for path in PACKAGE.rglob("*.py")
+    if not path.relative_to(PACKAGE).as_posix().startswith(ENGINES_OWN)
+}
+
+
+def tells_engines_apart(node):
+    if isinstance(node, ast.Constant):
+        return node.value in DIALECTS
+    if isinstance(node, ast.ImportFrom):
+        return node.module.rpartition(".")[2] in DIALECTS
+    if isinstance(node, ast.Compare):
+        sides = map(ast.unparse, [node.left, *node.comparators])
+        return any(side.endswith(("dialect", "dialect.name")) for side in sides)
+    return False
+
+
+def test_only_engines_and_dialects_tell_engines_apart():
+    found = {
+        (name, ast.unparse(node))
+        for name, tree in ELSEWHERE.items()
+        for node in ast.walk(tree)
+        if tells_engines_apart(node)
+    }
+    # Two defaults for the SQL that users write, in modules that the compiler is out of reach of.
+    assert found == {("features/templates.py", "'duckdb'"), ("cli/review.py", "'duckdb'")}
+
+
+def test_no_function_bypasses_the_dialects():
+    users = {name for name, tree in ELSEWHERE.items() if "exp.Anonymous" in ast.unparse(tree)}
+    assert users == {"compiler/sql.py"}
+
+
+def test_no_import_goes_round_in_a_circle():
+    """Those inside functions and under TYPE_CHECKING count too."""
+    graph = grimp.build_graph("sqlfeat", cache_dir=None)
+    TopologicalSorter(
+        {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    ).prepare()
+    assert graph.direct_import_exists(importer="sqlfeat.engines", imported="sqlfeat.engines.spark")
+
+
+def test_a_dialect_that_lacks_something_fails():
+    with pytest.raises(NotImplementedError, match="lacks the function hash"):
+        replace(DEFAULT, functions={name: sql for name, sql in DEFAULT.functions.items() if name != "hash"})
+    with pytest.raises(TypeError, match="has_asof_join"):
+        type(DEFAULT)(name="duckdb", functions=DEFAULT.functions)
