@@ -2,17 +2,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all test-lowest lint
 
 demo: .venv/demo.installed
 	$(BIN)/sqlfeat demo
 
-# The tests of Spark, the DQN strategies and dbt are skipped unless those are installed: see test-all.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+
+# The DQN strategies and the browser are skipped unless those are installed.
 test: .venv/dev.installed
 	$(BIN)/python -m tests.support.postgres_server
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+	$(PYTEST) -m "not thorough"
 
+# Also Spark, dbt and more random problems.
 test-all: .venv/spark.installed .venv/dqn.installed .venv/dbt/bin/dbt test
+	$(PYTEST) -m thorough
+
+# What touches an engine, on the lowest DuckDB and PySpark that pyproject.toml allows.
+test-lowest: .venv/dev.installed .venv/spark.installed .venv/lowest
+	PYTHONPATH=$(CURDIR)/.venv/lowest $(PYTEST) --seeds 0:4 -k "not postgres and not each_shape" \
+	    tests/test_same_*.py tests/test_spark.py tests/cases/test_engines.py tests/sources/test_engines.py \
+	    tests/sources/test_csv.py tests/product/test_apply.py
 
 lint: .venv/dev.installed .venv/spark.installed .venv/dqn.installed
 	$(BIN)/ruff check .
@@ -27,7 +37,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
 
+.venv/lowest: | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-deps --target $@ duckdb==1.5.0 pyspark==4.0.0 pytz
+
 # dbt's pins clash with mypy's, so it has an environment of its own.
 .venv/dbt/bin/dbt: | $(BIN)/pip
 	$(PYTHON) -m venv .venv/dbt
-	.venv/dbt/bin/pip install --quiet "dbt-core<1.12" dbt-duckdb
+	.venv/dbt/bin/pip install --quiet "dbt-core<1.12" dbt-duckdb dbt-postgres

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -11,6 +11,7 @@ from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.relations import read
+from sqlfeat.features.model import LABEL, Feature, Ref, aggregates
 from sqlfeat.schema.model import Column, Table, Type
 
 
@@ -25,10 +26,28 @@ class LabelRows:
         return cls(table, read(context, table, "labelled" if table.derivation else table.relation))
 
     @classmethod
-    def sent(cls, table: Table) -> LabelRows:
-        """Rows that come with the statement. Arrow has no UUIDs, so those arrive as text."""
+    def sent(cls, context: Context, table: Table, features: Iterable[Feature]) -> LabelRows:
+        """Rows that come with the statement, and have all of the table's columns.
+
+        Arrow lacks some types. A UUID is cast again, and a text takes the collation of its join's other end.
+        """
         cast = (replace(column, cast=True) for column in table.columns if column.type is Type.UUID)
-        return cls(table.with_columns(cast), sql.table(sql.ROWS))
+        collated = {}
+        for body in dict.fromkeys(
+            aggregate.body for feature in features for aggregate in aggregates(feature)
+        ):
+            for name in body.label_columns:
+                other = next((ref for ref in body.equal_to(Ref(LABEL, name)) if ref.instance != LABEL), None)
+                source = other and body.table(context.schema, other.instance)
+                if (
+                    other
+                    and source
+                    and not source.derivation
+                    and _is_bare_text(table[name], source[other.column])
+                ):
+                    none = sql.select([sql.column(other.column)], read(context, source, "other"), limit=0)
+                    collated[name] = sql.coalesce(sql.column(name), sql.subquery(none))
+        return cls(table.with_columns(cast), sql.table(sql.ROWS)).replacing(collated)
 
     def select(self, *more: exp.Expr) -> exp.Select:
         return sql.select([*self.columns, *more], self.source)
@@ -68,3 +87,7 @@ class LabelRows:
 
     def _nested(self) -> LabelRows:
         return self if self.columns == (exp.Star(),) else LabelRows(self.table, self.aliased)
+
+
+def _is_bare_text(*columns: Column) -> bool:
+    return all(column.type is Type.TEXT and not (column.cast or column.expression) for column in columns)

@@ -46,6 +46,15 @@ class Binding:
         return self.job.label_rows(self.db.dialect)
 
     @property
+    def unchanged_rows(self) -> exp.Expr:
+        """The label rows as they are stored or sent, as an item for a FROM clause."""
+        return (
+            read(self.job.context, self.labels, LABEL_ALIAS)
+            if self.job.frame is None
+            else sql.table(sql.ROWS)
+        )
+
+    @property
     def row_count(self) -> int:
         return self.labels.rows or self.job.plan.schema.label_table.rows
 
@@ -144,7 +153,7 @@ def _counted(binding: Binding) -> Table:
         rows, cutoffs = len(frame), sum(len(frame[time.stored.name].unique()) for time in times)
     else:
         group = [sql.column(time.stored.name) for time in times]
-        by_time = sql.select([sql.alias(count, "n")], binding.rows.aliased, group=group)
+        by_time = sql.select([sql.alias(count, "n")], binding.unchanged_rows, group=group)
         totals = [sql.alias(exp.Sum(this=sql.column("n")), "labels"), sql.alias(count, "cutoffs")]
         [found] = binding.ask(sql.select(totals, sql.subquery(by_time, "by_time"))).to_pylist()
         rows, cutoffs = found.values()

@@ -55,8 +55,9 @@ def _read_through_sources(query: exp.Select, dialect: Dialect, model: str) -> li
         source = names.setdefault(namespace, f"{model}_{_word(namespace, len(names))}")
         own = tables[namespace]
         table = own.setdefault(node.name, _word(node.name, len(own)))
-        # With --empty, dbt makes the call a subquery with an alias of its own.
-        call = exp.Var(this=f"(SELECT * FROM {_OPEN} source('{source}', '{table}') }}}})")
+        # With --empty, dbt makes the call a subquery, under an alias in which it does not quote the name.
+        as_it_is = "" if node.name.isidentifier() else ".render()"
+        call = exp.Var(this=f"(SELECT * FROM {_OPEN} source('{source}', '{table}'){as_it_is} }}}})")
         node.replace(
             exp.Table(
                 this=call,

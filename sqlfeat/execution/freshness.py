@@ -69,7 +69,7 @@ def _latest_cutoff(binding: Binding) -> float | None:
         latest: float | None = binding.db.fetch(query)[0][0].as_py()
         return latest
     has_cutoff = binding.labels.time in binding.labels.by_name
-    return _latest(binding, binding.labels, binding.rows.aliased) if has_cutoff else None
+    return _latest(binding, binding.labels, binding.unchanged_rows) if has_cutoff else None
 
 
 def _latest(binding: Binding, table: Table, source: exp.Expr) -> float | None:

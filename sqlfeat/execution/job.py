@@ -105,7 +105,9 @@ class Job:
 
     def label_rows(self, dialect: Dialect) -> LabelRows:
         table, cutoff = self.label_table, self.plan.schema.cutoff
-        rows = LabelRows.of(self.context, table) if self.frame is None else LabelRows.sent(table)
+        rows = LabelRows.of(self.context, table)
+        if self.frame is not None:
+            rows = LabelRows.sent(self.context, table, self.plan.features.values())
         return rows.as_of(self.cutoff, cutoff, dialect) if self.cutoff and cutoff else rows
 
     def query(

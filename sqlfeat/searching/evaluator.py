@@ -23,7 +23,7 @@ from sqlfeat.features.english import join_path
 from sqlfeat.features.model import Aggregate, Arithmetic, Body, Feature, Leaf, aggregates, leaves
 from sqlfeat.features.names import Names
 from sqlfeat.features.templates import Templates
-from sqlfeat.schema.model import Schema
+from sqlfeat.schema.model import Column, Schema, Type
 
 Values = NDArray[np.float32]
 
@@ -66,7 +66,6 @@ class Evaluator:
         self._position = Names(rows.column_names).claim("position")
         self._rows = rows.append_column(self._position, pa.array(np.arange(len(rows))))
         self._context = Context(schema, templates)
-        self._labels = LabelRows.sent(replace(schema.label_table, rows=len(rows)))
         self._cache: dict[Leaf, Values] = {}
         self._failed: set[Leaf] = set()
         self._seen: set[Feature] = set()
@@ -138,15 +137,17 @@ class Evaluator:
     def _run(self, batches: Sequence[list[Leaf]]) -> Iterator[tuple[list[Leaf], QueryError]]:
         """Store the batches' columns, and give those that failed."""
         needed = needed_label_columns(self._schema, [leaf for batch in batches for leaf in batch])
-        stored = dict.fromkeys(self._schema.label_table[name].stored.name for name in needed)
-        rows = self._rows.select([*stored, self._position])
+        columns = (*(self._schema.label_table[name] for name in needed), Column(self._position, Type.INTEGER))
+        table = replace(self._schema.label_table, columns=columns, rows=len(self._rows))
+        rows = self._rows.select(list(table.stored))
         queries: list[exp.Select] = []
 
         def in_time() -> Iterator[exp.Select]:
             for batch in batches:
                 if self._seconds_left() > 0:
+                    labels = LabelRows.sent(self._context, table, batch)
                     queries.append(
-                        sample_query(self._context, batch, self._db.dialect, self._labels, self._position)
+                        sample_query(self._context, batch, self._db.dialect, labels, self._position)
                     )
                     yield queries[-1]
 

@@ -58,7 +58,7 @@ def test_a_plan_runs_in_another_schema(store):
 
 
 def test_columns_are_read_with_the_types_that_they_have_now(store):
-    store.create("labels", "customer BIGINT, cutoff TIMESTAMPTZ", [(1, "2024-03-01 09:00+00")])
+    store.create("labels", "customer BIGINT, cutoff TIMESTAMPTZ", [(1, "2024-03-01 09:00:00+00")])
     orders = [(1, "2024-02-29", 5), (1, "2024-03-01", 70)]
     store.create("orders", "customer SMALLINT, placed DATE, amount DECIMAL(9, 2)", orders)
     assert PLAN.transform(store.source)["spent"].to_pylist() == [5]
