@@ -18,7 +18,7 @@ from benchmarks.records import Records, table
 from sqlfeat.features.model import Feature
 from sqlfeat.models.base import side_by_side
 from sqlfeat.models.boosting import xgb
-from sqlfeat.models.judge import Judge
+from sqlfeat.models.learner import Learner
 from sqlfeat.searching import strategies
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.split import Part
@@ -69,20 +69,20 @@ class Bench:
 
     def search(self, seed: int, max_features: int = MAX_FEATURES) -> Search:
         """A new search, whose evaluator already has the columns."""
-        judge = self._search.judge
+        learner = self._search.learner
         return replace(
             self._search,
             seed=seed,
-            judge=Judge.of(judge.kind, judge.classes, seed),
+            learner=Learner.of(learner.kind, learner.classes, seed),
             max_features=max_features,
         )
 
     def test(self, search: Search, features: list[Feature]) -> float:
         """The score on the test rows of the search's own model, fitted on all training rows."""
         train, y = search.sample.train, self._test_y
-        fitted = search.judge.fit(search.matrix(features)[train], search.sample.y[train])
+        fitted = search.learner.fit(search.matrix(features)[train], search.sample.y[train])
         x = side_by_side(len(y), (self._test_columns[each] for each in self._own + features))
-        return search.judge.score(fitted, x, y)
+        return search.learner.score(fitted, x, y)
 
     def figures(self, search: Search, features: list[Feature], seconds: float) -> Measured:
         return {

@@ -26,11 +26,11 @@ def first_queries(db: Database, task: Task, settings: Settings) -> str:
         if not (features := list(graph.features_of(body))):
             continue
         (spec, _), *_ = scan_specs(schema, templates, aggregates(features[0]), label_rows)
-        each = spec.route.near_rows * spec.route.far_rows
+        per_label = spec.route.near_rows * spec.route.far_rows
         shown = feature_names(schema, templates, features[:_FEATURES_SHOWN])
         query = feature_query(Context(schema, templates), shown, db.dialect)
         query.comments = [
-            f"Estimated source rows: {spec.rows:,.0f} in all, up to {each:,.0f} for a label row.",
+            f"Estimated source rows: {spec.rows:,.0f} in all, up to {per_label:,.0f} for a label row.",
             f"Candidates: {len(features):,}, with {len(shown)} shown here.",
         ]
         texts.append(db.dialect.render(query, pretty=True) + ";")

@@ -40,7 +40,7 @@ class Overlay(Database):
         )
         return replace(
             catalog,
-            tables=tuple(table if each.name == real.name else each for each in catalog.tables),
+            tables=tuple(table if other.name == real.name else other for other in catalog.tables),
             links=tuple(
                 link
                 for link in catalog.links

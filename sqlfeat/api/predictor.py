@@ -22,7 +22,7 @@ from sqlfeat.execution.freshness import warn_if_stale
 from sqlfeat.execution.job import AsOf, Job, Namespaces, RowSource
 from sqlfeat.features.model import Feature
 from sqlfeat.features.names import Names
-from sqlfeat.models.base import Kind
+from sqlfeat.models.base import TargetKind
 from sqlfeat.plan.file import FORMAT_VERSION, migrated
 from sqlfeat.schema.model import Constant
 
@@ -39,7 +39,7 @@ class _Meaning(pydantic.BaseModel):
     """What the model's inputs and outputs are. It is stored as an attribute of the model."""
 
     format_version: Literal[2] = FORMAT_VERSION
-    kind: Kind
+    kind: TargetKind
     classes: tuple[Constant, ...]
     own: tuple[Feature, ...]  # the label row's own columns, which come before the plan's features
     features: tuple[Feature, ...]

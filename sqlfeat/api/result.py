@@ -25,7 +25,7 @@ class Result:
 
     @property
     def plan(self) -> Plan:
-        return Plan.of(self._verdict.outcome.plan)
+        return Plan._of(self._verdict.outcome.plan)
 
     @property
     def task(self) -> Task:

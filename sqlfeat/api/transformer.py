@@ -98,7 +98,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         plan = self.result_.plan
         own = feature_names(plan.schema, plan.templates, self.result_._verdict.outcome.own)
         names = Names(plan.features)
-        return plan._with({**{names.claim(name): each for name, each in own.items()}, **plan.features})
+        return plan._with({**{names.claim(name): feature for name, feature in own.items()}, **plan.features})
 
     def __setattr__(self, name: str, value: Any) -> None:
         """scikit-learn prints an estimator's parameters."""

@@ -28,7 +28,7 @@ def out(stderr: bool = False) -> Console:
 
 def printable(text: str) -> str:
     """Control characters in a user's data would be commands to the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def complain(kind: str, message: str) -> None:

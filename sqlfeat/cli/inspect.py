@@ -33,7 +33,7 @@ def inspect(
     from sqlfeat.schema.task_file import check_destination, write
 
     given = (task_file, table, target, time, split)
-    task = task_of(*given) if any(each is not None for each in given) else None
+    task = task_of(*given) if any(value is not None for value in given) else None
     if destination:
         check_destination(destination)
     with sqlfeat.connect(db, encoding=encoding) as database:

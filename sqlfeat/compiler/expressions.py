@@ -76,7 +76,7 @@ def _given_cutoff(context: Context, aggregate: Aggregate, value: exp.Expr) -> ex
 def _vanishes(context: Context, aggregate: Aggregate) -> bool:
     """Whether it is 0 or NULL with a NULL cutoff, which no row is before."""
     intervals = visibility(context.schema, aggregate.body, aggregate.refs)
-    return not context.templates[aggregate.function].empty and any(each.starts for each in intervals)
+    return not context.templates[aggregate.function].empty and any(interval.starts for interval in intervals)
 
 
 def _own_value(context: Context, feature: LabelColumn) -> exp.Expr:

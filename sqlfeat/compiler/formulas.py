@@ -48,7 +48,7 @@ def fill(formula: exp.Expr, known: Mapping[str, exp.Expr], only: Sequence[exp.Ex
 
     def restricted(argument: exp.Expr) -> exp.Expr:
         if isinstance(argument, exp.Distinct):
-            return exp.Distinct(expressions=[restricted(each) for each in argument.expressions])
+            return exp.Distinct(expressions=[restricted(value) for value in argument.expressions])
         return sql.when(only, sql.literal(1) if isinstance(argument, exp.Star) else argument)
 
     # The tests go in last: a column of theirs may be called `value` or `cutoff` too.

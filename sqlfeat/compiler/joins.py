@@ -46,10 +46,13 @@ def join_instances(
             correlated = start is None and (bool(given) or ref.instance == instances[0])
             (where if correlated else tests[ref.instance]).append(test)
 
-    items = [(read(intervals[each].table, intervals[each].alias), tests[each]) for each in instances]
+    items = [
+        (read(intervals[instance].table, intervals[instance].alias), tests[instance])
+        for instance in instances
+    ]
     source = start or items.pop(0)[0]
     joins = [sql.join(item, on) for item, on in items]
-    for child in (each for instance in instances for each in intervals[instance].with_ancestors()):
+    for child in (interval for instance in instances for interval in intervals[instance].with_ancestors()):
         for link, parent in child.parents:
             on = [
                 sql.equal(

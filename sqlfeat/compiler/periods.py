@@ -34,7 +34,7 @@ class Periods:
         if step := labels.grain:
             # Weekly cutoffs and windows of whole weeks share their edges.
             offsets = Counter(span % step for span in spans).values()
-            count = sum(min(cutoffs * each, (labels.lifespan + spans[-1]) / step + 1) for each in offsets)
+            count = sum(min(cutoffs * count, (labels.lifespan + spans[-1]) / step + 1) for count in offsets)
         block = (labels.lifespan + spans[-1]) / count / _BLOCKS_PER_PERIOD
         return cls(tuple(spans), count + 1, float(f"{block:.1g}") or 1)
 
@@ -75,7 +75,7 @@ class Periods:
         distinct = sql.select([sql.alias(context.cutoff, _EDGE)], ctes.labels, distinct=True)
         cutoffs = sql.table(ctes.shared(_EDGE, "cutoffs", distinct))
         edges = (context.shifted(sql.column(_EDGE), -span) for span in self.spans)
-        return sql.union_all(sql.select([sql.alias(each, _EDGE)], cutoffs) for each in edges)
+        return sql.union_all(sql.select([sql.alias(time, _EDGE)], cutoffs) for time in edges)
 
     def _blocks(self, ctes: Ctes, edges: str) -> exp.Select:
         """Each period, once for each block of time that it touches."""
@@ -84,7 +84,7 @@ class Periods:
         bounds = sql.select(
             [sql.alias(edge, _STARTS_AT), sql.alias(following, _ENDS_AT)], sql.table(edges), group=[edge]
         )
-        first, last = (ctes.context.block(each, self.block) for each in (starts_at, ends_at))
+        first, last = (ctes.context.block(name, self.block) for name in (starts_at, ends_at))
         blocks = sql.native("series", sql.cast(first, "bigint"), sql.cast(last, "bigint"))
         return sql.select(
             [starts_at, ends_at, sql.alias(blocks, _BLOCK)],

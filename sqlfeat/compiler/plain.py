@@ -89,7 +89,10 @@ class _Rows:
             edge = context.shifted(context.cutoff, -aggregate.window.length)
             joined.where += self.intervals[aggregate.clock].clock.not_before(context, edge)
         visible = [
-            test for each in self.intervals if each.is_timed for test in each.holds(context, context.cutoff)
+            test
+            for interval in self.intervals
+            if interval.is_timed
+            for test in interval.holds(context, context.cutoff)
         ]
         return sql.select(projections, joined.source, joined.joins, where=joined.where + visible)
 
@@ -101,7 +104,7 @@ class _Rows:
         key = [values.in_byte_order(owner.table[name], owner.alias) for name in owner.table.key]
         value = [self.variables()["value"]] if self.aggregate.value else []
         return sql.window(
-            exp.RowNumber(), [], [sql.descending(each) for each in (owner.clock.value, *key, *value)]
+            exp.RowNumber(), [], [sql.descending(term) for term in (owner.clock.value, *key, *value)]
         )
 
 

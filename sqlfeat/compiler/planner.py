@@ -41,7 +41,7 @@ def estimated_work(
 
     It is the same on every engine, so that a search is too.
     """
-    return sum(each.work for each in plan_scans(schema, templates, wanted, label_rows))
+    return sum(scan.work for scan in plan_scans(schema, templates, wanted, label_rows))
 
 
 def plan_scans(
@@ -65,12 +65,16 @@ def plan_scans(
     for general, members in scan_specs(schema, templates, wanted, label_rows):
         spec = replace(general, range_join_cost=range_join_cost)
         options = [[planned(spec, members)]]
-        coarse = [each for each in members if 0 < cutoffs < FEW_CUTOFFS and _suits_periods(spec, each)]
+        coarse = [
+            aggregate
+            for aggregate in members
+            if 0 < cutoffs < FEW_CUTOFFS and _suits_periods(spec, aggregate)
+        ]
         if coarse:
             periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)))
             rounded = replace(spec, periods=periods)
             if prefer or rounded.instants < _MOST_LEFT * spec.instants:
-                rest = [each for each in members if not _suits_periods(spec, each)]
+                rest = [aggregate for aggregate in members if not _suits_periods(spec, aggregate)]
                 options.append([planned(rounded, coarse), *([planned(spec, rest)] if rest else [])])
         yield from options[-1] if prefer else min(options, key=lambda scans: sum(s.work for s in scans))
 
@@ -84,7 +88,7 @@ def _suits_periods(spec: ScanSpec, aggregate: Aggregate) -> bool:
 def _reading_work(schema: Schema, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
     read = [spec.intervals[instance].table for instance in spec.route.far]
     sources = [schema[name] for table in read if table.derivation for name in table.derivation.sources]
-    width = len({ref for each in aggregates for ref in each.refs}) + len(read)
+    width = len({ref for aggregate in aggregates for ref in aggregate.refs}) + len(read)
     work = (_READ_COST + _COLUMN_COST * width) * sum(table.rows for table in read + sources * 3)
     work += _COLUMN_COST * width * spec.rows
     return work + (_PERIODS_COST + _PERIOD_COST * spec.rows if spec.periods else 0)

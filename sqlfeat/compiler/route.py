@@ -35,15 +35,17 @@ def route(schema: Schema, body: Body) -> Route:
         determined(schema, body, [root], without=looked_up) for root in instances if root not in looked_up
     ]
     routes = [_cut(schema, body, far, looked_up) for far in cuts or [reading_order(body)]]
-    return min(routes, key=lambda each: (not each.is_single, each.near_rows * (1 + each.far_rows)))
+    return min(routes, key=lambda option: (not option.is_single, option.near_rows * (1 + option.far_rows)))
 
 
 def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Route:
     joined, near_rows = [LABEL], 1.0
-    while rest := [each for each in range(len(body.tables)) if each not in far and each not in joined]:
+    while rest := [
+        instance for instance in range(len(body.tables)) if instance not in far and instance not in joined
+    ]:
         rows, instance = min(
-            (_fanout(schema, schema[body.tables[each]], bound_columns(body, each, joined)), each)
-            for each in rest
+            (_fanout(schema, schema[body.tables[instance]], bound_columns(body, instance, joined)), instance)
+            for instance in rest
         )
         joined.append(instance)
         near_rows *= rows
@@ -80,7 +82,7 @@ def _fanout(schema: Schema, table: Table, columns: set[str]) -> float:
     if len(columns) <= 1:
         return rows / max(table[min(columns)].distinct, 1) if columns else rows
     alone = [_fanout(schema, table, {column}) for column in sorted(columns)]
-    independent = max(rows * prod(each / rows for each in alone), 1.0)
+    independent = max(rows * prod(fanout / rows for fanout in alone), 1.0)
     at_most = min(*alone, *(size.fanout for size in table.key_sizes if set(size.columns) <= columns))
     # Real columns are correlated: the truth lies between independence and the most selective of them.
     return float(min(independent, at_most) ** 0.3 * at_most**0.7)

@@ -51,7 +51,11 @@ class Scan:
         self._starts: dict[float, str] = {}
         # Conditions that all the aggregates share are applied once, as the tables are read.
         first = aggregates[0].body.conditions
-        self._applied = [each for each in first if all(each in other.body.conditions for other in aggregates)]
+        self._applied = [
+            condition
+            for condition in first
+            if all(condition in other.body.conditions for other in aggregates)
+        ]
 
         # What identifies a probe: each field, and its value in a label row.
         self._key_of = {name: self.names.claim(name) for name in spec.body.label_columns}
@@ -89,9 +93,14 @@ class Scan:
     def tests(self, aggregate: Aggregate) -> list[Field]:
         """A boolean for each of the aggregate's conditions that the scan has not applied."""
         return [
-            self.field(each, each.column.instance, f"is_{condition_name(each)}", self._holds(each))
-            for each in aggregate.body.conditions
-            if each not in self._applied
+            self.field(
+                condition,
+                condition.column.instance,
+                f"is_{condition_name(condition)}",
+                self._holds(condition),
+            )
+            for condition in aggregate.body.conditions
+            if condition not in self._applied
         ]
 
     @cached_property
@@ -185,7 +194,9 @@ class Scan:
         return values.holds(condition, owner.table[condition.column.column], owner.alias)
 
     def _conditions_on(self, instances: Sequence[int]) -> list[exp.Expr]:
-        return [self._holds(each) for each in self._applied if each.column.instance in instances]
+        return [
+            self._holds(condition) for condition in self._applied if condition.column.instance in instances
+        ]
 
     def _read_probes(self) -> str:
         ctes, spec, near = self.ctes, self.spec, self.spec.route.near
@@ -216,8 +227,8 @@ class Scan:
             return keys
         visible = [
             test
-            for each in near
-            for test in spec.intervals[each].holds(self.context, sql.column(CUTOFF, "label"))
+            for instance in near
+            for test in spec.intervals[instance].holds(self.context, sql.column(CUTOFF, "label"))
         ]
         where = joined.where + self._conditions_on(near) + visible
         self._probes_query = sql.select(columns, joined.source, joined.joins, where=where)
@@ -247,7 +258,7 @@ class Scan:
         columns = {field: joins.value_of(spec.intervals, ref) for field, ref in self._far_links.items()}
         where = joined.where + self._conditions_on(far)
         linked = dict.fromkeys(ref.instance for ref in self._far_links.values())
-        aliases = Names(each.alias for own in intervals for each in own.with_ancestors())
+        aliases = Names(interval.alias for own in intervals for interval in own.with_ancestors())
         if len(linked) > 1 or not self._numbered:
             where += [
                 self._wanted(instance, spec.intervals[instance].table, spec.intervals[instance].alias)
@@ -269,12 +280,12 @@ class Scan:
                 joined.joins.extend(needed)
             # Bounds on the stored times let the engine skip partitions and row groups.
             last = self._extreme_cutoff("MAX")
-            for each in intervals:
-                where += each.holds(context, None) if each.parents else []
-                where += [test for start in each.starts for test in start.before(context, last)]
+            for other in intervals:
+                where += other.holds(context, None) if other.parents else []
+                where += [test for start in other.starts for test in start.before(context, last)]
         if expiry := visibility.expires_at(context, intervals):
             columns[EXPIRES_AT] = expiry
-        spans = [each.window.length for each in aggregates if isinstance(each.window, Span)]
+        spans = [aggregate.window.length for aggregate in aggregates if isinstance(aggregate.window, Span)]
         if len(spans) == len(aggregates) and spec.clock is not None and spec.clock in far:
             first = context.shifted(self._extreme_cutoff("MIN"), -max(spans))
             where += spec.intervals[spec.clock].clock.not_before(context, first)

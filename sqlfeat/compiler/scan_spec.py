@@ -39,7 +39,9 @@ class ScanSpec:
     @cached_property
     def expires(self) -> bool:
         return any(
-            each.end for instance in self.route.far for each in self.intervals[instance].with_ancestors()
+            interval.end
+            for instance in self.route.far
+            for interval in self.intervals[instance].with_ancestors()
         )
 
     @cached_property
@@ -48,7 +50,7 @@ class ScanSpec:
         if self.clock is None or self.clock not in self.route.far:
             return False
         far = [self.intervals[instance] for instance in self.route.far]
-        starts = [start for own in far for each in own.with_ancestors() for start in each.starts]
+        starts = [start for own in far for interval in own.with_ancestors() for start in interval.starts]
         return starts == [self.intervals[self.clock].clock]
 
     def reads_far_only(self, aggregate: Aggregate) -> bool:
@@ -88,7 +90,9 @@ def scan_specs(
         body = aggregate.body
         own = [ref for ref in aggregate.refs if ref.instance != LABEL]
         columns = [(ref.instance, body.column(schema, ref)) for ref in own]
-        late = frozenset((instance, each.known_at, each.delay) for instance, each in columns if each.known_at)
+        late = frozenset(
+            (instance, column.known_at, column.delay) for instance, column in columns if column.known_at
+        )
         groups[body.joins, _clock(schema, aggregate), late].append(aggregate)
 
     def spec(first: Aggregate) -> ScanSpec:

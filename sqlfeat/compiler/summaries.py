@@ -32,7 +32,7 @@ class TableQueries:
 
     def extent(self, numbers: Sequence[Column]) -> exp.Select:
         """The rows in all, then each number's greatest size."""
-        sizes = [exp.Max(this=exp.Abs(this=self._number(each))) for each in numbers]
+        sizes = [exp.Max(this=exp.Abs(this=self._number(column))) for column in numbers]
         table = relations.read(self.context, self.table, self._interval.alias)
         return sql.select(sql.numbered([_ROWS, *sizes]), table)
 
@@ -47,9 +47,9 @@ class TableQueries:
         points = [
             exp.WithinGroup(
                 this=exp.PercentileDisc(this=sql.literal(share)),
-                expression=exp.Order(expressions=[sql.ascending(self._known(each, self._number(each)))]),
+                expression=exp.Order(expressions=[sql.ascending(self._known(column, self._number(column)))]),
             )
-            for each in numbers
+            for column in numbers
             for share in QUANTILES
         ]
         return self._visible(sql.numbered([_ROWS, *times, *points]), sampled=True)
@@ -74,7 +74,7 @@ class TableQueries:
             totals = [_ROWS, once, exp.Sum(this=rows), exp.Sum(this=sql.times(rows, rows))]
             in_bytes = values.in_byte_order(Column("value", Type.TEXT))
             top = sql.select(
-                sql.numbered([sql.literal(place), value, rows, *(sql.window(each, []) for each in totals)]),
+                sql.numbered([sql.literal(place), value, rows, *(sql.window(value, []) for value in totals)]),
                 sql.subquery(counted, "counted"),
                 order=[sql.descending(rows), sql.ascending(in_bytes)],
                 limit=FREQUENT_VALUES,
@@ -103,7 +103,7 @@ class TableQueries:
         keys: list[exp.Expr] = [sql.column(f"c{place}") for place in range(len(key))]
         instants = self._visible(
             [*sql.numbered(key), sql.alias(time, "t"), sql.alias(_ROWS, "n")],
-            where=[sql.not_null(each) for each in key],
+            where=[sql.not_null(value) for value in key],
             group=group,
         )
         rows, at = sql.column("n"), sql.column("t")
@@ -118,7 +118,7 @@ class TableQueries:
             group=keys,
         )
         summed = [rows, sql.times(rows, rows), sql.column("times"), sql.times(rows, sql.column("life"))]
-        totals = [_ROWS, *(sql.cast(exp.Sum(this=each), "double") for each in summed)]
+        totals = [_ROWS, *(sql.cast(exp.Sum(this=value), "double") for value in summed)]
         return sql.select(sql.numbered(totals), sql.subquery(per_key, "each_key"))
 
     @property
@@ -169,6 +169,10 @@ class TableQueries:
 
     def _identity(self) -> Sequence[str]:
         """Columns that mostly tell rows apart."""
-        used = [each for each in self.table.columns if each.role is not Role.UNUSED and not each.known_at]
-        ranked = sorted(used, key=lambda each: (each.role is not Role.TIME, each.role is not Role.IDENTIFIER))
-        return self.table.key or [each.name for each in ranked[:5]]
+        used = [
+            column for column in self.table.columns if column.role is not Role.UNUSED and not column.known_at
+        ]
+        ranked = sorted(
+            used, key=lambda column: (column.role is not Role.TIME, column.role is not Role.IDENTIFIER)
+        )
+        return self.table.key or [column.name for column in ranked[:5]]

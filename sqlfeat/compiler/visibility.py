@@ -141,7 +141,7 @@ def _is_joined(schema: Schema, body: Body, instance: int, link: Link) -> bool:
 def known_at(context: Context, intervals: Iterable[Interval]) -> exp.Expr:
     """The instant at which the last part of a joined row became known."""
     intervals = list(intervals)
-    stamps = [start for own in intervals for each in own.with_ancestors() for start in each.starts]
+    stamps = [start for own in intervals for interval in own.with_ancestors() for start in interval.starts]
     instants = [stamp.instant(context) for stamp in stamps]
     if not any(own.starts for own in intervals):
         instants.append(context.long_ago)
@@ -150,5 +150,10 @@ def known_at(context: Context, intervals: Iterable[Interval]) -> exp.Expr:
 
 def expires_at(context: Context, intervals: Iterable[Interval]) -> exp.Expr | None:
     """The instant at which the first part of a joined row expires, if any part can."""
-    ends = [each.end.instant(context) for own in intervals for each in own.with_ancestors() if each.end]
+    ends = [
+        interval.end.instant(context)
+        for own in intervals
+        for interval in own.with_ancestors()
+        if interval.end
+    ]
     return sql.least(*ends) if ends else None

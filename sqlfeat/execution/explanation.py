@@ -66,7 +66,9 @@ def explain(binding: Binding, where: Mapping[str, object], limit: int) -> Explan
             ) from error
         if not (found := binding.ask(query).to_pylist()):
             raise InputError(f"table {binding.labels.name}: it has no row{asked and ' with '}{asked}.")
-        evidence = [_evidence(binding, chosen, each, limit) for each in dict.fromkeys(aggregates(feature))]
+        evidence = [
+            _evidence(binding, chosen, aggregate, limit) for aggregate in dict.fromkeys(aggregates(feature))
+        ]
     row = found[0]
     return Explanation(name, plan.describe(name), row.pop(name), row, row.pop(_TOTAL), tuple(evidence))
 

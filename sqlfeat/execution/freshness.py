@@ -49,7 +49,7 @@ def warn_if_stale(binding: Binding) -> None:
 def _allowed_silence(binding: Binding) -> dict[str, float]:
     """For each stored table of events, how long before the cutoff it may end: its shortest window."""
     plan, allowed = binding.job.plan, dict[str, float]()
-    for aggregate in (each for feature in plan.features.values() for each in aggregates(feature)):
+    for aggregate in (aggregate for feature in plan.features.values() for aggregate in aggregates(feature)):
         for instance, name in enumerate(aggregate.body.tables):
             table = plan.schema[name]
             if isinstance(table.derivation, Rollup):

@@ -18,7 +18,7 @@ _LEAST_ROWS = 10_000  # a smaller table is scanned in no time
 def suggested_indexes(schema: Schema, features: Iterable[Feature], dialect: Dialect) -> list[str]:
     """For each way into a large table: the columns that it is joined on, then its time."""
     wanted: set[tuple[str, tuple[str, ...]]] = set()
-    for body in {each.body.joins for feature in features for each in aggregates(feature)}:
+    for body in {aggregate.body.joins for feature in features for aggregate in aggregates(feature)}:
         order = [LABEL, *reading_order(body)]
         for position, instance in enumerate(order[1:], start=1):
             table, joined = body.table(schema, instance), bound_columns(body, instance, order[:position])

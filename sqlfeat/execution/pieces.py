@@ -49,7 +49,7 @@ def _queries(job: Job, db: Database, own: Sequence[exp.Expr]) -> Iterator[exp.Se
     """The largest come first, so that none runs alone at the end."""
     plan, groups = job.plan, _by_shared_joins(job.plan.features)
     rows = {joins: sum(plan.schema[name].rows for body in joins for name in body.tables) for joins in groups}
-    for place, joins in enumerate(sorted(groups, key=lambda each: -rows[each] * len(groups[each]))):
+    for place, joins in enumerate(sorted(groups, key=lambda group: -rows[group] * len(groups[group]))):
         piece, labels = replace(job, plan=replace(plan, features=groups[joins])), job.label_rows(db.dialect)
         kept = [] if place else list(own)  # the label's own columns come with the first piece
         if address := db.dialect.row_address:
@@ -75,8 +75,8 @@ def _by_shared_joins(features: Mapping[str, Feature]) -> dict[frozenset[Body], d
     """Groups of features, such that no two groups make the same joins."""
     groups: dict[frozenset[Body], dict[str, Feature]] = {}
     for name, feature in features.items():
-        joins, members = frozenset(each.body.joins for each in aggregates(feature)), {name: feature}
-        for other in [each for each in groups if each & joins or each == joins]:
+        joins, members = frozenset(aggregate.body.joins for aggregate in aggregates(feature)), {name: feature}
+        for other in [group for group in groups if group & joins or group == joins]:
             joins, members = joins | other, groups.pop(other) | members
         groups[joins] = members
     return groups

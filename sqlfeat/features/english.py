@@ -46,7 +46,7 @@ def join_path(schema: Schema, body: Body) -> str:
     def alias(instance: int) -> str:
         if instance == LABEL:
             return "label"
-        twins = [each for each in order[1:] if body.tables[each] == body.tables[instance]]
+        twins = [other for other in order[1:] if body.tables[other] == body.tables[instance]]
         return body.tables[instance] + "'" * twins.index(instance)
 
     chains = sorted(
@@ -83,9 +83,9 @@ class _Wording:
         self.schema, self.aggregate, self.body, self.template = schema, aggregate, aggregate.body, template
         self.looked_up = determined(schema, self.body, [LABEL])
         order = reading_order(self.body)
-        many = [each for each in order if each not in self.looked_up]
+        many = [instance for instance in order if instance not in self.looked_up]
         # The sentence is about the rows of the instance that fixes most others: orders, not their products.
-        self.subject = max(reversed(many or order), key=lambda each: self._reach(each) if many else 0)
+        self.subject = max(reversed(many or order), key=lambda instance: self._reach(instance) if many else 0)
         self.told = {self.subject}
 
     def sentence(self, after: Feature | None) -> str:
@@ -101,7 +101,7 @@ class _Wording:
 
     def share(self) -> str:
         whole = _Wording(self.schema, replace(self.aggregate, body=self.body.joins), self.template)
-        tests = " and ".join(self._test(each, self.subject) for each in self.body.conditions)
+        tests = " and ".join(self._test(condition, self.subject) for condition in self.body.conditions)
         return f"Of {whole._rows(self.subject)}{self._period()}, the share {tests}"
 
     def _reach(self, instance: int) -> int:
@@ -112,7 +112,7 @@ class _Wording:
             return None
         rows = "those rows"
         if self.body != said.body:
-            tested = (self._column(each.column, self.subject) for each in said.body.conditions)
+            tested = (self._column(condition.column, self.subject) for condition in said.body.conditions)
             rows = f"such rows with any {' and '.join(dict.fromkeys(tested))}"
         if said.window == self.aggregate.window:
             return rows
@@ -166,17 +166,17 @@ class _Wording:
     def _plain_lookups(self, instance: int) -> list[int]:
         """The instance's parents that only lend it columns."""
         fixed = determined(self.schema, self.body, [instance], without=[*self.looked_up, *self.told])
-        others = [each for each in (LABEL, *range(len(self.body.tables))) if each not in fixed]
+        others = [instance for instance in (LABEL, *range(len(self.body.tables))) if instance not in fixed]
         return [
-            each
-            for each in fixed[1:]
-            if bound_columns(self.body, each, others) <= bound_columns(self.body, each, [instance])
+            other
+            for other in fixed[1:]
+            if bound_columns(self.body, other, others) <= bound_columns(self.body, other, [instance])
         ]
 
     def _column(self, ref: Ref, speaking_of: int) -> str:
         table = self.body.table(self.schema, ref.instance)
         if isinstance(table.derivation, Rollup):
-            for measure in (each for each in table.derivation.measures if each.name == ref.column):
+            for measure in (measure for measure in table.derivation.measures if measure.name == ref.column):
                 words = {"count": "the group's size", "gap": f"the time since the previous {table.time}"}
                 return words.get(measure.function, f"the group's total {measure.column}")
         return ref.column if ref.instance == speaking_of else f"{table.name}.{ref.column}"

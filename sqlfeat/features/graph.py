@@ -20,7 +20,7 @@ from sqlfeat.features.model import (
     Window,
 )
 from sqlfeat.features.rollups import with_rollups
-from sqlfeat.features.structure import anatomy, bound_columns, reading_order
+from sqlfeat.features.structure import bound_columns, join_tree, reading_order
 from sqlfeat.features.templates import Reading, Template, Templates
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Column, Constant, Role, Schema, Type
@@ -48,7 +48,7 @@ class Graph:
         self.schema, self.templates = with_rollups(schema), templates
         self._summaries, self._given_spans = summaries, [Span(length) for length in sorted(windows)]
         self.children = cache(Joining(self.schema).children)
-        self.anatomy = cache(lambda body: anatomy(self.schema, body))
+        self.join_tree = cache(lambda body: join_tree(self.schema, body))
         self.measures, self.clocks = cache(self._measures), cache(self._clocks)
 
     def levels(self) -> Iterator[list[Body]]:
@@ -65,18 +65,18 @@ class Graph:
         """Every aggregate, where a window or a condition counts as a step, like a join."""
         before: list[Body] = []
         for level in self.levels():
-            yield from (each for body in before for each in self.narrowed(body))
-            yield from (each for body in level for each in self.aggregates(body))
+            yield from (aggregate for body in before for aggregate in self.narrowed(body))
+            yield from (aggregate for body in level for aggregate in self.aggregates(body))
             before = level
-        yield from (each for body in before for each in self.narrowed(body))
+        yield from (aggregate for body in before for aggregate in self.narrowed(body))
 
     def features_of(self, body: Body) -> list[Aggregate]:
         return self.aggregates(body) + self.narrowed(body)
 
     def aggregates(self, body: Body) -> list[Aggregate]:
         """The aggregates over all of the body's rows."""
-        made = (self.aggregate(each, body, value) for each, value in self.measures(body))
-        return _distinct(each for each in made if self.is_needed(each))
+        made = (self.aggregate(measure, body, value) for measure, value in self.measures(body))
+        return _distinct(aggregate for aggregate in made if self.is_needed(aggregate))
 
     def narrowed(self, body: Body) -> list[Aggregate]:
         """The aggregates with one window, and the counts with one condition."""
@@ -87,25 +87,26 @@ class Graph:
             for function, value in self.measures(body)
         ]
         tested = [
-            self.aggregate("count", replace(body, conditions=(each,))) for each in self.conditions(body)
+            self.aggregate("count", replace(body, conditions=(condition,)))
+            for condition in self.conditions(body)
         ]
-        return _distinct(each for each in windowed + tested if self.is_needed(each))
+        return _distinct(aggregate for aggregate in windowed + tested if self.is_needed(aggregate))
 
     def own_features(self) -> list[Feature]:
         """The label table's own columns, as a model can take them."""
         table = self.schema.label_table
-        numbers = [LabelColumn(each.name) for each in self._own_columns() if each.role is Role.NUMBER]
-        categories = [each for each in self._own_columns() if each.role in (Role.CATEGORY, Role.CODE)]
+        numbers = [LabelColumn(column.name) for column in self._own_columns() if column.role is Role.NUMBER]
+        categories = [column for column in self._own_columns() if column.role in (Role.CATEGORY, Role.CODE)]
         linked = {name for link in self.schema.links_from(table.name) for name in link.child_columns}
-        return [*numbers, *self._coded([each for each in categories if each.name not in linked])]
+        return [*numbers, *self._coded([column for column in categories if column.name not in linked])]
 
     def row_features(self) -> list[Feature]:
         """What else the label row tells by itself: its frequent keys, and the calendar."""
         table, own = self.schema.label_table, self.own_features()
-        keys = self._coded([each for each in self._own_columns() if each.role in _GROUPING])
+        keys = self._coded([column for column in self._own_columns() if column.role in _GROUPING])
         calendar = [Calendar("weekday"), Calendar("day"), Calendar("month")]
         calendar += [Calendar("hour")] if table.grain < DAY else []
-        return [*(each for each in keys if each not in own), *calendar * self.schema.is_temporal]
+        return [*(feature for feature in keys if feature not in own), *calendar * self.schema.is_temporal]
 
     def aggregate(
         self,
@@ -139,14 +140,14 @@ class Graph:
         """Whether it uses all of its body. If not, a smaller body gives the same column."""
         if aggregate is None:
             return False
-        parts = self.anatomy(aggregate.body.joins)
-        used = {each.column.instance for each in aggregate.body.conditions}
+        parts = self.join_tree(aggregate.body.joins)
+        used = {condition.column.instance for condition in aggregate.body.conditions}
         used |= {aggregate.value.instance} if aggregate.value else set()
         return set(parts.dead_ends) <= used or not parts.many
 
     def _measures(self, body: Body) -> list[tuple[str, Ref | None]]:
         """Each template that suits the body, with each column that it can take."""
-        is_single = not self.anatomy(body).many
+        is_single = not self.join_tree(body).many
         found: list[tuple[str, Ref | None]] = []
         for template in self.templates.values():
             if self._suits(template, is_single):
@@ -156,7 +157,7 @@ class Graph:
 
     def values(self, body: Body, reading: Reading) -> list[Ref]:
         """The columns at the body's far end that can be read in this way."""
-        parts = self.anatomy(body)
+        parts = self.join_tree(body)
         if reading == "item" and not parts.dead_ends:
             classes = [[ref for ref in equal if ref.instance != LABEL] for equal in body.equalities]
             inner = [refs[0] for refs in classes if not self._is_fixed(body, refs[0])]
@@ -166,7 +167,7 @@ class Graph:
 
     def conditions(self, body: Body) -> list[Condition]:
         found = []
-        for ref in self._far_columns(body) if self.anatomy(body).many else ():
+        for ref in self._far_columns(body) if self.join_tree(body).many else ():
             summary = self._summary(body, ref)
             found += [Condition(ref, "=", value) for value in summary.frequent[:_CONDITIONS_PER_COLUMN]]
             found += [
@@ -179,10 +180,10 @@ class Graph:
 
     def _clocks(self, body: Body) -> list[int]:
         """The instances whose time a window can follow: the nearest and the farthest that have one."""
-        parts = self.anatomy(body)
-        candidates = parts.many + [each for each in parts.tip if each not in parts.looked_up]
-        timed = [each for each in dict.fromkeys(candidates) if body.table(self.schema, each).time]
-        roots = [each for each in timed if each in parts.many] or timed
+        parts = self.join_tree(body)
+        candidates = parts.many + [instance for instance in parts.tip if instance not in parts.looked_up]
+        timed = [instance for instance in dict.fromkeys(candidates) if body.table(self.schema, instance).time]
+        roots = [instance for instance in timed if instance in parts.many] or timed
         return list(dict.fromkeys(roots[:1] + roots[-1:])) if self.schema.cutoff else []
 
     def windows(self, body: Body, clock: int) -> list[Window]:
@@ -207,7 +208,7 @@ class Graph:
         return template.rows != "one"
 
     def _far_columns(self, body: Body) -> list[Ref]:
-        parts = self.anatomy(body)
+        parts = self.join_tree(body)
         instance = (parts.dead_ends or (parts.tip if parts.many else parts.tip[::-1]))[0]
         refs = [Ref(instance, column.name) for column in body.table(self.schema, instance).columns]
         return [ref for ref in refs if not body.equal_to(ref)]
@@ -216,11 +217,11 @@ class Graph:
         """Gaps between times add up to no more than the first and the last time tell."""
         if ref is None or not isinstance(rollup := body.table(self.schema, ref.instance).derivation, Rollup):
             return False
-        return any(each.function == "gap" and each.name == ref.column for each in rollup.measures)
+        return any(measure.function == "gap" and measure.name == ref.column for measure in rollup.measures)
 
     def _is_fixed(self, body: Body, ref: Ref) -> bool:
-        fixed = {LABEL, *self.anatomy(body).looked_up}
-        return any(each.instance in fixed for each in (ref, *body.equal_to(ref)))
+        fixed = {LABEL, *self.join_tree(body).looked_up}
+        return any(end.instance in fixed for end in (ref, *body.equal_to(ref)))
 
     def _can_read(self, body: Body, ref: Ref, reading: Reading) -> bool:
         table, column = body.table(self.schema, ref.instance), body.column(self.schema, ref)
@@ -231,7 +232,7 @@ class Graph:
         if reading == "time":
             is_comparable = column.type.is_temporal == self.schema.is_temporal
             return column.role is Role.TIME and is_comparable
-        is_key = (column.name,) == table.key and ref.instance in self.anatomy(body).many
+        is_key = (column.name,) == table.key and ref.instance in self.join_tree(body).many
         is_clock = column.name == table.time and column.role is Role.TIME
         return (column.role in _GROUPING and not is_key and column.type is not Type.BOOLEAN) or is_clock
 
@@ -244,9 +245,9 @@ class Graph:
         return [column for column in self.schema.label_table.columns if column.name not in hidden]
 
     def _coded(self, columns: list[Column]) -> list[Feature]:
-        codes = {each.name: self._summary(ROOT, Ref(LABEL, each.name)).frequent for each in columns}
+        codes = {column.name: self._summary(ROOT, Ref(LABEL, column.name)).frequent for column in columns}
         return [LabelColumn(name, frequent) for name, frequent in codes.items() if frequent]
 
 
 def _distinct(aggregates: Iterator[Aggregate | None]) -> list[Aggregate]:
-    return [each for each in dict.fromkeys(aggregates) if each]
+    return [aggregate for aggregate in dict.fromkeys(aggregates) if aggregate]

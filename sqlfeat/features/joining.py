@@ -6,7 +6,7 @@ from itertools import chain
 from sqlfeat.features.canonical import canonical_body, joined
 from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.features.ports import Port, Ports
-from sqlfeat.features.structure import anatomy
+from sqlfeat.features.structure import join_tree
 from sqlfeat.schema.derivations import Matches, Rollup
 from sqlfeat.schema.model import Role, Schema
 
@@ -32,7 +32,7 @@ class Joining:
             return []
         else:
             found = chain(self._bound(body), self._extended(body), self._bound_loosely(body))
-        return list(dict.fromkeys(canonical_body(each) for each in found if self._is_sensible(each)))
+        return list(dict.fromkeys(canonical_body(child) for child in found if self._is_sensible(child)))
 
     def _starts(self) -> Iterator[Body]:
         for port in self._label_ports:
@@ -62,7 +62,7 @@ class Joining:
 
     def _extended(self, body: Body) -> Iterator[Body]:
         """One more table, joined at the body's far end."""
-        parts = anatomy(self.schema, body)
+        parts = join_tree(self.schema, body)
         for instance in parts.tip:
             for port in self.ports.of(body.tables[instance]):
                 partners = body.equal_to(Ref(instance, port.columns[0]))
@@ -102,12 +102,12 @@ class Joining:
 
     def _is_only_one(self, *ports: Port) -> bool:
         return all(
-            sum(each.domain == port.domain for each in self.ports.of(port.table)) == 1 for port in ports
+            sum(other.domain == port.domain for other in self.ports.of(port.table)) == 1 for port in ports
         )
 
     def _free_ports(self, body: Body) -> Iterator[tuple[int, Port]]:
-        parts = anatomy(self.schema, body)
-        for instance in (each for each in parts.tip if each not in parts.looked_up):
+        parts = join_tree(self.schema, body)
+        for instance in (instance for instance in parts.tip if instance not in parts.looked_up):
             for port in self.ports.of(body.tables[instance]):
                 if not any(body.equal_to(Ref(instance, name)) for name in port.columns):
                     yield instance, port
@@ -120,11 +120,13 @@ class Joining:
 
     def _has_content(self, port: Port) -> bool:
         """A parent that holds nothing but its key adds nothing."""
-        others = [each for each in self.schema[port.table].columns if each.name not in port.columns]
-        return not self._is_unique(port) or any(each.role not in (Role.UNUSED, Role.TEXT) for each in others)
+        others = [column for column in self.schema[port.table].columns if column.name not in port.columns]
+        return not self._is_unique(port) or any(
+            column.role not in (Role.UNUSED, Role.TEXT) for column in others
+        )
 
     def _is_sensible(self, body: Body) -> bool:
-        parts = anatomy(self.schema, body)
+        parts = join_tree(self.schema, body)
         is_small = len(body.tables) <= MAX_INSTANCES and len(parts.many) <= MAX_ONE_TO_MANY
         # A look-up that leads nowhere has to lend the feature a column, and only the far end can.
         ends_well = len(parts.dead_ends) <= 1 and set(parts.dead_ends) <= set(parts.tip)
@@ -143,7 +145,7 @@ class Joining:
 def _goes_round(body: Body) -> bool:
     """Whether it joins a table to itself twice on one column, and so only comes back to the same rows."""
     joins = ([(body.tables[i], column) for i, column in equal if i != LABEL] for equal in body.equalities)
-    return any(columns.count(each) > 2 for columns in joins for each in columns)
+    return any(columns.count(column) > 2 for columns in joins for column in columns)
 
 
 def _attach(body: Body, instance: int, port: Port, other: Port) -> Body:

@@ -54,7 +54,7 @@ def slug(text: str) -> str:
 def feature_names(schema: Schema, templates: Templates, features: Iterable[Feature]) -> dict[str, Feature]:
     """Each feature under a name of its own, which no column of the label table has."""
     names = Names(schema.label_table.by_name)
-    return {names.claim(_fitted(*_title(schema, each))): each for each in dict.fromkeys(features)}
+    return {names.claim(_fitted(*_title(schema, feature))): feature for feature in dict.fromkeys(features)}
 
 
 def body_name(schema: Schema, body: Body) -> str:
@@ -68,7 +68,7 @@ def body_name(schema: Schema, body: Body) -> str:
             for equal in body.equalities
             for ref in equal
             if ref.instance == instance
-            for other in [each for each in equal if each.instance in before][:1]
+            for other in [end for end in equal if end.instance in before][:1]
             for word in _qualifiers(schema, body, ref, other)
         ]
         if likeness := alike(schema, body, instance):
@@ -77,9 +77,9 @@ def body_name(schema: Schema, body: Body) -> str:
         else:
             noun = _noun(schema, table)
             # `product_products` says nothing that `products` does not.
-            words += [*(each for each in dict.fromkeys(qualifiers) if noun not in (each, f"{each}s")), noun]
+            words += [*(word for word in dict.fromkeys(qualifiers) if noun not in (word, f"{word}s")), noun]
         before.append(instance)
-    if body.tables and all(alike(schema, body, each) for each in range(len(body.tables))):
+    if body.tables and all(alike(schema, body, instance) for instance in range(len(body.tables))):
         words.append(slug(body.table(schema, 0).relation))
     return "_".join(words)
 
@@ -143,7 +143,7 @@ def _fitted(source: str, rest: str) -> str:
         [*words[: (kept + 1) // 2], "etc", *words[len(words) - kept // 2 :]]
         for kept in range(len(words) - 1, 0, -1)
     )
-    fitting = (each for each in map("_".join, [words, *shorter]) if len(each.encode()) <= room)
+    fitting = (spelling for spelling in map("_".join, [words, *shorter]) if len(spelling.encode()) <= room)
     return f"{next(fitting, _cut(source, room))}_{rest}"
 
 
@@ -165,7 +165,7 @@ def _qualifiers(schema: Schema, body: Body, ref: Ref, other: Ref) -> list[str]:
             return [f"{theirs}_as_{own}" if is_unclear else own]
         has_choice = len(schema.links_from(schema.label.table)) > 1 or len(body.label_columns) > 1
         return [theirs] if has_choice or not follows_link(schema, body, ref, other) else []
-    is_parent = any((each.column,) in schema.unique_keys(body.tables[each.instance]) for each in (ref, other))
+    is_parent = any((end.column,) in schema.unique_keys(body.tables[end.instance]) for end in (ref, other))
     if is_parent or own != theirs:
         return [own] * is_one_of_several
     return [f"same_{own}"]

@@ -37,16 +37,16 @@ class Ports:
 
 def _ports(schema: Schema) -> Iterator[Port]:
     domains = _domains(schema)
-    for (table, columns), domain in domains.items():
-        yield Port(table, columns, domain)
-    for each in schema.tables:
-        if isinstance(rollup := each.derivation, Rollup):
-            yield Port(each.name, rollup.by[:-1], domains[rollup.source, rollup.by[:-1]])
+    for (name, columns), domain in domains.items():
+        yield Port(name, columns, domain)
+    for table in schema.tables:
+        if isinstance(rollup := table.derivation, Rollup):
+            yield Port(table.name, rollup.by[:-1], domains[rollup.source, rollup.by[:-1]])
             continue
-        linked = {columns for table, columns in domains if table == each.name}
-        for column in each.columns:
-            if (column.name,) not in linked and _is_shared(each, column):
-                yield Port(each.name, (column.name,), (column.name.casefold(), column.type), is_loose=True)
+        linked = {columns for name, columns in domains if name == table.name}
+        for column in table.columns:
+            if (column.name,) not in linked and _is_shared(table, column):
+                yield Port(table.name, (column.name,), (column.name.casefold(), column.type), is_loose=True)
 
 
 def _domains(schema: Schema) -> dict[_End, _End]:

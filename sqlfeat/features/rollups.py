@@ -39,17 +39,19 @@ def _rollup(source: Table, columns: tuple[str, ...], size: KeySize, names: Names
     own = Names(by)
     measures = [Measure(own.claim("gap"), "gap")]
     if size.instants <= _MAX_INSTANTS:
-        numbers = [each.name for each in source.columns if each.role is Role.NUMBER and not each.known_at]
+        numbers = [
+            column.name for column in source.columns if column.role is Role.NUMBER and not column.known_at
+        ]
         measures.append(Measure(own.claim("size"), "count"))
         measures += [Measure(own.claim(f"total_{name}"), "sum", name) for name in numbers]
     values = [
         Column(
-            each.name,
-            Type.INTEGER if each.function == "count" else Type.FLOAT,
+            measure.name,
+            Type.INTEGER if measure.function == "count" else Type.FLOAT,
             role=Role.NUMBER,
-            extreme=each.column is not None and source[each.column].extreme,
+            extreme=measure.column is not None and source[measure.column].extreme,
         )
-        for each in measures
+        for measure in measures
     ]
     return Table(
         names.claim(f"{source.relation}_groups"),

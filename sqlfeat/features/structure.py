@@ -38,7 +38,7 @@ def is_lookup(schema: Schema, body: Body) -> bool:
     return len(determined(schema, body, [LABEL])) > len(body.tables)
 
 
-class Anatomy(NamedTuple):
+class JoinTree(NamedTuple):
     """A body's instances, by the part that they play."""
 
     looked_up: list[int]  # one row for each label row
@@ -47,26 +47,26 @@ class Anatomy(NamedTuple):
     dead_ends: list[int]  # look-ups that nothing else is joined to
 
 
-def anatomy(schema: Schema, body: Body) -> Anatomy:
+def join_tree(schema: Schema, body: Body) -> JoinTree:
     order = reading_order(body)
     fixed = looked_up = determined(schema, body, [LABEL])
     many, tip = [], looked_up[1:]
-    while rest := [each for each in order if each not in fixed]:
+    while rest := [instance for instance in order if instance not in fixed]:
         # Orders come before their products, even if the product is nearer to the label row.
-        reach = {each: determined(schema, body, [each], without=fixed) for each in rest}
-        root = next((each for each in rest if rest[0] in reach[each][1:]), rest[0])
+        reach = {instance: determined(schema, body, [instance], without=fixed) for instance in rest}
+        root = next((instance for instance in rest if rest[0] in reach[instance][1:]), rest[0])
         many.append(root)
         tip = determined(schema, body, [*fixed, root])[len(fixed) :]
         fixed = fixed + tip
     dead_ends = [
-        each
-        for each in order
-        if each not in many
-        and bound_columns(body, each, {LABEL, *order} - {each})
-        in map(set, schema.unique_keys(body.tables[each]))
-        and len(_partners(body, each)) == 1
+        instance
+        for instance in order
+        if instance not in many
+        and bound_columns(body, instance, {LABEL, *order} - {instance})
+        in map(set, schema.unique_keys(body.tables[instance]))
+        and len(_partners(body, instance)) == 1
     ]
-    return Anatomy(looked_up[1:], many, tip, dead_ends)
+    return JoinTree(looked_up[1:], many, tip, dead_ends)
 
 
 def _partners(body: Body, instance: int) -> set[int]:
@@ -79,7 +79,7 @@ def reading_order(body: Body) -> list[int]:
     """The instances, outwards from the label row."""
     order = [LABEL]
     while rest := [instance for instance in range(len(body.tables)) if instance not in order]:
-        order.append(next((each for each in rest if bound_columns(body, each, order)), rest[0]))
+        order.append(next((instance for instance in rest if bound_columns(body, instance, order)), rest[0]))
     return order[1:]
 
 

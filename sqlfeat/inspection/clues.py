@@ -111,7 +111,7 @@ def _weak_clue(table: Table, column: Column, key: Key) -> Clue | None:
         return None
     parts = [named[start:] for start in range(len(named))] + [tuple(w for w in named if w not in _SIDES)]
     whole = entity(key.table.relation)
-    if any(is_same(part, each) for part in parts for each in (whole, subject(key.column.name))):
+    if any(is_same(part, meaning) for part in parts for meaning in (whole, subject(key.column.name))):
         return Clue.PART_OF_NAME
     if any(is_same(named, whole[start:]) for start in range(1, len(whole))):  # `shop_orderitem`
         return Clue.PART_OF_NAME

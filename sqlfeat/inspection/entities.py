@@ -6,7 +6,7 @@ from sqlfeat.compiler import sql
 from sqlfeat.features.names import Names
 from sqlfeat.inspection.draft import Draft, can_join
 from sqlfeat.inspection.keys import could_identify
-from sqlfeat.inspection.probes import Place
+from sqlfeat.inspection.probes import TableColumn
 from sqlfeat.inspection.stated import query_table, rate_words
 from sqlfeat.inspection.words import is_id_like, is_same, subject, words
 from sqlfeat.schema.model import Link, Table
@@ -29,7 +29,7 @@ def link_shared_columns(draft: Draft, label: Table) -> None:
             return
 
 
-def namesakes(draft: Draft, table: Table, name: str) -> list[Place]:
+def namesakes(draft: Draft, table: Table, name: str) -> list[TableColumn]:
     """The unlinked columns of other tables that are named like this one."""
     return [
         (other, column.name)
@@ -42,7 +42,7 @@ def namesakes(draft: Draft, table: Table, name: str) -> list[Place]:
     ]
 
 
-def add_entity(draft: Draft, places: list[Place]) -> Table:
+def add_entity(draft: Draft, places: list[TableColumn]) -> Table:
     """A table of the values in these columns, to which each of them links."""
     key = places[0][1]
     taken = [*draft.tables, *(table.relation for table in draft.catalog.tables)]

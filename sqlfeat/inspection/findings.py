@@ -52,7 +52,9 @@ class Findings:
     def task_text(self, task: Task | None = None) -> str:
         """With no task, a file of tables and links whose [task] section is left to fill in."""
         links = self.link_options()
-        notes: dict[str | int | None, list[str]] = {None: [f"Warning: {each}" for each in self.warnings]}
+        notes: dict[str | int | None, list[str]] = {
+            None: [f"Warning: {warning}" for warning in self.warnings]
+        }
         notes |= {table.name: [*self.evidence[table.name], *self.roles(table)] for table in self.tables}
         if task is None:
             task = Task.model_construct(tables=self.table_options(), links=tuple(links.values()))

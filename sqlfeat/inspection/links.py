@@ -7,7 +7,7 @@ from sqlfeat.errors import QueryError
 from sqlfeat.inspection.clues import REASONS, Candidate, Clue, Key, KeyIndex
 from sqlfeat.inspection.draft import Draft, can_join, listed
 from sqlfeat.inspection.keys import could_identify, likely_composite_keys, likely_keys
-from sqlfeat.inspection.probes import PROBE_VALUES, Place
+from sqlfeat.inspection.probes import PROBE_VALUES, TableColumn
 from sqlfeat.inspection.stated import rate_words
 from sqlfeat.inspection.words import is_id_like, is_own_id, names_table, words
 from sqlfeat.schema.model import Column, Link, Table, Type
@@ -30,7 +30,7 @@ def infer_links(draft: Draft) -> None:
     _report_loose_identifiers(draft, unnamed)
 
 
-def _link_by_names(draft: Draft, keys: KeyIndex) -> list[Place]:
+def _link_by_names(draft: Draft, keys: KeyIndex) -> list[TableColumn]:
     """Return the columns that are left with no link, and are no key."""
     left = []
     for table in draft.tables.values():
@@ -59,12 +59,12 @@ def _outranks(draft: Draft, key: Key, other: Key) -> bool:
 
 
 def _link_best(draft: Draft, table: Table, column: Column, found: list[Candidate]) -> bool:
-    def merit(candidate: Candidate) -> tuple[object, ...]:
+    def priority(candidate: Candidate) -> tuple[object, ...]:
         clue, key = candidate
         return clue, _namespace(draft, key.table) == _namespace(draft, table), _standing(draft, key)
 
     refusals = []
-    for clue, key in sorted(found, key=merit, reverse=True)[:CANDIDATES_TRIED]:
+    for clue, key in sorted(found, key=priority, reverse=True)[:CANDIDATES_TRIED]:
         link = Link(table.name, (column.name,), key.table.name, (key.column.name,))
         if not can_join(column, key.column):
             refusal = f"the types are {column.type} and {key.column.type}"
@@ -133,14 +133,14 @@ def _link_composites(draft: Draft) -> None:
             continue
         for key in likely_composite_keys(draft, parent):
             if (links := list(links_to(parent, key))) and not draft.repetition(parent, key):
-                joined = [{each.child, each.parent} for each in draft.links]
+                joined = [{link.child, link.parent} for link in draft.links]
                 for link in links:
                     if {link.child, link.parent} not in joined:
                         _try(draft, link, Clue.SAME_NAME, GOOD_MATCH)
                 break
 
 
-def _link_by_values(draft: Draft, columns: list[Place], keys: list[Key]) -> None:
+def _link_by_values(draft: Draft, columns: list[TableColumn], keys: list[Key]) -> None:
     """Only values that would not match by chance count: text, UUIDs, and large integers with gaps."""
 
     def is_telling(table: Table, name: str, is_key: bool) -> bool:
@@ -171,7 +171,7 @@ def _link_by_values(draft: Draft, columns: list[Place], keys: list[Key]) -> None
         _link_best(draft, table, table[name], candidates)
 
 
-def _report_loose_identifiers(draft: Draft, unnamed: list[Place]) -> None:
+def _report_loose_identifiers(draft: Draft, unnamed: list[TableColumn]) -> None:
     loose = defaultdict[str, list[str]](list)
     for table, name in unnamed:
         if is_id_like(name) and name not in draft.linked_columns(table.name):
@@ -180,7 +180,7 @@ def _report_loose_identifiers(draft: Draft, unnamed: list[Place]) -> None:
         draft.evidence[name].append(f"no table was found for {listed(columns)} to refer to")
 
 
-def _report_repeated_keys(draft: Draft, unlinked: list[Place]) -> None:
+def _report_repeated_keys(draft: Draft, unlinked: list[TableColumn]) -> None:
     """Say why `orders.user_id` was not linked to a `users.id` that repeats."""
     for parent, key in _repeated_keys(draft):
         for table, name in unlinked:
@@ -195,7 +195,7 @@ def _report_repeated_keys(draft: Draft, unlinked: list[Place]) -> None:
                     draft.doubts[parent.name].append(doubt)
 
 
-def _repeated_keys(draft: Draft) -> Iterator[Place]:
+def _repeated_keys(draft: Draft) -> Iterator[TableColumn]:
     referenced = {link.parent for link in draft.links}
     for table in draft.tables.values():
         if table.name not in referenced and not table.key:

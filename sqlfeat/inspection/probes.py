@@ -16,7 +16,7 @@ from sqlfeat.schema.collation import comparable
 from sqlfeat.schema.model import Column, Label, Schema, Table, Type
 
 T = TypeVar("T")
-Place = tuple[Table, str]
+TableColumn = tuple[Table, str]
 
 SAMPLE_ROWS = 30_000
 PROBE_VALUES = 200  # of a column, to seek in every key
@@ -80,10 +80,12 @@ class Probes:
         """The columns' profiles. Those of all rows, with no `where`, are measured once."""
         known = {} if where else self._profiles[table.name]
         for part in _parts([name for name in names if name not in known]):
-            measures = [each for name in part for each in _measures(table[name].as_selected)]
+            measures = [measure for name in part for measure in _measures(table[name].as_selected)]
             rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where))
             for position, name in enumerate(part):
-                filled, distinct, one, other = (each or 0 for each in found[4 * position : 4 * position + 4])
+                filled, distinct, one, other = (
+                    value or 0 for value in found[4 * position : 4 * position + 4]
+                )
                 sizes = (0, 0, one) if table[name].type is Type.TEXT else (one, other, 0)
                 known[name] = ColumnProfile(rows, filled, distinct, *sizes)
         return {name: known[name] for name in names}
@@ -144,11 +146,11 @@ class Probes:
         return float(matched / rows) if rows else None
 
     def shared_values(
-        self, columns: Sequence[Place], keys: Sequence[Place]
+        self, columns: Sequence[TableColumn], keys: Sequence[TableColumn]
     ) -> Iterator[tuple[int, int, int]]:
         """For each column and key, by position, how many of PROBE_VALUES of the column are in the key."""
 
-        def listed(position: int, place: Place, is_key: bool) -> exp.Query:
+        def listed(position: int, place: TableColumn, is_key: bool) -> exp.Query:
             table, name = place
             value = sql.cast(sql.column(name), "text")
             source = self.source(table)

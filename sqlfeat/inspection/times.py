@@ -109,12 +109,12 @@ def _event_time(
     if len(names) == 1:
         return names[0], "the only column that can be its time"
 
-    def merit(name: str) -> tuple[float, ...]:
+    def priority(name: str) -> tuple[float, ...]:
         is_named = mentions(name, _CREATED) or words(name)[0].startswith(entity(table.relation)[-1])
         is_cutoff = cutoff is not None and words(name) == words(cutoff.name)
         return round(filled[name], 1), is_cutoff, is_named, earliest[name]
 
-    best = max(usual, key=merit)
+    best = max(usual, key=priority)
     others = listed(name for name in names if name != best)
     why = f"filled in {filled[best]:.0%} of sampled rows, and no later than {others} in {earliest[best]:.0%}"
     return best, why

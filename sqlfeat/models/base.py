@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from xgboost import Booster
 
-Kind = Literal["binary", "multiclass", "number"]
+TargetKind = Literal["binary", "multiclass", "number"]
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Kind
+from sqlfeat.models.base import Floats, TargetKind
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -52,7 +52,7 @@ class Trees:
 
 @dataclass(frozen=True)
 class Boosting:
-    kind: Kind
+    kind: TargetKind
     classes: int = 0
     seed: int = 0
     # Of a fit with no rows to stop on.

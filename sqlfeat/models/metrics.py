@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Kind
+from sqlfeat.models.base import Floats, TargetKind
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Metric:
         return (abs(baseline) or 1) if self.has_units else 1
 
 
-def default_metric(kind: Kind) -> Metric:
+def default_metric(kind: TargetKind) -> Metric:
     if kind == "number":
         return Metric("mae", False, mean_absolute_error, has_units=True)
     return Metric("auc", True, auc) if kind == "binary" else Metric("macro_auc", True, macro_auc)
@@ -48,4 +48,4 @@ def auc(y: Floats, predicted: Floats) -> float:
 
 def macro_auc(y: Floats, predicted: Floats) -> float:
     """The mean AUC of each class that occurs against the rest."""
-    return float(np.mean([auc((y == each) * 1.0, predicted[:, int(each)]) for each in np.unique(y)]))
+    return float(np.mean([auc((y == label) * 1.0, predicted[:, int(label)]) for label in np.unique(y)]))

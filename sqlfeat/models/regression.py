@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Indices, Kind
+from sqlfeat.models.base import Floats, Indices, TargetKind
 
 _RIDGE = 1.0  # a unit normal prior on standardised columns, so that separable classes have a finite fit
 _NEWTON_STEPS, _TOLERANCE = 25, 1e-3
@@ -50,14 +50,14 @@ class _Fit:
 class Regression:
     """With many classes, one logistic model for each against the rest; a column enters them all."""
 
-    def __init__(self, y: Floats, kind: Kind, entities: Indices | None = None) -> None:
+    def __init__(self, y: Floats, kind: TargetKind, entities: Indices | None = None) -> None:
         self._kind = kind
         self._entities = entities
         self._centre = float(y.mean()) if kind == "number" else 0.0
         self._scale = float(y.std() or 1) if kind == "number" else 1.0
         self._targets = [(y - self._centre) / self._scale]
         if kind == "multiclass":
-            self._targets = [(y == each) * 1.0 for each in range(int(y.max()) + 1)]
+            self._targets = [(y == label) * 1.0 for label in range(int(y.max()) + 1)]
         self._scalings: list[Scaling] = []
         self._design = np.ones((1, len(y)))  # a row for each term
         self._refit([np.zeros(1)] * len(self._targets))
@@ -89,8 +89,8 @@ class Regression:
 
     def strengths(self) -> Floats:
         """Wald's statistic for each column in the model."""
-        each = [fit.coefficients**2 / (np.diag(fit.covariance) * fit.dispersion) for fit in self._fits]
-        return np.asarray(np.max(each, axis=0)[1:])
+        walds = [fit.coefficients**2 / (np.diag(fit.covariance) * fit.dispersion) for fit in self._fits]
+        return np.asarray(np.max(walds, axis=0)[1:])
 
     def predict(self, columns: Floats) -> Floats:
         scaled = [scaling(column) for scaling, column in zip(self._scalings, columns.T, strict=True)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Indices, Kind
+from sqlfeat.models.base import Floats, Indices, TargetKind
 
 _BINS = 10
 
@@ -16,7 +16,7 @@ def bin_edges(column: Floats, bins: int) -> Floats:
     return np.append(edges, np.float32(np.inf))
 
 
-def joint_shares(column: Floats, y: Floats, kind: Kind) -> Floats:
+def joint_shares(column: Floats, y: Floats, kind: TargetKind) -> Floats:
     """The share of rows in each bin of the column (rows) and each class or bin of the target (columns)."""
     bins = _numbered(_binned(column))
     classes = _numbered(_binned(y) if kind == "number" else y)

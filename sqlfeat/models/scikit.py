@@ -12,14 +12,14 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags
 
 from sqlfeat.errors import InputError, suggestion
-from sqlfeat.models.base import Floats, Kind
+from sqlfeat.models.base import Floats, TargetKind
 from sqlfeat.models.metrics import Metric
 
 
 @dataclass(frozen=True)
 class FittedEstimator:
     pipeline: Pipeline
-    kind: Kind
+    kind: TargetKind
     seen: Floats  # the classes that it was fitted on
     classes: int
     booster: None = None
@@ -46,7 +46,7 @@ class FittedEstimator:
 @dataclass(frozen=True)
 class Estimator:
     estimator: Any
-    kind: Kind
+    kind: TargetKind
     classes: int
     seed: int
 
@@ -91,7 +91,7 @@ class _GivenProbabilities(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.predict_proba(predicted).argmax(axis=1)
 
 
-def scorer_metric(scoring: Any, kind: Kind, classes: int) -> Metric:
+def scorer_metric(scoring: Any, kind: TargetKind, classes: int) -> Metric:
     """The metric of a scorer or of a scorer's name. As in scikit-learn, greater is better."""
     if not callable(scoring) and scoring not in get_scorer_names():
         hint = suggestion(str(scoring), get_scorer_names())

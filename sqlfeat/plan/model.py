@@ -43,7 +43,7 @@ class PlanData:
         return cls(kept, {**builtin_templates(), **own}, dict(features), dict(sorted(unread.items())))
 
     @classmethod
-    def of(cls, plan: PlanData) -> Self:
+    def _of(cls, plan: PlanData) -> Self:
         return cls(plan.schema, plan.templates, plan.features, plan.unread_tables)
 
     @classmethod
@@ -68,8 +68,10 @@ class PlanData:
     def _json(self) -> bytes:
         content = PlanFile(
             format_version=FORMAT_VERSION,
-            features=[NamedFeature(name=name, definition=each) for name, each in self.features.items()],
-            aggregates=[each for name, each in self.templates.items() if name not in builtin_templates()],
+            features=[NamedFeature(name=name, definition=feature) for name, feature in self.features.items()],
+            aggregates=[
+                template for name, template in self.templates.items() if name not in builtin_templates()
+            ],
             reads=self.schema,
             unread_tables=dict(self.unread_tables),
         )

@@ -45,7 +45,9 @@ def diagram(schema: Schema, plan: PlanData, importance: Mapping[str, float]) -> 
     label = schema.label.table
     shares: dict[Pair, float] = defaultdict(float)
     for name, feature in plan.features.items():
-        for pair in sorted({pair for each in aggregates(feature) for pair in _joins(plan.schema, each.body)}):
+        for pair in sorted(
+            {pair for aggregate in aggregates(feature) for pair in _joins(plan.schema, aggregate.body)}
+        ):
             shares[pair] += importance.get(name, 0)
     links = [pair for link in schema.links if (pair := _pair(link.child, link.parent)) not in shares]
     weights = Counter[str]()
@@ -97,7 +99,8 @@ def _joins(schema: Schema, body: Body) -> Iterator[Pair]:
     for position, instance in enumerate(order[1:], start=1):
         joined = {ref.instance for equal in body.equalities if instance in dict(equal) for ref in equal}
         yield _pair(
-            stored(instance), stored(next((each for each in order[:position] if each in joined), LABEL))
+            stored(instance),
+            stored(next((instance for instance in order[:position] if instance in joined), LABEL)),
         )
 
 

@@ -47,10 +47,10 @@ def report_html(verdict: Verdict) -> str:
     for entry in entries:
         for join in entry.joins:
             paid[join].append(entry)
-    joins = [(join, len(using), sum(each.importance for each in using)) for join, using in paid.items()]
+    joins = [(join, len(using), sum(user.importance for user in using)) for join, using in paid.items()]
     skipped = defaultdict[str, list[str]](list)
-    for each in outcome.skipped:
-        skipped[each.reason].append(each.what)
+    for skip in outcome.skipped:
+        skipped[skip.reason].append(skip.what)
     return _template("report.html").render(
         verdict=verdict,
         outcome=outcome,
@@ -89,7 +89,7 @@ def _entry(verdict: Verdict, position: int, name: str, target: Floats) -> Entry:
     return Entry(
         name,
         plan.describe(name),
-        list(dict.fromkeys(join_path(plan.schema, each.body) for each in aggregates(feature))),
+        list(dict.fromkeys(join_path(plan.schema, aggregate.body) for aggregate in aggregates(feature))),
         verdict.dialect.render(tree.unnest() if isinstance(tree, exp.Subquery) else tree, pretty=True),
         outcome.importance.get(name, 0),
         outcome.alone.get(name),
@@ -102,10 +102,10 @@ def _is_sensitive(verdict: Verdict, feature: Feature) -> bool:
     """Whether the feature's values could be those of a sensitive column."""
     schema = verdict.outcome.plan.schema
     read = {(schema.label.table, leaf.column) for leaf in leaves(feature) if isinstance(leaf, LabelColumn)}
-    for each in aggregates(feature):
-        if each.value:
-            table = each.body.table(schema, each.value.instance)
-            read.add((table.name, each.value.column))
+    for aggregate in aggregates(feature):
+        if aggregate.value:
+            table = aggregate.body.table(schema, aggregate.value.instance)
+            read.add((table.name, aggregate.value.column))
             sources = table.derivation.sources if table.derivation else ()
             read |= {pair for pair in verdict.resolved.sensitive if pair[0] in sources}
     return not read.isdisjoint(verdict.resolved.sensitive)

@@ -91,8 +91,11 @@ class Verdict:
 
     @cached_property
     def slowest_statements(self) -> list[dict[str, object]]:
-        slowest = sorted(self.outcome.statements, key=lambda each: -each.seconds)[:_SLOWEST]
-        return [{"what": each.what, "seconds": each.seconds, "sql": _opening(each)} for each in slowest]
+        slowest = sorted(self.outcome.statements, key=lambda statement: -statement.seconds)[:_SLOWEST]
+        return [
+            {"what": statement.what, "seconds": statement.seconds, "sql": _opening(statement)}
+            for statement in slowest
+        ]
 
 
 def figure(number: float, like: float | None = None) -> str:

@@ -30,7 +30,7 @@ def _listed(value: object) -> object:
 
 
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+NameList = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 Length = StrictInt | StrictFloat | str
 Match = Literal["exact", "normalised", "fuzzy", "earlier"]
 
@@ -41,7 +41,7 @@ class Options(BaseModel):
 
 class TableOptions(Options):
     query: Name | None = None
-    key: Names = ()
+    key: NameList = ()
     time: Name | None = None
     loaded_at: Name | None = None
     valid_until: Name | None = None
@@ -53,8 +53,8 @@ class TableOptions(Options):
 class LinkOptions(Options):
     """Many rows of `from` to one of `to`. Each end lists `table.column` names."""
 
-    child: Names = Field(alias="from", min_length=1)
-    parent: Names = Field(alias="to", min_length=1)
+    child: NameList = Field(alias="from", min_length=1)
+    parent: NameList = Field(alias="to", min_length=1)
     match: Match = "exact"
 
 
@@ -69,7 +69,7 @@ class Recipe(Options):
     column: Name | None = None
     where: Name | None = None
     active_within: Length | None = None
-    via: Names = ()
+    via: NameList = ()
     start: datetime | date | StrictInt | StrictFloat | None = None
 
     @model_validator(mode="after")
@@ -91,8 +91,8 @@ class Task(Options):
     query: Name | None = None
     label_delay: Length | None = None
     windows: Annotated[tuple[Length, ...], BeforeValidator(_listed)] = ()
-    ignore: Names = ()
-    sensitive: Names = ()
+    ignore: NameList = ()
+    sensitive: NameList = ()
     aggregates: Path | None = None
     roles: dict[str, Role] = {}
     recipe: Recipe | None = None

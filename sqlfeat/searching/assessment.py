@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlfeat.models.base import Fitted, Floats, Indices
-from sqlfeat.models.judge import Judge
+from sqlfeat.models.learner import Learner
 from sqlfeat.models.metrics import Metric, default_metric
 from sqlfeat.models.relevance import bin_edges
 from sqlfeat.searching.outcome import Scores
@@ -24,15 +24,15 @@ class HeldOut:
     entities: Indices
 
 
-def assess(judge: Judge, sample: Sample, x: Floats, test: HeldOut | None) -> tuple[Fitted, Scores]:
+def assess(learner: Learner, sample: Sample, x: Floats, test: HeldOut | None) -> tuple[Fitted, Scores]:
     """`x` begins with the baseline's columns."""
-    own, metric = sample.baseline.shape[1], judge.metric
-    without, baseline_valid = _final_fit(judge, sample, sample.baseline)
-    model, valid = _final_fit(judge, sample, x) if x.shape[1] > own else (without, baseline_valid)
+    own, metric = sample.baseline.shape[1], learner.metric
+    without, baseline_valid = _final_fit(learner, sample, sample.baseline)
+    model, valid = _final_fit(learner, sample, x) if x.shape[1] > own else (without, baseline_valid)
     scores = Scores(metric.name, metric.greater_is_better, baseline_valid, baseline_valid, valid)
     if test is None:
         return model, scores
-    with judge.stopwatch.running():
+    with learner.stopwatch.running():
         before, after = without.predict(test.x[:, :own]), model.predict(test.x)
         baseline, score = metric(test.y, before), metric(test.y, after)
         if np.isnan(score):
@@ -47,13 +47,13 @@ def assess(judge: Judge, sample: Sample, x: Floats, test: HeldOut | None) -> tup
     )
 
 
-def _final_fit(judge: Judge, sample: Sample, x: Floats) -> tuple[Fitted, float]:
+def _final_fit(learner: Learner, sample: Sample, x: Floats) -> tuple[Fitted, float]:
     y = sample.y
     if len(sample.folds) > 1:
-        return judge.fit(x, y), judge.validate(x, y, sample.folds)
+        return learner.fit(x, y), learner.validate(x, y, sample.folds)
     valid = x[sample.valid], y[sample.valid]
-    fitted = judge.fit(x[sample.train], y[sample.train], stop_on=valid)
-    return fitted, judge.score(fitted, *valid)
+    fitted = learner.fit(x[sample.train], y[sample.train], stop_on=valid)
+    return fitted, learner.score(fitted, *valid)
 
 
 def _jackknife(metric: Metric, test: HeldOut, predicted: Floats) -> Floats:
@@ -63,7 +63,9 @@ def _jackknife(metric: Metric, test: HeldOut, predicted: Floats) -> Floats:
         group = np.arange(len(group)) % _GROUPS
     if group.max() < _GROUPS - 1:
         return np.array([np.nan])
-    return np.array([metric(test.y[group != each], predicted[group != each]) for each in range(_GROUPS)])
+    return np.array(
+        [metric(test.y[group != left_out], predicted[group != left_out]) for left_out in range(_GROUPS)]
+    )
 
 
 def _interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
@@ -71,10 +73,10 @@ def _interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
     return None if np.isnan(margin) else (estimate - margin, estimate + margin)
 
 
-def scores_alone(judge: Judge, sample: Sample, x: Floats, metric: Metric) -> list[float]:
+def scores_alone(learner: Learner, sample: Sample, x: Floats, metric: Metric) -> list[float]:
     """The validation score of each column by itself, from the target's mean in each of its bins."""
     outputs = (
-        np.eye(judge.classes)[sample.y.astype(int)] if sample.kind == "multiclass" else sample.y[:, None]
+        np.eye(learner.classes)[sample.y.astype(int)] if sample.kind == "multiclass" else sample.y[:, None]
     )
     folds = [tuple(rows[:: len(rows) // _ROWS_TO_BIN + 1] for rows in fold) for fold in sample.folds]
     if sample.kind != "number" and np.bincount(sample.y.astype(int)).min() < len(sample.y) / 100:
@@ -83,12 +85,12 @@ def scores_alone(judge: Judge, sample: Sample, x: Floats, metric: Metric) -> lis
     def score(column: Floats, train: Indices, valid: Indices) -> float:
         edges = bin_edges(column[train], min(_BINS, len(train) // 5 + 2))
         seen, asked = edges.searchsorted(column[train]), edges.searchsorted(column[valid])
-        sums = np.column_stack([np.bincount(seen, each, len(edges) + 1) for each in outputs[train].T])
+        sums = np.column_stack([np.bincount(seen, output, len(edges) + 1) for output in outputs[train].T])
         counts = np.bincount(seen, minlength=len(edges) + 1)[:, None]
         means = (sums + outputs[train].mean(axis=0)) / (counts + 1)
         return metric(sample.y[valid], means[asked] if sample.kind == "multiclass" else means[asked, 0])
 
-    with judge.stopwatch.running():
+    with learner.stopwatch.running():
         return [float(np.nanmean([score(column, *fold) for fold in folds])) for column in x.T]
 
 

@@ -17,12 +17,12 @@ _SECONDS_PER_VALUE = 0.7e-6  # fitting the final model on it, and saving it
 def closing_seconds(search: Search, features: Sequence[Feature], label_rows: int) -> float:
     """The time to compute the features for all label rows, fit the final model and write the results."""
     graph, sample, statements = search.graph, search.sample, search.evaluator.statements
-    seconds = _PRIOR_SECONDS + sum(each.seconds for each in statements)
-    pace = seconds / (_PRIOR_WORK + sum(each.work for each in statements))
-    wanted = [each for feature in features for each in aggregates(feature)]
+    seconds = _PRIOR_SECONDS + sum(statement.seconds for statement in statements)
+    pace = seconds / (_PRIOR_WORK + sum(statement.work for statement in statements))
+    wanted = [aggregate for feature in features for aggregate in aggregates(feature)]
     database = pace * estimated_work(graph.schema, graph.templates, wanted, label_rows)
     columns = len(features) + 2 * sample.baseline.shape[1] + 5
-    values = columns * (len(sample.y) * max(search.judge.classes - 1, 1) + label_rows / 5)
+    values = columns * (len(sample.y) * max(search.learner.classes - 1, 1) + label_rows / 5)
     return float(
         _FIXED_SECONDS
         + _MARGIN * database

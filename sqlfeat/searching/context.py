@@ -12,9 +12,9 @@ from sqlfeat.features.english import join_path
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Feature, aggregates
 from sqlfeat.models.base import Floats, Stopwatch, side_by_side
-from sqlfeat.models.judge import Judge
+from sqlfeat.models.learner import Learner
 from sqlfeat.searching.evaluator import Evaluator, Skipped
-from sqlfeat.searching.outcome import Arm, Step, Stop
+from sqlfeat.searching.outcome import Step, Stop, Tally
 from sqlfeat.searching.sample import Sample
 
 Progress = Callable[[Step], None]
@@ -29,7 +29,7 @@ class Search:
     graph: Graph
     evaluator: Evaluator
     sample: Sample
-    judge: Judge
+    learner: Learner
     seed: int = 0
     max_features: int = 60
     max_candidates: int | None = None
@@ -43,7 +43,7 @@ class Search:
 
     best: list[Feature] = field(default_factory=list, init=False)
     trace: list[Step] = field(default_factory=list, init=False)
-    arms: dict[str, Arm] = field(default_factory=dict, init=False)
+    arms: dict[str, Tally] = field(default_factory=dict, init=False)
     stopped: Stop = field(default="finished", init=False)
     deadline: float | None = field(default=None, init=False)  # for the strategy, by `time.monotonic`
 
@@ -58,7 +58,7 @@ class Search:
     @property
     def modelling(self) -> Stopwatch:
         """Counts the time spent in models: `with search.modelling.running(): ...`."""
-        return self.judge.stopwatch
+        return self.learner.stopwatch
 
     @property
     def candidates_left(self) -> int:
@@ -87,8 +87,8 @@ class Search:
         self._set_deadline(last_step)
 
     def tried(self, arm: str, count: int, kept: int = 0) -> None:
-        before = self.arms.get(arm, Arm())
-        self.arms[arm] = Arm(before.tried + count, before.kept + kept)
+        before = self.arms.get(arm, Tally())
+        self.arms[arm] = Tally(before.tried + count, before.kept + kept)
         score = self.trace[-1].score if self.trace else None
         self.progress(Step(monotonic() - self.began, self.candidates, len(self.best), score))
 
@@ -96,31 +96,33 @@ class Search:
         """The features, less those of any join that is too dear for a strategy that takes no note of cost."""
         by_join = defaultdict(list)
         for feature in features:
-            by_join[tuple(each.body.joins for each in aggregates(feature))].append(feature)
+            by_join[tuple(aggregate.body.joins for aggregate in aggregates(feature))].append(feature)
         schema, dear = self.graph.schema, set()
         for joins, members in by_join.items():
             read = len(self.sample.y) + sum(schema[table].rows for body in joins for table in body.tables)
             if (work := self.evaluator.cost(members)) > max(_DEAR_WORK, _DEAR_WORK_PER_ROW * read):
                 dear.update(members)
                 what = join_path(schema, joins[0])
-                if all(each.what != what for each in self.evaluator.skipped):
+                if all(skip.what != what for skip in self.evaluator.skipped):
                     self.evaluator.skipped.append(Skipped(what, f"it would join about {work:.0e} rows"))
-        return [each for each in features if each not in dear]
+        return [feature for feature in features if feature not in dear]
 
     def matrix(self, features: Sequence[Feature]) -> Floats:
         """The label's own columns, then those of features that have been evaluated."""
         columns = self._columns(features)
-        return side_by_side(len(self.sample.y), [self.sample.baseline, *(columns[each] for each in features)])
+        return side_by_side(
+            len(self.sample.y), [self.sample.baseline, *(columns[feature] for feature in features)]
+        )
 
     def score(self, features: Sequence[Feature]) -> float:
         """The model's validation score with these features."""
-        return self.judge.validate(self.matrix(features), self.sample.y, self.sample.folds)
+        return self.learner.validate(self.matrix(features), self.sample.y, self.sample.folds)
 
     def _columns(self, features: Sequence[Feature]) -> dict[Feature, Floats]:
         """The best plan's columns are held here, so that it can be scored without the database."""
         held = self._best_columns
-        found = held | self.evaluator.columns([each for each in features if each not in held])
-        return {each: found[each] for each in features if each in found}
+        found = held | self.evaluator.columns([feature for feature in features if feature not in held])
+        return {feature: found[feature] for feature in features if feature in found}
 
     def _set_deadline(self, last_step: float) -> None:
         if self.ends is not None:

@@ -88,20 +88,27 @@ class Evaluator:
         needed = dict.fromkeys(leaf for feature in wanted for leaf in leaves(feature))
         self._compute([leaf for leaf in needed if leaf not in self._cache and leaf not in self._failed])
         found = {
-            each: self._values(each) for each in wanted if all(leaf in self._cache for leaf in leaves(each))
+            feature: self._values(feature)
+            for feature in wanted
+            if all(leaf in self._cache for leaf in leaves(feature))
         }
         self._seen.update(found)
         return found
 
     def cost(self, features: Iterable[Feature], cached: bool = True) -> float:
         """The estimated work, in rows, of computing the features, less those that are `cached`."""
-        wanted = [each for feature in features for each in aggregates(feature)]
-        missing = [each for each in wanted if not (cached and each in self._cache)]
+        wanted = [aggregate for feature in features for aggregate in aggregates(feature)]
+        missing = [feature for feature in wanted if not (cached and feature in self._cache)]
         return estimated_work(self._schema, self._templates, missing, len(self._rows))
 
     def put_off(self, features: Sequence[Feature], cost: float) -> None:
         """Note that the features were left out for their cost."""
-        parts = [each for feature in features for each in aggregates(feature) if each not in self._cache]
+        parts = [
+            aggregate
+            for feature in features
+            for aggregate in aggregates(feature)
+            if aggregate not in self._cache
+        ]
         self._skip([*parts], f"it would join about {cost:.0e} rows")
 
     def forget(self, features: Iterable[Feature]) -> None:
@@ -175,7 +182,9 @@ class Evaluator:
 
     def _affordable(self, batch: list[Leaf]) -> Iterator[list[Leaf]]:
         """The batch, less the aggregates that would make it explode."""
-        tables = {table for leaf in batch for each in aggregates(leaf) for table in each.body.tables}
+        tables = {
+            table for leaf in batch for aggregate in aggregates(leaf) for table in aggregate.body.tables
+        }
         limit = max(_MAX_WORK, _WORK_PER_ROW * sum(self._schema[table].rows for table in tables))
         if self.cost(batch) > limit:
             costs = {leaf: self.cost([leaf]) for leaf in batch}

@@ -18,7 +18,7 @@ from sqlfeat.compiler.values import one_in, typed
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.execution.exact import exact_columns
-from sqlfeat.models.base import Floats, Indices, Kind
+from sqlfeat.models.base import Floats, Indices, TargetKind
 from sqlfeat.schema.model import Column, Role, Schema, Type
 from sqlfeat.searching.sample import draw_lots, stratified
 from sqlfeat.searching.split import Part, Parts, Splitter, given_parts
@@ -61,7 +61,7 @@ class Labels:
 
 
 def read_labels(
-    db: Database, schema: Schema, kind: Kind | None, delay: float, seed: int, also: Collection[str] = ()
+    db: Database, schema: Schema, kind: TargetKind | None, delay: float, seed: int, also: Collection[str] = ()
 ) -> Labels:
     """`also` names columns that are needed whatever their role."""
     label, cutoff = schema.label, schema.cutoff
@@ -188,7 +188,7 @@ def _entities(schema: Schema, rows: pa.Table) -> Indices:
         if group.max() + 1 >= min(_FEWEST_ENTITIES, len(rows) / 10) and group.max() >= 9:
             unlinked = rows[link.child_columns[0]].is_null().to_numpy()
             groupings.append((group.max(), np.where(unlinked, group.max() + 1 + alone, group)))
-    return max(groupings, key=lambda each: each[0])[1] if groupings else alone
+    return max(groupings, key=lambda pair: pair[0])[1] if groupings else alone
 
 
 def _why_no_training_rows(schema: Schema, parts: Parts) -> str:

@@ -29,7 +29,7 @@ def with_matches(
     names, latest = Names(schema.by_name), {name: name for name in schema.by_name}
     # A table's matches are made before those that lead to it, which need to know when its rows are visible.
     children = {link.child for link in matches}
-    for given, operator in sorted(matches.items(), key=lambda each: each[0].parent in children):
+    for given, operator in sorted(matches.items(), key=lambda pair: pair[0].parent in children):
         assert operator != "exact"
         link = replace(given, child=latest[given.child], parent=latest[given.parent])
         is_label = link.child == schema.label.table
@@ -71,7 +71,7 @@ def _matching_table(schema: Schema, matches: Matches, name: str) -> Table:
             columns=(*(column.as_selected for column in child.columns), added),
             derivation=matches,
         )
-    own = (Column(each, child[each].type) for each in matches.child_columns)
+    own = (Column(name, child[name].type) for name in matches.child_columns)
     return Table(name, (*own, added), key=matches.child_columns, rows=child.rows, derivation=matches)
 
 

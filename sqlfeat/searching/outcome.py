@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from sqlfeat.features.model import Feature
-    from sqlfeat.models.base import Fitted, Floats, Indices, Kind
+    from sqlfeat.models.base import Fitted, Floats, Indices, TargetKind
     from sqlfeat.plan.model import PlanData
     from sqlfeat.schema.model import Constant
     from sqlfeat.searching.evaluator import Skipped, Statement
@@ -29,7 +29,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Arm:
+class Tally:
     """A stream, table or join that a strategy drew candidates from."""
 
     tried: int = 0
@@ -92,7 +92,7 @@ class Outcome:
     table: pa.Table | None
     strategy: str
     seed: int
-    kind: Kind
+    kind: TargetKind
     classes: tuple[Constant, ...]  # in the order of the model's outputs; the positive class is last
     scores: Scores
     importance: Mapping[str, float]  # each feature's share; the label's own columns have the rest
@@ -102,7 +102,7 @@ class Outcome:
     seen: Seen
     rows: Rows
     trace: tuple[Step, ...]
-    arms: Mapping[str, Arm]
+    arms: Mapping[str, Tally]
     candidates_evaluated: int
     skipped: tuple[Skipped, ...]
     statements: tuple[Statement, ...]

@@ -15,7 +15,7 @@ from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import load_templates
 from sqlfeat.inspection import Resolved
 from sqlfeat.models.base import Floats, Indices, side_by_side
-from sqlfeat.models.judge import Judge
+from sqlfeat.models.learner import Learner
 from sqlfeat.plan.model import PlanData
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.schema.model import Schema
@@ -55,7 +55,7 @@ def prepare(
     also = needed_label_columns(start.schema, given) if start else ()
     labels = read_labels(db, schema, resolved.task.kind, resolved.label_delay or 0, settings.seed, also)
     target = labels.target
-    judge = Judge.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
+    learner = Learner.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
 
     train, valid, folds = _draw_rows(labels, schema)
 
@@ -72,7 +72,9 @@ def prepare(
     sample = _sample(labels, rows, folds, side_by_side(len(rows), own.values()))
     ends = None if settings.budget is None else began + settings.budget
     limits = settings.seed, settings.max_features, settings.max_candidates
-    return Prepared(Search(graph, evaluator, sample, judge, *limits, given, began, ends), labels, tuple(own))
+    return Prepared(
+        Search(graph, evaluator, sample, learner, *limits, given, began, ends), labels, tuple(own)
+    )
 
 
 def _draw_rows(labels: Labels, schema: Schema) -> tuple[Indices, Indices, tuple[Fold, ...]]:
@@ -125,5 +127,5 @@ def _with_derived_tables(schema: Schema, planned: Schema) -> Schema:
         t for t in planned.tables if t.derivation and t.derivation.sources and t.name not in schema.by_name
     ]
     names = {table.name for table in tables}
-    links = [each for each in planned.links if {each.child, each.parent} & names and each not in schema.links]
+    links = [link for link in planned.links if {link.child, link.parent} & names and link not in schema.links]
     return schema.with_tables(tables, links)

@@ -51,7 +51,7 @@ def run_search(
     search.progress = progress
     search.closing_seconds = lambda features: closing_seconds(search, features, prepared.labels.total)
     computed = search.evaluator.columns(search.start)
-    if start and (missing := [name for name, each in start.features.items() if each not in computed]):
+    if start and (missing := [name for name, feature in start.features.items() if feature not in computed]):
         raise InputError(
             f"feature {missing[0]}: it cannot be computed: {search.evaluator.skipped[-1].reason}"
         )
@@ -86,18 +86,20 @@ def _choose(search: Search, strategy: Strategy) -> None:
 
 def _named(search: Search, start: PlanData | None) -> dict[str, Feature]:
     """The best features so far. Those of the starting plan keep their names."""
-    kept = {name: each for name, each in (start.features.items() if start else ()) if each in search.best}
+    kept = {
+        name: feature for name, feature in (start.features.items() if start else ()) if feature in search.best
+    }
     names = Names([*kept, *search.graph.schema.label_table.by_name])
-    new = [each for each in dict.fromkeys(search.best) if each not in kept.values()]
+    new = [feature for feature in dict.fromkeys(search.best) if feature not in kept.values()]
     proposed = feature_names(search.graph.schema, search.graph.templates, new)
-    return kept | {names.claim(name): each for name, each in sorted(proposed.items())}
+    return kept | {names.claim(name): feature for name, feature in sorted(proposed.items())}
 
 
 def _conclude(
     db: Database, prepared: Prepared, features: Mapping[str, Feature], settings: Settings, fixed: bool
 ) -> Outcome:
     search, labels, own = prepared.search, prepared.labels, len(prepared.own)
-    graph, sample, judge = search.graph, search.sample, search.judge
+    graph, sample, learner = search.graph, search.sample, search.learner
     table = test = None
     plan = PlanData.build(graph.schema, graph.templates, features)
     try:
@@ -109,12 +111,12 @@ def _conclude(
         search.stopped = "connection lost"
 
     x = search.matrix(list(features.values()))
-    model, scores = assess(judge, sample, x, test)
+    model, scores = assess(learner, sample, x, test)
     usual = default_metric(sample.kind)
-    usual_alone = scores_alone(judge, sample, x, usual)
-    alone = usual_alone if judge.metric == usual else scores_alone(judge, sample, x, judge.metric)
-    (blind,) = scores_alone(judge, sample, np.zeros((len(x), 1)), judge.metric)
-    shares = importance(model, own, [judge.metric.gain(score, blind) for score in alone])
+    usual_alone = scores_alone(learner, sample, x, usual)
+    alone = usual_alone if learner.metric == usual else scores_alone(learner, sample, x, learner.metric)
+    (blind,) = scores_alone(learner, sample, np.zeros((len(x), 1)), learner.metric)
+    shares = importance(model, own, [learner.metric.gain(score, blind) for score in alone])
     names = [*feature_names(graph.schema, graph.templates, prepared.own), *features]
     return Outcome(
         plan=plan,
@@ -124,7 +126,7 @@ def _conclude(
         kind=sample.kind,
         classes=labels.target.classes,
         scores=scores,
-        importance=dict(sorted(zip(features, shares.tolist(), strict=True), key=lambda each: -each[1])),
+        importance=dict(sorted(zip(features, shares.tolist(), strict=True), key=lambda pair: -pair[1])),
         alone=dict(zip(features, alone[own:], strict=True)),
         model=model,
         own=prepared.own,
@@ -171,12 +173,12 @@ def _test_rows(
         return None
     columns: dict[Feature, Floats] = {}
     if table is not None and (positions := labels.positions_in(table)) is not None:
-        columns = {each: _single(table[name].take(positions[rows])) for name, each in features.items()}
+        columns = {feature: _single(table[name].take(positions[rows])) for name, feature in features.items()}
     wanted = [*prepared.own, *features.values()]
     evaluator = Evaluator(db, search.graph.schema, search.graph.templates, labels.rows.take(rows))
-    columns |= evaluator.columns([each for each in wanted if each not in columns])
+    columns |= evaluator.columns([feature for feature in wanted if feature not in columns])
     unknown = np.full(len(rows), np.nan, np.float32)
-    x = side_by_side(len(rows), (columns.get(each, unknown) for each in wanted))
+    x = side_by_side(len(rows), (columns.get(feature, unknown) for feature in wanted))
     return HeldOut(x, labels.y[rows], labels.splitter.entities[rows])
 
 

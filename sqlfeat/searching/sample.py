@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Indices, Kind
+from sqlfeat.models.base import Floats, Indices, TargetKind
 
 MAX_ROWS = 60_000
 _NUMBER_STRATA = 10
@@ -17,7 +17,7 @@ _ENTITIES_AT_ONCE = 1_000
 @dataclass(frozen=True)
 class Sample:
     y: Floats  # numbers, or classes counted from 0
-    kind: Kind
+    kind: TargetKind
     train: Indices
     valid: Indices
     # (fit, score) pairs: `train` and `valid`, or several where there are too few rows for one.
@@ -42,7 +42,7 @@ def draw_lots(entities: Indices, seed: int) -> Floats:
     return np.asarray(batches[entities] + rng.random(len(entities)))
 
 
-def stratified(rows: Indices, y: Floats, kind: Kind, size: int, lots: Floats) -> Indices:
+def stratified(rows: Indices, y: Floats, kind: TargetKind, size: int, lots: Floats) -> Indices:
     """About `size` of the rows, in their order, with each class or tenth of the target at its share."""
     if len(rows) <= size:
         return rows

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sqlfeat.errors import InputError
-from sqlfeat.models.base import Floats, Indices, Kind
+from sqlfeat.models.base import Floats, Indices, TargetKind
 
 Fold = tuple[Indices, Indices]
 Parts = NDArray[np.int8]
@@ -78,7 +78,9 @@ class Splitter:
         parts[rows[_last(order, HELD_OUT / (1 - HELD_OUT), spare=1)]] = Part.VALID
         return self._with_gaps(parts)
 
-    def folds(self, y: Floats, kind: Kind, train: Indices, valid: Indices, given: bool) -> tuple[Fold, ...]:
+    def folds(
+        self, y: Floats, kind: TargetKind, train: Indices, valid: Indices, given: bool
+    ) -> tuple[Fold, ...]:
         """The pair itself, or several where it is too small to trust and is not the user's own."""
 
         def can_score(fold: Fold, least: int = 1) -> bool:
@@ -126,7 +128,7 @@ class Splitter:
         means = np.bincount(entity, y[rows]) / np.bincount(entity)
         order = np.lexsort([np.random.default_rng(self.seed).random(len(means)), means])
         fold = (np.argsort(order) % FOLDS)[entity]
-        return [(rows[fold != each], rows[fold == each]) for each in range(FOLDS)]
+        return [(rows[fold != number], rows[fold == number]) for number in range(FOLDS)]
 
 
 def _last(order: Floats, share: float, spare: int) -> NDArray[np.bool_]:

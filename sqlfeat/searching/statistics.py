@@ -47,19 +47,21 @@ def measure(
     labels = _Survey(context, schema.label_table, cutoff, training_rows)
     others = [_Survey(context, table, cutoff) for table in schema.tables if table.name != schema.label.table]
     _answer(db, [labels.run()], training_rows)
-    _answer(db, [each.run() for each in others])
+    _answer(db, [survey.run() for survey in others])
     summaries = {
-        (each.table.name, name): summary
-        for each in (labels, *others)
-        for name, summary in each.summaries.items()
+        (survey.table.name, name): summary
+        for survey in (labels, *others)
+        for name, summary in survey.summaries.items()
     }
-    tables = (each.table for each in (labels, *others))
-    return schema.with_tables(tables), {key: each for key, each in summaries.items() if key not in sensitive}
+    tables = (survey.table for survey in (labels, *others))
+    return schema.with_tables(tables), {
+        key: summary for key, summary in summaries.items() if key not in sensitive
+    }
 
 
 def _answer(db: Database, surveys: list[_Questions], rows: pa.Table | None = None) -> None:
     """Each survey's next query runs beside those of the others."""
-    asked = {each: next(each) for each in surveys}
+    asked = {survey: next(survey) for survey in surveys}
     while asked:
         answered, asked = asked, {}
         for survey, result in zip(answered, db.fetch_many(answered.values(), rows), strict=True):
@@ -90,14 +92,14 @@ class _Survey:
         return replace(table, key_sizes=tuple(self.sizes.values()))
 
     def run(self) -> _Questions:
-        numbers = [each for each in self.columns.values() if each.role is Role.NUMBER]
+        numbers = [column for column in self.columns.values() if column.role is Role.NUMBER]
         for start in range(0, max(len(numbers), 1), _NUMBERS_PER_QUERY):
             yield from self._numbers(numbers[start : start + _NUMBERS_PER_QUERY])
         schema, table = self.queries.context.schema, self.queries.table
         groupings = [
-            each
-            for each in self.columns.values()
-            if each.role in (Role.CATEGORY, Role.CODE, Role.IDENTIFIER) and (each.name,) != table.key
+            column
+            for column in self.columns.values()
+            if column.role in (Role.CATEGORY, Role.CODE, Role.IDENTIFIER) and (column.name,) != table.key
         ]
         if groupings:
             yield from self._groupings(groupings)
@@ -113,13 +115,15 @@ class _Survey:
         grain = DAY if self.queries.context.schema.is_temporal else 1
         self._learn(lifespan=_rounded((last or 0) - (first or 0)), grain=0 if off_grain else grain)
         for place, (column, size) in enumerate(zip(numbers, largest, strict=True)):
-            found = [each for each in points[place * len(QUANTILES) :][: len(QUANTILES)] if each is not None]
-            typical = min((abs(each) for each in found if each), default=size or 1)
+            found = [
+                point for point in points[place * len(QUANTILES) :][: len(QUANTILES)] if point is not None
+            ]
+            typical = min((abs(point) for point in found if point), default=size or 1)
             self.columns[column.name] = replace(
                 column, extreme=(size or 0) > _TOO_LARGE or typical < _TOO_SMALL
             )
             if rows >= MIN_OCCURRENCES:
-                thresholds = {_rounded(each, 2) for each in found}
+                thresholds = {_rounded(point, 2) for point in found}
                 self.summaries[column.name] = Summary(
                     thresholds=tuple(sorted(t for t in thresholds if t != size))
                 )

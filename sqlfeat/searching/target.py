@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlfeat.errors import InputError
-from sqlfeat.models.base import Floats, Kind
+from sqlfeat.models.base import Floats, TargetKind
 from sqlfeat.schema.model import Constant
 
 MAX_CLASSES = 100
@@ -43,11 +43,11 @@ def _without(text: pa.ChunkedArray, blanks: list[str]) -> pa.ChunkedArray:
 
 @dataclass(frozen=True)
 class Target:
-    kind: Kind
+    kind: TargetKind
     classes: tuple[Constant, ...] = ()  # as they are most often stored
 
     @classmethod
-    def of(cls, stored: pa.ChunkedArray, name: str, kind: Kind | None = None) -> "Target":
+    def of(cls, stored: pa.ChunkedArray, name: str, kind: TargetKind | None = None) -> "Target":
         """The kind and classes of the values that a search may see."""
         values = cleaned(stored, name)
         distinct = pc.unique(values)

@@ -118,7 +118,7 @@ def test_the_public_names_and_their_parameters_are_the_documented_ones():
     documented = set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text()))
     public = {name: getattr(sqlfeat, name) for name in sqlfeat.__all__}
     for kind in (sqlfeat.Plan, sqlfeat.Result):
-        names = [*vars(kind), *(field.name for field in fields(kind))]
+        names = [*dir(kind), *(field.name for field in fields(kind))]
         members = {name: getattr(kind, name, None) for name in names if not name.startswith("_")}
         public |= {f"{kind.__name__}.{name}": member for name, member in members.items()}
     for full_name, member in public.items():

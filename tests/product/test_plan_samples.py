@@ -1,13 +1,14 @@
-"""Plans that were saved in format 1 keep their meaning. The samples are frozen: add one, never edit one."""
+"""Runs that were saved in each format keep their meaning. The samples are frozen: add one, never edit one."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
+import pyarrow as pa
 import pytest
 
-from sqlfeat import Plan, connect
+from sqlfeat import Plan, Task, connect, predict, score
 from sqlfeat.features.model import Feature, Window
 from sqlfeat.schema.derivations import Derivation
 
@@ -82,5 +83,38 @@ def test_the_samples_keep_their_values(store):
 
 
 def test_every_kind_of_feature_and_relation_is_in_a_sample():
-    saved = {kind for path in SAMPLES.iterdir() for kind in re.findall(r'"kind": "(\w+)"', path.read_text())}
+    saved = {
+        kind for path in SAMPLES.glob("*.json") for kind in re.findall(r'"kind": "(\w+)"', path.read_text())
+    }
     assert saved == {each.kind for each in get_args(Feature | Window | Derivation)}
+
+
+def tiered_users():
+    """What the sample runs were searched on."""
+    users, start = range(120), datetime(2024, 1, 1)
+    events = [
+        (n, start + timedelta(n * k % 30), float(10 * (n % 3) + n * k % 13)) for n in users for k in (1, 7)
+    ]
+    labels = {
+        "user_id": users,
+        "cutoff": [datetime(2024, 2, 1)] * 120,
+        "age": [20 + n % 7 for n in users],
+        "tier": [["Gold", "SILVER", "tin"][n % 3] for n in users],
+    }
+    return {
+        "labels": pa.table(labels),
+        "users": pa.table({"id": users}),
+        "events": pa.table(list(zip(*events, strict=True)), ["user_id", "happened", "amount"]),
+    }
+
+
+def test_a_run_of_format_1_predicts_as_it_did(tmp_path):
+    run = SAMPLES / "run-1"
+    found = predict(run, tiered_users())
+    assert found["prediction"].to_pylist()[:4] == ["gold", "silver", "tin", "gold"]
+    assert sum(found["probability"].to_pylist()) == pytest.approx(115.48255044)
+
+    Plan.load(run).save(tmp_path / "plan.json")
+    assert '"format_version": 2' in (tmp_path / "plan.json").read_text()
+    assert Plan.load(tmp_path) == Plan.load(run)
+    assert score(tiered_users(), Task.load(run / "task.toml"), Plan.load(run)).test > 0.9

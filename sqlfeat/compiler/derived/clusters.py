@@ -40,7 +40,7 @@ def pairs_to_fit(
         values.in_byte_order(replace(table[name].as_selected, name=end), "links")
         for name, end in zip(names, ("entity", "item"), strict=True)
     ]
-    order = [sql.ascending(each) for each in [*order, *columns[2:]]]
+    order = [sql.ascending(column) for column in [*order, *columns[2:]]]
     return sql.select(columns, sql.subquery(rows, "links"), where=tests, order=order, limit=limit)
 
 
@@ -86,7 +86,7 @@ def _weights(clusters: Clusters, item_type: Type) -> exp.Select:
     Thousands of rows of literals would take each statement longer to write and to parse than to run.
     """
     used = {letter for centre in clusters.centres for item, _ in centre for letter in str(item)}
-    comma = next(each for each in chain(",;|", map(chr, count(0x2500))) if each not in used)
+    comma = next(letter for letter in chain(",;|", map(chr, count(0x2500))) if letter not in used)
     texts = (comma.join(f"{weight}*{item}" for item, weight in centre) for centre in clusters.centres)
     rows = [
         exp.Tuple(expressions=[sql.literal(number), sql.text(text)])

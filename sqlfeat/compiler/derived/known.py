@@ -25,7 +25,7 @@ def known_rows(context: Context, read: Reader, table: Table, columns: Mapping[st
 
 def is_timed(schema: Schema, table: Table, *columns: str) -> bool:
     """Whether these columns of a row become known at some time, by the row's own or by its parents'."""
-    return any(each.starts for each in _interval(schema, table, *columns).with_ancestors())
+    return any(interval.starts for interval in _interval(schema, table, *columns).with_ancestors())
 
 
 def _interval(schema: Schema, table: Table, *columns: str) -> Interval:

@@ -43,7 +43,8 @@ def query(matches: Matches, table: Table, context: Context, read: Reader) -> exp
     if matches.child is None:
         return sql.select(map(sql.alias, results, table.by_name), sql.subquery(found, "found"))
     on = [
-        sql.equal(values.typed(each, "child"), result) for each, result in zip(columns, results, strict=False)
+        sql.equal(values.typed(column, "child"), result)
+        for column, result in zip(columns, results, strict=False)
     ]
     # Whether a visible row has a match must not tell of a parent that is still to come.
     if "known" in found.named_selects and child.time:
@@ -67,7 +68,7 @@ def _key_names(matches: Matches) -> list[str]:
 
 
 def _distinct_values(matches: Matches, columns: Sequence[Column], source: exp.Expr, alias: str) -> exp.Select:
-    stored = [values.typed(each, alias) for each in columns]
+    stored = [values.typed(column, alias) for column in columns]
     projections = list(map(sql.alias, stored, [*_key_names(matches), "value"]))
     if matches.operator == "earlier":
         projections.append(sql.alias(values.instant(columns[-1], alias), "instant"))
@@ -110,7 +111,7 @@ def _alike(
     asking = [sql.column(name, "children") for name in (*keys, "value")]
     distance = sql.plus(sql.column("distance", "children"), sql.column("distance", "parents"))
     same = [
-        sql.equal(sql.column(each, "children"), sql.column(each, "parents")) for each in (*keys, "spelling")
+        sql.equal(sql.column(name, "children"), sql.column(name, "parents")) for name in (*keys, "spelling")
     ]
     pairs = sql.select(
         [*asking, *known, _MATCHED, sql.alias(distance, "distance")],

@@ -27,8 +27,9 @@ def laid_out(tree: exp.Expr, dialect: str) -> Iterator[str]:
     for place, step in enumerate(tree.ctes):
         yield (",\n\n" if place else "WITH\n") + _remarks(step) + _text(step, dialect)
     columns = [
-        _remarks(each, "  ") + _text(exp.Select(expressions=[each.copy()]), dialect).removeprefix("SELECT\n")
-        for each in tree.selects
+        _remarks(column, "  ")
+        + _text(exp.Select(expressions=[column.copy()]), dialect).removeprefix("SELECT\n")
+        for column in tree.selects
     ]
     rest = exp.Select(**{key: part for key, part in tree.args.items() if key not in ("with_", "expressions")})
     closing = _text(rest, dialect).removeprefix("SELECT")
@@ -36,8 +37,8 @@ def laid_out(tree: exp.Expr, dialect: str) -> Iterator[str]:
 
 
 def _remarks(node: exp.Expr, indent: str = "") -> str:
-    comments = (" ".join(each.split()) for each in node.comments or ())
-    lines = (line for each in comments for line in wrap(each, _WIDTH, break_long_words=False))
+    comments = (" ".join(comment.split()) for comment in node.comments or ())
+    lines = (line for comment in comments for line in wrap(comment, _WIDTH, break_long_words=False))
     return "".join(f"{indent}-- {line}\n" for line in lines)
 
 

@@ -44,14 +44,14 @@ def choose(spec: ScanSpec, aggregates: Sequence[Aggregate], prefer: str | None =
     """The cheapest passes. Tests can `prefer` a shape, which then computes all that it can."""
     order = [*([SHAPES[prefer]] if prefer else []), *SHAPES.values()]
     families: dict[_Family, list[Aggregate]] = defaultdict(list)
-    for each in aggregates:
-        special = next(shape for shape in order if shape.applies(spec, each))
-        general = [shape for shape in _GENERAL if not prefer and shape.applies(spec, each)]
-        in_window = bool(each.window) if "DISTINCT" in functions(spec, each) else None
-        families[_Family(tuple(dict.fromkeys([special, *general])), in_window)].append(each)
+    for member in aggregates:
+        special = next(shape for shape in order if shape.applies(spec, member))
+        general = [shape for shape in _GENERAL if not prefer and shape.applies(spec, member)]
+        in_window = bool(member.window) if "DISTINCT" in functions(spec, member) else None
+        families[_Family(tuple(dict.fromkeys([special, *general])), in_window)].append(member)
 
     def passes(shape: Shape, taken: Iterable[_Family]) -> list[Pass]:
-        return _passes(spec, shape, [each for family in taken for each in families[family]])
+        return _passes(spec, shape, [aggregate for family in taken for aggregate in families[family]])
 
     @cache
     def work(shape: Shape, *taken: _Family) -> float:
@@ -69,12 +69,12 @@ def choose(spec: ScanSpec, aggregates: Sequence[Aggregate], prefer: str | None =
     choice = min(alone, *together, key=total)
     for family in families:
         choice = min((choice | {family: shape} for shape in family.options), key=total)
-    return [each for shape, taken in by_shape(choice) for each in passes(shape, taken)]
+    return [one_pass for shape, taken in by_shape(choice) for one_pass in passes(shape, taken)]
 
 
 def cost(spec: ScanSpec, passes: Sequence[Pass]) -> float:
     overhead = _PASS_COST + _RESULT_COST * spec.label_rows
-    return sum(overhead + each.shape.cost(spec, each.aggregates) for each in passes)
+    return sum(overhead + one_pass.shape.cost(spec, one_pass.aggregates) for one_pass in passes)
 
 
 def _passes(spec: ScanSpec, shape: Shape, aggregates: Sequence[Aggregate]) -> list[Pass]:

@@ -64,12 +64,14 @@ def is_ranked(spec: ScanSpec, aggregate: Aggregate) -> bool:
 
 def count_states(spec: ScanSpec, aggregates: Sequence[Aggregate], by_window: bool = False) -> int:
     states: dict[Hashable, int] = {}
-    for each in aggregates:
-        for partial in formulas.partials(spec.template(each)):
+    for aggregate in aggregates:
+        for partial in formulas.partials(spec.template(aggregate)):
             # A distinct count has two states of its own for each window: see `streaks`.
-            has_streaks = partial.function == "DISTINCT" and each.window is not None
-            window = each.window if by_window or has_streaks else None
-            states[partial, partial.argument and each.value, each.body.conditions, window] = 1 + has_streaks
+            has_streaks = partial.function == "DISTINCT" and aggregate.window is not None
+            window = aggregate.window if by_window or has_streaks else None
+            states[partial, partial.argument and aggregate.value, aggregate.body.conditions, window] = (
+                1 + has_streaks
+            )
     return sum(states.values())
 
 
@@ -95,5 +97,5 @@ def from_partials(
 
     return [
         *key_columns(scan),
-        *(sql.alias(formulas.as_double(value(each)), outputs[each]) for each in outputs),
+        *(sql.alias(formulas.as_double(value(aggregate)), outputs[aggregate]) for aggregate in outputs),
     ]

@@ -59,7 +59,10 @@ class Blocks(Shape):
             return sql.column(name)
 
         def moments(aggregate: Aggregate, partial: Partial, half: int) -> variance.Moments:
-            held = {each: given(aggregate, partial._replace(function=each)) for each in variance.FUNCTIONS}
+            held = {
+                function: given(aggregate, partial._replace(function=function))
+                for function in variance.FUNCTIONS
+            }
             if each_row:
                 return variance.Moments(*(over(half, function, held[function]) for function in held))
             return variance.pooled(functools.partial(over, half), variance.Moments(*held.values()))

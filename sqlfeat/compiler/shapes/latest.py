@@ -33,7 +33,7 @@ class Latest(Shape):
     def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
         times = spec.rows * spec.instants
         ranking = timeline.cost(spec.rows) if _needs_tie_break(spec, aggregates[0]) else 0
-        recent = [each for each in aggregates if each.window]
+        recent = [aggregate for aggregate in aggregates if aggregate.window]
         rolled = count_states(spec, recent, by_window=True) + variance.pooled_states(spec, recent)
         rolling = timeline.cost(times, rolled / 2) if rolled else 0
         return ranking + rolling + timeline.cost(times + spec.probes, len(aggregates) / 10)
@@ -139,4 +139,6 @@ def _last_rows(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Colum
         where=[sql.equal(sql.column(place, ROW), sql.literal(1))],
         group=instant,
     )
-    return scan.add("last_rows", last), {(each, HIGHEST): scan.value(each).name for each in aggregates}
+    return scan.add("last_rows", last), {
+        (aggregate, HIGHEST): scan.value(aggregate).name for aggregate in aggregates
+    }

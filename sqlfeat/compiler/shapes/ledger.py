@@ -43,7 +43,7 @@ class Ledger(Shape):
             [
                 *links,
                 sql.greatest(sql.column(KNOWN_AT), end),
-                *(exp.Neg(this=each) for each in amounts.by_state.values()),
+                *(exp.Neg(this=value) for value in amounts.by_state.values()),
             ],
             merged,
             where=[sql.not_null(end)],

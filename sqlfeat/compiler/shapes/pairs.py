@@ -88,13 +88,13 @@ class Pairs(Shape):
 
     def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
         holistic = sum(
-            {partial.function for partial in formulas.partials(spec.template(each))} <= {"DISTINCT"}
-            and spec.template(each).rows != "one"
-            for each in aggregates
+            {partial.function for partial in formulas.partials(spec.template(aggregate))} <= {"DISTINCT"}
+            and spec.template(aggregate).rows != "one"
+            for aggregate in aggregates
         )
         work = _STATE_COST * count_states(spec, aggregates, by_window=True) + _HOLISTIC_COST * holistic
         if is_ranked(spec, aggregates[0]):
-            work += _SORT_COST * len({_ranking(spec, each) for each in aggregates})
+            work += _SORT_COST * len({_ranking(spec, aggregate) for aggregate in aggregates})
         return _cost(spec, _widest(aggregates), 1, work)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
@@ -135,13 +135,17 @@ def _ranking(spec: ScanSpec, aggregate: Aggregate) -> tuple[bool, Hashable]:
 
 def _widest(aggregates: Sequence[Aggregate]) -> float:
     """The span that holds every aggregate's window; 0 if one of them looks at all history."""
-    spans = [span_of(each) for each in aggregates]
+    spans = [span_of(aggregate) for aggregate in aggregates]
     return max(spans) if all(spans) else 0
 
 
 def _reach(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
     """The same over merged rows, where a streak may have begun at any time."""
-    return 0 if any("DISTINCT" in functions(spec, each) for each in aggregates) else _widest(aggregates)
+    return (
+        0
+        if any("DISTINCT" in functions(spec, aggregate) for aggregate in aggregates)
+        else _widest(aggregates)
+    )
 
 
 def _cost(spec: ScanSpec, span: float, merged: float, work: float) -> float:
@@ -194,7 +198,7 @@ def _ranked(scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
             order += [fields["value"]] if by_value and aggregate.value else []
             function = exp.RowNumber() if by_value else exp.DenseRank()
             carried[ranks[ranking]] = sql.window(
-                function, keys, [sql.descending(each.column) for each in order]
+                function, keys, [sql.descending(field.column) for field in order]
             )
         count = aggregate.window.count if isinstance(aggregate.window, Recent) and not is_latest else 1
         only: list[exp.Expr] = [sql.at_most(sql.column(ranks[ranking], PROBE), sql.literal(count))]

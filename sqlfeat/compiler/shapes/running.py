@@ -34,7 +34,7 @@ class Running(Shape):
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         line = timeline.Timeline(scan, sorted({0, *map(span_of, outputs)}))
-        additive = [each for each in outputs if is_additive(scan.spec, each)]
+        additive = [aggregate for aggregate in outputs if is_additive(scan.spec, aggregate)]
         each_row = len(additive) == len(outputs) and scan.spec.instants > _MOSTLY_APART
         rows, streak_of = (scan.rows, {}) if each_row else streaks.with_streaks(scan, list(outputs))
         amounts = Amounts(scan, additive, each_row)

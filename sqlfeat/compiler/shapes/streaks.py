@@ -79,9 +79,9 @@ def _item(aggregate: Aggregate) -> Hashable:
 
 def _by_item(spec: ScanSpec, aggregates: Iterable[Aggregate]) -> list[list[Aggregate]]:
     groups: dict[Hashable, list[Aggregate]] = defaultdict(list)
-    for each in aggregates:
-        if "DISTINCT" in functions(spec, each):
-            groups[_item(each)].append(each)
+    for aggregate in aggregates:
+        if "DISTINCT" in functions(spec, aggregate):
+            groups[_item(aggregate)].append(aggregate)
     return list(groups.values())
 
 
@@ -122,4 +122,4 @@ def _streaks(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, dict[Agg
     }
     source = sql.table(scan.add(f"{title}_seen", seen), ROW)
     step = scan.add(f"{title}_streaks", sql.select([*links, time, *counts], source, group=[*links, time]))
-    return step, {each: streaks[span_of(each)] for each in aggregates}
+    return step, {aggregate: streaks[span_of(aggregate)] for aggregate in aggregates}

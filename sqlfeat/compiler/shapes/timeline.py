@@ -62,7 +62,7 @@ class Timeline:
             return self.sweep(rows, amounts, running, [window])
         links: list[exp.Expr] = [sql.column(name) for name in scan.links]
         blanks = [sql.literal(None)] * (2 + len(self._own_keys))
-        undone = [exp.Neg(this=exp.Sum(this=each)) for each in amounts.values()]
+        undone = [exp.Neg(this=exp.Sum(this=value)) for value in amounts.values()]
         resets = sql.select([*links, *blanks, *undone], sql.table(rows, ROW), group=links)
         timeline = scan.add(
             "timeline",

@@ -30,7 +30,7 @@ class Moments(NamedTuple):
 
 def pooled_states(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> int:
     """How many more states the aggregates take where their variances are pooled."""
-    return _POOLED_STATES * sum("VAR_POP" in functions(spec, each) for each in aggregates)
+    return _POOLED_STATES * sum("VAR_POP" in functions(spec, aggregate) for aggregate in aggregates)
 
 
 def merged(scan: Scan, aggregate: Aggregate, partial: Partial) -> Moments:
@@ -54,9 +54,9 @@ def pooled(over: Callable[..., exp.Expr], group: Moments) -> Moments:
 
 def of_both(halves: Sequence[Moments]) -> exp.Expr:
     """The variance of two sets of values together, by the formula of Chan, Golub and LeVeque."""
-    sizes = [sql.coalesce(sql.cast(each.size, "double"), _ZERO) for each in halves]
+    sizes = [sql.coalesce(sql.cast(half.size, "double"), _ZERO) for half in halves]
     both = sql.nonzero(sql.plus(*sizes))
-    within = [sql.coalesce(sql.times(each.size, each.variance), _ZERO) for each in halves]
-    gap = exp.Pow(this=sql.minus(*(each.mean for each in halves)), expression=sql.literal(2))
+    within = [sql.coalesce(sql.times(half.size, half.variance), _ZERO) for half in halves]
+    gap = exp.Pow(this=sql.minus(*(half.mean for half in halves)), expression=sql.literal(2))
     apart = sql.times(gap, sql.divided(sql.times(*sizes), both))
     return sql.divided(sql.plus(sql.plus(*within), sql.coalesce(apart, _ZERO)), both)

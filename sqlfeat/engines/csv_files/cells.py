@@ -28,7 +28,7 @@ def add(db: DuckDB, file: Path, layout: CsvLayout, partition: dict[str, str], is
 
 
 def discard(db: DuckDB) -> None:
-    db.write([exp.Drop(tables=[sql.table(each)], kind="TABLE", exists=True) for each in (_LINES, CELLS)])
+    db.write([exp.Drop(tables=[sql.table(name)], kind="TABLE", exists=True) for name in (_LINES, CELLS)])
 
 
 def create(name: str, rows: exp.Query) -> exp.Expr:

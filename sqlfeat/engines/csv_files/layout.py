@@ -30,7 +30,7 @@ class CsvLayout:
 def layout_of(file: Path) -> CsvLayout:
     lines = _head(file)
     by_separator = {separator: _rows(lines, separator) for separator in SEPARATORS}
-    separator = max(by_separator, key=lambda each: _regularity(by_separator[each]))
+    separator = max(by_separator, key=lambda candidate: _regularity(by_separator[candidate]))
     if not (rows := by_separator[separator]):
         raise InputError("it is empty. Remove it, or export it again.")
 

@@ -37,7 +37,7 @@ def find(name: str, options: Mapping[str, Any]) -> Strategy:
     takes_pool = "pool" in signature(function).parameters
     # Any strategy takes `clusters`, and finds the relations in its graph.
     known = [*_option_types(function), *(_option_types(Pool) if takes_pool else ()), "clusters"]
-    if unknown := [each for each in options if each not in known]:
+    if unknown := [option for option in options if option not in known]:
         hint = suggestion(str(unknown[0]), known)
         raise InputError(f"option {unknown[0]}: {name} has no such option. {hint}")
     choose = _with_options(function, options)
@@ -56,7 +56,11 @@ def _function(name: str) -> Callable[..., list[Feature]]:
 
 def _option_types(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = signature(function).parameters.values()
-    return {each.name: each.annotation for each in parameters if each.kind is each.KEYWORD_ONLY}
+    return {
+        parameter.name: parameter.annotation
+        for parameter in parameters
+        if parameter.kind is parameter.KEYWORD_ONLY
+    }
 
 
 def _with_options(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:

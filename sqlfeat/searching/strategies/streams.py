@@ -145,7 +145,7 @@ class Selection:
             del self.features[weakest], self._columns[weakest]
 
     def predict(self, rows: Indices) -> Floats:
-        columns = (each[rows] for each in self._own + self._columns)
+        columns = (column[rows] for column in self._own + self._columns)
         return self._model.predict(side_by_side(len(rows), columns))
 
 
@@ -162,7 +162,10 @@ class Supply:
         evaluator = self._search.evaluator
         if feature not in self._asked and self._candidates > 0 and self._work > 0:
             size = min(_FIRST_BATCH + stream.tried // 2, _LARGEST_BATCH, self._candidates)
-            batch = [feature, *islice((each for each in stream.queue if each not in self._asked), size - 1)]
+            batch = [
+                feature,
+                *islice((feature for feature in stream.queue if feature not in self._asked), size - 1),
+            ]
             self._asked.update(batch)
             batch = self._search.affordable(batch)
             self._work -= evaluator.cost(batch)
@@ -177,7 +180,7 @@ def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> li
     for feature, column in search.evaluator.columns(search.start).items():
         selection.add(feature, column)
     supply = Supply(search, limit, inf if search.max_candidates or search.ends else _WORK)
-    generated = (each for each in search.graph.breadth_first() if each not in search.start)
+    generated = (feature for feature in search.graph.breadth_first() if feature not in search.start)
     for stream, feature in Streams(islice(generated, queued * limit), rule):
         if search.out_of_time():
             break
@@ -188,7 +191,7 @@ def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> li
         stream.record(added)
         search.tried(stream.name, 1, added)
         if added:
-            score = search.judge.metric(sample.y[sample.valid], selection.predict(sample.valid))
+            score = search.learner.metric(sample.y[sample.valid], selection.predict(sample.valid))
             search.keep(selection.features, score)
         search.evaluator.forget([feature])
     search.exhausted()  # notes whether a limit ended the search

@@ -109,7 +109,7 @@ class Arms:
             arm = Arm(body, "survey")
             yield arm, promise * (30 if self.is_first_look(arm) else 2 if ROOT in parents else 1)
         for body, leaders in self._leaders.items():
-            if self._graph.anatomy(body).many:
+            if self._graph.join_tree(body).many:
                 yield Arm(body, "others"), 0.6 * self._merit(body)
                 yield Arm(body, "conditions"), 0.6 * self._merit(body)
                 if fresh := [merit for each, merit in leaders.items() if each not in self._varied]:
@@ -120,7 +120,7 @@ class Arms:
 
     def _shape_prior(self, body: Body) -> float:
         """Short paths first, and those that tie the label row's keys together."""
-        parts = self._graph.anatomy(body)
+        parts = self._graph.join_tree(body)
         bound = [equal for equal in body.equalities if equal[0].instance == LABEL]
         closes = any(ref.instance in parts.tip for equal in bound for ref in equal) and not parts.dead_ends
         ties = closes and len(bound) > 1
@@ -143,7 +143,7 @@ class Arms:
 
     def _far_table(self, body: Body) -> str:
         """A rollup counts as the table that it groups."""
-        table = body.table(self._graph.schema, self._graph.anatomy(body).tip[0])
+        table = body.table(self._graph.schema, self._graph.join_tree(body).tip[0])
         return table.derivation.source if isinstance(table.derivation, Rollup) else table.name
 
     def _is_wider(self, parent: Body, body: Body) -> bool:

@@ -66,7 +66,7 @@ class Candidates:
         return picked
 
     def rescreen(self, verdict: Verdict, kept: Sequence[Feature], losers: Sequence[Feature]) -> None:
-        """Judge all that wait by the errors of a new model. Its losers may wait again."""
+        """Learner all that wait by the errors of a new model. Its losers may wait again."""
         search, fold = self._search, self._fold
         again = [each for each in losers if self._entries[each] < _CHANCES]
         returning = self._binned(search.evaluator, again)

@@ -33,7 +33,7 @@ class Proposals:
             for function, value in graph.measures(body)
             if function in ("count", "since_last", "since_first")
             or (function == "mean" and value in numbers)
-            or (function == "last" and (is_near or graph.anatomy(body).dead_ends))
+            or (function == "last" and (is_near or graph.join_tree(body).dead_ends))
         ]
         for clock in clocks:
             spans, recents = graph.ladders(body, clock)
@@ -43,7 +43,7 @@ class Proposals:
             made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
             if is_thorough:
                 made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2]]
-        if graph.anatomy(body).dead_ends:
+        if graph.join_tree(body).dead_ends:
             return [*self._needed(made), *self.conditions(body, None)]
         return [*self._needed(made)]
 
@@ -151,7 +151,7 @@ class Proposals:
     def _best_numbers(self, body: Body) -> list[Ref]:
         numbers = sorted(self._graph.values(body, "number"), key=lambda ref: -self._merit(body, ref))
         return numbers[
-            : _VALUES_AT_FIRST if len(self._graph.anatomy(body).many) == 1 else _VALUES_FURTHER_OUT
+            : _VALUES_AT_FIRST if len(self._graph.join_tree(body).many) == 1 else _VALUES_FURTHER_OUT
         ]
 
     def _needed(self, made: _Made) -> list[Aggregate]:

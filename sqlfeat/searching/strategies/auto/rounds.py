@@ -82,7 +82,7 @@ class Rounds:
         ranked = sorted(features, key=lambda each: -worth[each])[: search.max_features]
         self._kept = {each: worth[each] for each in ranked if worth[each] > _LEAST_WORTH}
         kept, losers = list(self._kept), [each for each in features if each not in self._kept]
-        score = search.judge.metric(search.sample.y[valid], contest.as_scored(verdict)[valid])
+        score = search.learner.metric(search.sample.y[valid], contest.as_scored(verdict)[valid])
         search.keep(kept, score, last_step=_NEXT_CONTEST * (search.modelling.seconds - modelled))
         self._candidates.rescreen(verdict, kept, losers)
         return verdict.loss

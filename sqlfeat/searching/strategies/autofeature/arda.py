@@ -25,7 +25,7 @@ def arda(pool: Pool, *, joins: Count = 16, rounds: Count = 10) -> list[Feature]:
 
 def _coverage(pool: Pool, features: list[Feature]) -> float:
     """A score that needs no model: how many of the table's values are neither NULL nor 0."""
-    return float(np.mean([np.nan_to_num(pool.columns[each][pool.train]) != 0 for each in features]))
+    return float(np.mean([np.nan_to_num(pool.columns[feature][pool.train]) != 0 for feature in features]))
 
 
 def _beats_noise(pool: Pool, features: list[Feature]) -> Floats:

@@ -19,7 +19,7 @@ class Augmentation:
     def __init__(self, pool: Pool, table_actions: bool) -> None:
         """Without `table_actions`, every table is joined from the start."""
         self.pool, self.table_actions = pool, table_actions
-        self.features = [each for table in pool.tables for each in table.features]
+        self.features = [feature for table in pool.tables for feature in table.features]
         self.m, self.d = len(pool.tables), len(self.features)
         self._table_of = np.repeat(np.arange(self.m), [len(table.features) for table in pool.tables])
         self._usable = np.zeros(self.d, bool)

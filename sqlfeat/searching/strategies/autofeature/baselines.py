@@ -26,7 +26,7 @@ def all_features(search: Search, *, features: Count = FEATURES, per_table: Count
 
 
 def random_features(pool: Pool) -> list[Feature]:
-    offered = [(number, each) for number, table in enumerate(pool.tables) for each in table.features]
+    offered = [(number, feature) for number, table in enumerate(pool.tables) for feature in table.features]
     chosen: list[Feature] = []
     for position in pool.rng.permutation(len(offered)):
         if len(chosen) >= pool.room or pool.out_of_time():
@@ -50,7 +50,8 @@ def filtered(
     if by == "xgboost":
         return pool.ranked(joined)
     joints = (
-        relevance.joint_shares(pool.columns[each][pool.train], pool.y[pool.train], kind) for each in joined
+        relevance.joint_shares(pool.columns[feature][pool.train], pool.y[pool.train], kind)
+        for feature in joined
     )
     return best_first(joined, [_MEASURES[by](joint) for joint in joints])
 
@@ -91,8 +92,8 @@ def backward(pool: Pool, *, trials: Count = 24) -> list[Feature]:
         chosen = pool.ranked(chosen[: max(pool.room, len(chosen) * 4 // 5)])
     while chosen and not pool.out_of_time():
         pool.keep(chosen)
-        smaller = [[each for each in chosen if each != gone] for gone in reversed(chosen[-trials:])]
-        gains = [pool.reward(each, over=chosen) for each in smaller if not pool.out_of_time()]
+        smaller = [[feature for feature in chosen if feature != gone] for gone in reversed(chosen[-trials:])]
+        gains = [pool.reward(subset, over=chosen) for subset in smaller if not pool.out_of_time()]
         if not gains or max(gains) < 0:
             break
         chosen = pool.ranked(smaller[gains.index(max(gains))])

@@ -87,7 +87,9 @@ class Replay:
         """Positions, their transitions stacked, and the weights that undo the bias of the draw."""
         chances = self.priorities**_ALPHA / (self.priorities**_ALPHA).sum()
         drawn = self._rng.choice(len(chances), _BATCH, p=chances).tolist()
-        batch = Transition(*map(torch.stack, zip(*(self.transitions[each] for each in drawn), strict=True)))
+        batch = Transition(
+            *map(torch.stack, zip(*(self.transitions[position] for position in drawn), strict=True))
+        )
         weights = chances[drawn] ** -_BETA
         return drawn, batch, torch.tensor(weights / weights.max(), dtype=torch.float32)
 

@@ -43,11 +43,11 @@ def candidate_tables(search: Search, features: int, per_table: int) -> list[Cand
         if monotonic() > listed_by:
             search.stopped = "budget"
             break
-        new: list[Feature] = [each for each in graph.features_of(body) if each not in search.start]
+        new: list[Feature] = [feature for feature in graph.features_of(body) if feature not in search.start]
         if new and search.affordable(_spread(new, per_table)):
             offered[body] = new
     # What a small table leaves of its share goes to the larger ones.
-    for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda each: len(each[1]))):
+    for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda pair: len(pair[1]))):
         offered[joins] = _spread(own, features // (len(offered) - done))
         features -= len(offered[joins])
     numbers = {canonical_body(joins): number for number, joins in enumerate(offered)}
@@ -98,7 +98,9 @@ class Pool:
         self.columns: dict[Feature, Floats] = {}
         self._joined: dict[int, list[Feature]] = {}
         self._scores: dict[frozenset[Feature], float] = {}
-        self._numbers = {each: n for n, each in enumerate(f for table in self.tables for f in table.features)}
+        self._numbers = {
+            feature: n for n, feature in enumerate(f for table in self.tables for f in table.features)
+        }
 
     def reachable(self, table: int, joined: Collection[int]) -> bool:
         parents = self.tables[table].parents
@@ -110,38 +112,43 @@ class Pool:
             found = self.search.evaluator.columns(self.tables[table].features)
             x = side_by_side(len(self.y), (column[self._drawn] for column in found.values()))
             varies = {
-                each: column for each, column in zip(found, x.T, strict=True) if _varies(column[self.train])
+                feature: column
+                for feature, column in zip(found, x.T, strict=True)
+                if _varies(column[self.train])
             }
             self.columns |= varies
-            self._joined[table] = [each for each in self.tables[table].features if each in varies]
+            self._joined[table] = [feature for feature in self.tables[table].features if feature in varies]
             self.search.tried(self.tables[table].name, len(found))
         return self._joined[table]
 
     def join_all(self) -> list[Feature]:
         return [
-            each for table in range(len(self.tables)) if not self.out_of_time() for each in self.join(table)
+            feature
+            for table in range(len(self.tables))
+            if not self.out_of_time()
+            for feature in self.join(table)
         ]
 
     def matrix(self, features: Iterable[Feature]) -> Floats:
-        return side_by_side(len(self.y), [self.base, *(self.columns[each] for each in features)])
+        return side_by_side(len(self.y), [self.base, *(self.columns[feature] for feature in features)])
 
     def score(self, features: Iterable[Feature]) -> float:
         """The paper's M(T, T_val). Each set of features is fitted once."""
         if (key := frozenset(features)) not in self._scores:
             x = self.matrix(sorted(key, key=self._numbers.__getitem__))
-            self._scores[key] = self.search.judge.hasty().validate(x, self.y, self._folds)
+            self._scores[key] = self.search.learner.quick().validate(x, self.y, self._folds)
         return self._scores[key]
 
     def reward(self, features: Iterable[Feature], over: Iterable[Feature] = ()) -> float:
         """How much better one set scores than another. An error is relative to the baseline's."""
-        metric = self.search.judge.metric
+        metric = self.search.learner.metric
         return metric.gain(self.score(features), self.score(over)) / metric.unit(self.score(()))
 
     def importance(self, x: Floats) -> Floats:
         """XGBoost's gain from each column, whichever model does the scoring."""
-        judge = self.search.judge
+        learner = self.search.learner
         with self.search.modelling.running():
-            boosting = Boosting(judge.kind, judge.classes, self.search.seed)
+            boosting = Boosting(learner.kind, learner.classes, self.search.seed)
             return boosting.fit(x[self.train], self.y[self.train]).importance()
 
     def ranked(self, features: Sequence[Feature], beside: Sequence[Feature] = ()) -> list[Feature]:

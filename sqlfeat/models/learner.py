@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from sqlfeat.models.base import Fitted, Floats, Indices, Kind, Model, Stopwatch
+from sqlfeat.models.base import Fitted, Floats, Indices, Model, Stopwatch, TargetKind
 from sqlfeat.models.boosting import Boosting
 from sqlfeat.models.metrics import Metric, default_metric
 
 
 @dataclass(frozen=True)
-class Constant:
+class Intercept:
     """The best that can be said with no columns."""
 
     value: Floats
@@ -26,15 +26,17 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Learner:
     model: Model
     metric: Metric
-    kind: Kind
+    kind: TargetKind
     classes: int
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @classmethod
-    def of(cls, kind: Kind, classes: int, seed: int = 0, model: Any = None, scoring: Any = None) -> Self:
+    def of(
+        cls, kind: TargetKind, classes: int, seed: int = 0, model: Any = None, scoring: Any = None
+    ) -> Self:
         """XGBoost and the kind's usual metric, unless a scikit-learn estimator or scorer is given."""
         if model is None and scoring is None:
             return cls(Boosting(kind, classes, seed), default_metric(kind), kind, classes)
@@ -47,7 +49,7 @@ class Judge:
             classes,
         )
 
-    def hasty(self) -> Self:
+    def quick(self) -> Self:
         """For thousands of fits that are only compared with each other. A user's model stays as it is."""
         if isinstance(self.model, Boosting):
             return replace(self, model=replace(self.model, rounds=10, eta=0.5))
@@ -58,9 +60,9 @@ class Judge:
             with self.stopwatch.running():
                 return self.model.fit(x, y, stop_on)
         if self.kind == "number":
-            return Constant(np.asarray(np.median(y)))
+            return Intercept(np.asarray(np.median(y)))
         shares = np.bincount(y.astype(int), minlength=self.classes) / len(y)
-        return Constant(np.asarray(shares[1]) if self.kind == "binary" else shares)
+        return Intercept(np.asarray(shares[1]) if self.kind == "binary" else shares)
 
     def score(self, fitted: Fitted, x: Floats, y: Floats) -> float:
         with self.stopwatch.running():
