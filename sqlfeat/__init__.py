@@ -7,6 +7,7 @@ from sqlfeat.errors import InputError, SqlfeatError
 from sqlfeat.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from sqlfeat.api.audit import audit
     from sqlfeat.api.plan import Plan
     from sqlfeat.api.predictor import predict
     from sqlfeat.api.result import Result
@@ -22,6 +23,7 @@ __all__ = [
     "Result",
     "SqlfeatError",
     "Task",
+    "audit",
     "connect",
     "predict",
     "score",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Each name is imported when first used, so that `import sqlfeat` and `sqlfeat --help` are quick.
 _HOMES = {
+    "audit": "sqlfeat.api.audit",
     "connect": "sqlfeat.engines",
     "FeatureTransformer": "sqlfeat.api.transformer",
     "Plan": "sqlfeat.api.plan",

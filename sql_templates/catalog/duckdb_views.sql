@@ -1,4 +1,4 @@
--- The names of all views.
-SELECT view_name
+-- Each view, with its definition.
+SELECT schema_name, view_name, sql
 FROM DUCKDB_VIEWS()
 WHERE NOT internal

@@ -8,7 +8,9 @@ SELECT
   row_security_active(c.oid) AS filtered,
   COALESCE(a.names, '{}') AS names,
   COALESCE(a.types, '{}') AS types,
-  COALESCE(a.modifiers, '{}') AS modifiers
+  COALESCE(a.modifiers, '{}') AS modifiers,
+  -- From the view's stored tree. Asking for its text would wait for any lock on its tables.
+  EXISTS (SELECT FROM pg_catalog.pg_rewrite WHERE ev_class = c.oid AND ev_action::text LIKE '%:hasAggs true%') AS sums
 FROM pg_catalog.pg_class AS c
 JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
 CROSS JOIN LATERAL (

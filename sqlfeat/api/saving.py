@@ -19,6 +19,7 @@ from sqlfeat.files import staged_folder
 from sqlfeat.plan.model import PlanData
 from sqlfeat.report.page import report_html
 from sqlfeat.report.verdict import Verdict
+from sqlfeat.schema.task import Task
 from sqlfeat.version import __version__
 
 _FEATURES_FILE, _RESULT_FILE = "features.parquet", "result.json"
@@ -93,6 +94,7 @@ def _facts(verdict: Verdict) -> dict[str, Any]:
         "candidates_evaluated": outcome.candidates_evaluated,
         "features": len(outcome.plan.features),
         **asdict(outcome.scores),
+        "unproven": outcome.unproven,
         "kind": outcome.kind,
         "classes": outcome.classes,
         "rows": outcome.rows,
@@ -105,3 +107,10 @@ def _facts(verdict: Verdict) -> dict[str, Any]:
         "skipped": outcome.skipped,
         "trace": outcome.trace,
     }
+
+
+def task_beside(plan: Path) -> Task:
+    """The task of a run, given its folder or a plan in it."""
+    if not (path := (plan if plan.is_dir() else plan.parent) / "task.toml").exists():
+        raise InputError(f"there is no {path}. Give a run's folder, or a plan that lies in one.")
+    return Task.load(path)

@@ -31,11 +31,13 @@ def search(
     model: Any = None,
     scoring: Any = None,
     options: Mapping[str, Any] | None = None,
+    strict: bool = False,
 ) -> Result:
     """Find the features that help to predict the task's target.
 
     `db` is anything that `connect` takes or returns. `budget` is in seconds. `start` is a plan to begin with.
     `model` and `scoring` are a scikit-learn estimator and scorer. `options` are the strategy's own.
+    `strict` reads no column that nothing dates.
     """
     settings = checked_settings(
         strategy=strategy,
@@ -43,6 +45,7 @@ def search(
         max_features=max_features,
         max_candidates=max_candidates,
         budget=budget,
+        strict=strict,
         model=model,
         scoring=scoring,
         options=options or {},

@@ -41,6 +41,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         max_candidates: int | None = None,
         budget: float | None = None,
         options: Mapping[str, Any] | None = None,
+        strict: bool = False,
     ) -> None:
         self.db = db
         self.task = task
@@ -51,6 +52,7 @@ class FeatureTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.max_candidates = max_candidates
         self.budget = budget
         self.options = options
+        self.strict = strict
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = as_arrow("X", X)

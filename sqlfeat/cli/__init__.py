@@ -41,7 +41,7 @@ def _sqlfeat(
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Give the exit code: 2 for a mistake of the user's, 1 for any other failure, 130 after Ctrl-C."""
+    """The exit code: 2 for a user's mistake, 1 for any other failure, 3 for a finding, 130 after Ctrl-C."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import sqlfeat
 from sqlfeat.cli import options
@@ -79,7 +79,7 @@ def dbt(
 
 
 def predict(
-    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a run, or its plan.json.")],
+    run: options.RunPath,
     db: options.Db,
     path: Annotated[
         Path, Option("--out", metavar="FILE.parquet", help="The rows, each with its prediction.")

@@ -54,6 +54,7 @@ def search(
     max_candidates: Annotated[int | None, Option(metavar="N", help="The most features to try.")] = None,
     budget: Budget = None,
     start: Annotated[Path | None, Option(metavar="PLAN", help="Begin with this plan's features.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Read no column that nothing dates.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print the first queries and their estimated rows, and stop.")
     ] = False,
@@ -74,6 +75,7 @@ def search(
         max_features=max_features,
         max_candidates=max_candidates,
         budget=budget,
+        strict=strict,
         options=options.pairs("--option", option),
     )
     plan = sqlfeat.Plan.load(start) if start else None

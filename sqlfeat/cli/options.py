@@ -21,6 +21,7 @@ Db = Annotated[
 ]
 PlanPath = Annotated[Path, Argument(metavar="PLAN", help="A plan.json, or the folder of a run.")]
 
+RunPath = Annotated[Path, Argument(metavar="RUN", help="The folder of a run, or a plan in it.")]
 TaskFile = Annotated[Path | None, Option("--task", metavar="FILE", help="A task file.")]
 LabelTable = Annotated[str | None, Option("--table", metavar="TABLE", help="The table of label rows.")]
 TargetColumn = Annotated[str | None, Option("--target", metavar="COLUMN", help="The column to predict.")]

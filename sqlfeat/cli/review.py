@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import sqlfeat
 from sqlfeat.cli import options
@@ -21,10 +21,13 @@ Edited = Annotated[
 
 
 def list_(plan_path: options.PlanPath) -> None:
-    """List a plan's features, in English."""
+    """List a plan's features, in English, with what dates each."""
+    from sqlfeat.features.provenance import provenance
+
     plan = sqlfeat.Plan.load(plan_path)
     for name in plan.features:
-        print(f"{printable(name)}\n    {printable(plan.describe(name))}")
+        dating = f" [{provenance(plan.schema, plan.features[name])}]" if plan.schema.cutoff else ""
+        print(f"{printable(name)}\n    {printable(plan.describe(name))}{dating}")
     if not plan.features:
         print("The plan has no features.")
 
@@ -73,6 +76,30 @@ def explain(
             grid.add_row(*map(_cell, cells.values()))
         if evidence.total:
             out().print(grid)
+
+
+def audit(
+    run: options.RunPath,
+    db: options.Db,
+    work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Check a run's features against the database as it stood at a few cutoffs."""
+    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+        found = sqlfeat.audit(run, database)
+    for leak in found.leaks:
+        print(printable(f"Leak: {leak}"))
+    if not found.leaks:
+        cutoffs = ", ".join(map(str, found.cutoffs))
+        print(
+            f"No leak was found: up to {found.rows} rows had the same values as of {cutoffs}."
+            if cutoffs
+            else "The plan has no features."
+        )
+    if found.unproven:
+        print(printable(f"Nothing dates these, so they could not be checked: {', '.join(found.unproven)}."))
+    if found.leaks:
+        raise Exit(3)
 
 
 def drop(plan_path: options.PlanPath, features: FeatureNames, path: Edited = None) -> None:
@@ -125,4 +152,4 @@ def _cell(value: object) -> str:
     return "NULL" if value is None else f"{value:.10g}" if isinstance(value, float) else printable(str(value))
 
 
-COMMANDS = (list_, explain, drop, keep, rename, add)
+COMMANDS = (list_, explain, audit, drop, keep, rename, add)

@@ -59,18 +59,18 @@ def stored_bound(column: Column, alias: str, moment: exp.Expr, is_upper: bool) -
 
 
 def _epoch(value: exp.Expr, kind: Type, per_second: int) -> exp.Expr:
+    whole = sql.cast(value, "bigint")
     if per_second > _MICROSECONDS:
-        whole: exp.Expr = exp.IntDiv(
-            this=sql.cast(value, "bigint"), expression=sql.literal(per_second // _MICROSECONDS)
+        micro = sql.cast(
+            exp.IntDiv(this=whole, expression=sql.literal(per_second // _MICROSECONDS)), "bigint"
         )
-        return sql.native("from_microseconds", sql.cast(whole, "bigint"))
-    scaled = sql.times(
-        sql.cast(value, "bigint" if kind is Type.INTEGER else "double"),
-        sql.literal(_MICROSECONDS // per_second),
-    )
-    whole = scaled if kind is Type.INTEGER else sql.cast(exp.Floor(this=scaled), "bigint")
-    farthest = _FARTHEST * per_second
-    return sql.when([sql.between(value, -farthest, farthest)], sql.native("from_microseconds", whole))
+    elif kind is Type.INTEGER:
+        micro = sql.times(whole, sql.literal(_MICROSECONDS // per_second))
+    else:
+        scaled = sql.times(sql.cast(value, "double"), sql.literal(_MICROSECONDS // per_second))
+        micro = sql.cast(exp.Floor(this=scaled), "bigint")
+    farthest = min(_FARTHEST * per_second, 9 * 10**18)
+    return sql.when([sql.between(value, -farthest, farthest)], sql.native("from_microseconds", micro))
 
 
 def _yyyymmdd(value: exp.Expr, kind: Type) -> exp.Expr:

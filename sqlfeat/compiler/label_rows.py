@@ -74,7 +74,15 @@ class LabelRows:
 
     def as_of(self, time: exp.Expr, cutoff: Column, dialect: Dialect) -> LabelRows:
         """With one cutoff for all, a number or a naive time in UTC."""
-        name = cutoff.name
+        name, read = (
+            cutoff.name,
+            Column(cutoff.name, Type.TIMESTAMP if cutoff.type.is_temporal else cutoff.type),
+        )
+        if units := cutoff.units_per_second:  # as the label table stores it, so that both fit one table
+            time = sql.cast(
+                exp.Floor(this=sql.times(sql.native("seconds", time), sql.literal(units))), "bigint"
+            )
+            read = Column(name, Type.INTEGER).through("epoch", Type.TIMESTAMP, units)
         if name in self.table.stored:
             rows = self.replacing({name: time})
         elif dialect.all_columns_but:  # a table of which only some columns are known may have it after all
@@ -82,8 +90,7 @@ class LabelRows:
             rows = replace(self._nested(), columns=(others,)).adding(time, name)
         else:
             rows = self.adding(time, name)
-        kind = Type.TIMESTAMP if cutoff.type.is_temporal else cutoff.type
-        return replace(rows, table=self.table.with_columns([Column(name, kind, distinct=1)]))
+        return replace(rows, table=self.table.with_columns([replace(read, distinct=1)]))
 
     def _nested(self) -> LabelRows:
         return self if self.columns == (exp.Star(),) else LabelRows(self.table, self.aliased)

@@ -367,5 +367,17 @@ def select(
     )
 
 
+def with_step(title: str, step: exp.Query, query: exp.Query) -> exp.Select:
+    """The query, after a CTE."""
+    whole = select([exp.Star()], subquery(query, "result"))
+    whole.set("with_", exp.With(expressions=[exp.CTE(this=step, alias=exp.TableAlias(this=name(title)))]))
+    return whole
+
+
+def moments_of(one: exp.Expr, other: exp.Expr) -> list[exp.Expr]:
+    """Their covariance and variances. Engines disagree on the correlation of a constant."""
+    return [exp.CovarPop(this=one, expression=other), exp.VariancePop(this=one), exp.VariancePop(this=other)]
+
+
 def union_all(queries: Iterable[exp.Query]) -> exp.Query:
     return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)

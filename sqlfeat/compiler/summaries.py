@@ -80,10 +80,7 @@ class TableQueries:
                 limit=FREQUENT_VALUES,
             )
             branches.append(sql.select([exp.Star()], sql.subquery(top, "frequent")))
-        query = sql.select([exp.Star()], sql.subquery(sql.union_all(branches), "summaries"))
-        step = exp.CTE(this=sample, alias=exp.TableAlias(this=sql.name(_SAMPLE)))
-        query.set("with_", exp.With(expressions=[step]))
-        return query
+        return sql.with_step(_SAMPLE, sample, sql.union_all(branches))
 
     def times(self, most: int) -> exp.Select:
         """The distinct times, as numbers, up to a limit."""

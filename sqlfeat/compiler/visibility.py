@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -12,6 +12,7 @@ from sqlfeat.compiler.computed import computed, stored_bound
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.features.names import Names
+from sqlfeat.schema.derivations import Outcomes
 from sqlfeat.schema.model import Column, Link, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
 
@@ -108,9 +109,11 @@ def visibility(schema: Schema, body: Body, used: Iterable[Ref]) -> tuple[Interva
             return Interval(table, alias, (), None, ())
         late = sorted({ref.column for ref in used if ref.instance == instance and table[ref.column].known_at})
         starts = [Stamp(alias, table[name]) for name in (table.time, table.loaded_at) if name]
+        if isinstance(table.derivation, Outcomes):  # a recipe lists a row only once its outcome is known
+            starts = [replace(start, delay=table.derivation.horizon) for start in starts]
         starts += [Stamp(alias, table[table[name].known_at or name], table[name].delay) for name in late]
         parents = []
-        for link in [] if table.time else schema.links_from(table.name):
+        for link in schema.links_that_date(table.name):
             if link.parent not in path and (instance is None or not _is_joined(schema, body, instance, link)):
                 parent = schema[link.parent]
                 above = interval(

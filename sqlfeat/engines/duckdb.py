@@ -1,6 +1,7 @@
 """DuckDB, through a connection of our own or of the user's."""
 
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -99,7 +100,16 @@ class DuckDB(Database):
                 unique[table.name] += (table.spelt(columns),)
             elif parent := by_lower_case.get(f"{namespace}.{parent_name}".lower()):
                 links.append(Link(table.name, table.spelt(columns), parent.name, parent.spelt(referenced)))
-        return Catalog(tuple(tables.values()), tuple(links), frozenset(on_path.values()), dict(unique))
+        summaries = frozenset(
+            f"{namespace}.{view}" for namespace, view, text in self.facts("duckdb_views") if _adds_up(text)
+        )
+        return Catalog(
+            tuple(tables.values()),
+            tuple(links),
+            frozenset(on_path.values()),
+            dict(unique),
+            summaries=summaries,
+        )
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         sql = self.dialect.render(exp.Describe(this=query))
@@ -123,7 +133,9 @@ class DuckDB(Database):
         """By their order. A view may join or group, which shuffles its rows."""
         if not (self._resources and self._current(["preserve_insertion_order"])[0]):
             return False
-        return bool(self._frames or self.folder) or (relation,) not in self.facts("duckdb_views")
+        return bool(self._frames or self.folder) or all(
+            view != relation for _, view, _ in self.facts("duckdb_views")
+        )
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
@@ -263,6 +275,11 @@ def own_connection(file: Path | None = None, read_only: bool = False) -> tuple[C
 def _reset(connection: Connection, setting: str) -> None:
     with suppress(duckdb.Error):
         connection.execute(f"RESET {setting}")
+
+
+def _adds_up(view: str) -> bool:
+    """DuckDB gives a view's text in one spelling, with no comments."""
+    return bool(re.search(r"\bGROUP BY\b|\b(count|count_star|sum|avg|min|max)\([^()]*\)(?! OVER)", view))
 
 
 def first_line(error: BaseException) -> str:

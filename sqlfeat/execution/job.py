@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import pyarrow as pa
@@ -178,6 +179,8 @@ def _parse_time(schema: Schema, given: AsOf | None) -> datetime | float | str | 
             return number
         if isinstance(given, str) and given in _MOVING_TIMES:
             return given
+        if (units := schema.cutoff.units_per_second) and re.fullmatch(r"\d{9,}(\.\d*)?", str(given)):
+            return datetime(1970, 1, 1) + timedelta(seconds=float(str(given)) / units)
         moment = given if isinstance(given, date) else datetime.fromisoformat(str(given).strip())
         moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time.min)
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

@@ -18,6 +18,7 @@ from sqlfeat.features.model import (
     Span,
     is_share,
 )
+from sqlfeat.features.provenance import unproven_columns
 from sqlfeat.features.structure import alike, bound_columns, determined, reading_order
 from sqlfeat.features.templates import Template, Templates
 from sqlfeat.schema.derivations import Rollup
@@ -36,7 +37,10 @@ _CODES_SHOWN = 3
 
 def describe(schema: Schema, templates: Templates, feature: Feature) -> str:
     """One sentence."""
-    return _phrase(schema, templates, feature) + "."
+    phrase = _phrase(schema, templates, feature)
+    if unproven := unproven_columns(schema, feature):
+        return f"{phrase} (unproven: {', '.join(unproven)} as stored today)."
+    return phrase + "."
 
 
 def join_path(schema: Schema, body: Body) -> str:
@@ -201,7 +205,9 @@ class _Wording:
             case Recent(count):
                 times = "the latest value" if count == 1 else f"the {count} latest values"
                 return f", at {times} of {self._clock()} before the cutoff"
-        is_timed = schema.cutoff and self.body.table(schema, self.subject).time
+        is_timed = (
+            schema.cutoff and self.body.table(schema, self.subject).time and self.template.rows != "one"
+        )
         return ", before the cutoff" if is_timed else ""
 
 

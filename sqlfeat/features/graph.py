@@ -19,6 +19,7 @@ from sqlfeat.features.model import (
     Span,
     Window,
 )
+from sqlfeat.features.provenance import unproven_columns
 from sqlfeat.features.rollups import with_rollups
 from sqlfeat.features.structure import bound_columns, join_tree, reading_order
 from sqlfeat.features.templates import Reading, Template, Templates
@@ -43,11 +44,17 @@ Summaries = Mapping[tuple[str, str], Summary]  # by table and column
 
 class Graph:
     def __init__(
-        self, schema: Schema, summaries: Summaries, templates: Templates, windows: Sequence[float] = ()
+        self,
+        schema: Schema,
+        summaries: Summaries,
+        templates: Templates,
+        windows: Sequence[float] = (),
+        strict: bool = False,
     ) -> None:
         self.schema, self.templates = with_rollups(schema), templates
         self._summaries, self._given_spans = summaries, [Span(length) for length in sorted(windows)]
-        self.children = cache(Joining(self.schema).children)
+        self._strict, self._joining = strict, Joining(self.schema)
+        self.children = cache(self._children)
         self.join_tree = cache(lambda body: join_tree(self.schema, body))
         self.measures, self.clocks = cache(self._measures), cache(self._clocks)
 
@@ -138,12 +145,18 @@ class Graph:
 
     def is_needed(self, aggregate: Aggregate | None) -> bool:
         """Whether it uses all of its body. If not, a smaller body gives the same column."""
-        if aggregate is None:
+        if aggregate is None or not self._admits(aggregate):
             return False
         parts = self.join_tree(aggregate.body.joins)
         used = {condition.column.instance for condition in aggregate.body.conditions}
         used |= {aggregate.value.instance} if aggregate.value else set()
         return set(parts.dead_ends) <= used or not parts.many
+
+    def _children(self, body: Body) -> list[Body]:
+        return [child for child in self._joining.children(body) if self._admits(Aggregate("count", child))]
+
+    def _admits(self, aggregate: Aggregate) -> bool:
+        return not (self._strict and unproven_columns(self.schema, aggregate))
 
     def _measures(self, body: Body) -> list[tuple[str, Ref | None]]:
         """Each template that suits the body, with each column that it can take."""

@@ -29,7 +29,9 @@ def with_rollups(schema: Schema) -> Schema:
 
 def _is_plain(table: Table, columns: tuple[str, ...]) -> bool:
     """Whether a row's time alone decides when it is visible."""
-    is_late = table.loaded_at or table.valid_until or any(table[name].known_at for name in columns)
+    is_late = (
+        table.loaded_at or table.valid_until or table.after or any(table[name].known_at for name in columns)
+    )
     return bool(table.time) and table.time not in columns and not is_late and not table.derivation
 
 

@@ -22,7 +22,7 @@ from sqlfeat.schema.model import Column, Table, Type
 _SIDES = vocabulary(
     "from to src source dst dest destination target origin home away parent child citing cited"
 )
-_HIERARCHY = vocabulary("parent manager boss supervisor reports reportsto referrer referred reply")
+_HIERARCHY = vocabulary("parent manager boss supervisor reports reportsto referrer referred reply accepted")
 _ACTORS = vocabulary(
     "by rep representative agent salesperson owner author creator assignee approver reviewer manager "
     "sender recipient receiver buyer seller follower followee"
@@ -70,15 +70,19 @@ class KeyIndex:
     def __init__(self, keys: Sequence[Key]) -> None:
         self.by_table = defaultdict[str, list[Key]](list)
         self._by_initials = defaultdict[str, list[Key]](list)
+        self._by_entity = defaultdict[str, list[Key]](list)
         self._people = [key for key in keys if entity(key.table.relation)[-1] in _PEOPLE]
         for key in keys:
             self.by_table[key.table.name].append(key)
+            self._by_entity["".join(entity(key.table.relation))].append(key)
             for initials in _initials(key.column.name) | _initials(key.table.relation):
                 self._by_initials[initials].append(key)
 
     def candidates(self, table: Table, column: Column) -> list[Candidate]:
         alike = [key for initials in sorted(_initials(column.name)) for key in self._by_initials[initials]]
-        near = dict.fromkeys([*self.by_table[table.name], *self._people, *alike])
+        glued = "".join(subject(column.name))
+        ending = [key for at in range(len(glued) - 3) for key in self._by_entity.get(glued[at:], ())]
+        near = dict.fromkeys([*self.by_table[table.name], *self._people, *alike, *ending])
         return [(clue, key) for key in near if (clue := _clue(table, column, key))]
 
 
@@ -103,7 +107,9 @@ def _clue(table: Table, column: Column, key: Key) -> Clue | None:
 
 def _weak_clue(table: Table, column: Column, key: Key) -> Clue | None:
     name, named = column.name, subject(column.name)
-    is_superior = mentions(name, _HIERARCHY) and (len(named) == 1 or words(name)[-1] in ("to", "by"))
+    is_superior = mentions(name, _HIERARCHY) and (
+        len(named) == 1 or words(name)[-1] in ("to", "by") or named[0] == "accepted"
+    )
     if key.table is table and is_superior:
         return Clue.PART_OF_NAME
     is_party = _is_reference(name) and mentions(name, _SIDES | {"by"})
@@ -112,6 +118,10 @@ def _weak_clue(table: Table, column: Column, key: Key) -> Clue | None:
     parts = [named[start:] for start in range(len(named))] + [tuple(w for w in named if w not in _SIDES)]
     whole = entity(key.table.relation)
     if any(is_same(part, meaning) for part in parts for meaning in (whole, subject(key.column.name))):
+        return Clue.PART_OF_NAME
+    if (
+        is_id_like(name) and len(ending := "".join(whole)) >= 4 and "".join(named).endswith(ending)
+    ):  # `owneruserid`
         return Clue.PART_OF_NAME
     if any(is_same(named, whole[start:]) for start in range(1, len(whole))):  # `shop_orderitem`
         return Clue.PART_OF_NAME

@@ -7,10 +7,11 @@ from typing import Any
 
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError, suggestion
+from sqlfeat.inspection.doubts import Doubt, Gravity
 from sqlfeat.inspection.probes import Probes
 from sqlfeat.schema import limits
-from sqlfeat.schema.model import Column, ColumnName, Link, Table, Type
-from sqlfeat.schema.task import Match
+from sqlfeat.schema.model import Column, ColumnName, Link, Role, Table, Type
+from sqlfeat.schema.task import Match, TimeFormat
 
 
 class Draft:
@@ -26,8 +27,54 @@ class Draft:
         self.sensitive: set[ColumnName] = set()
         # By table, so that they go when it turns out not to be linked to the labels.
         self.evidence = defaultdict[str, list[str]](list)
-        self.doubts = defaultdict[str, list[str]](list)
-        self.warnings: list[str] = []
+        self.doubts = defaultdict[str | None, list[Doubt]](list)
+        self.formats: dict[ColumnName, TimeFormat] = {}
+        # What the task states, which no guess overrules.
+        self.stated_columns: set[ColumnName] = set()  # with a role or a `known_at`
+        self.stated_times: set[ColumnName] = set()
+        self.stated_sentinels: set[ColumnName] = set()
+        self.stated_order: set[str] = set()
+        self.fixed: set[ColumnName] = set()
+        # What the audit needs and finds.
+        self.later_times = defaultdict[str, set[str]](set)
+        self.explained_times: set[ColumnName] = set()
+        self.changed_in_place: set[str] = set()
+        self.leaks: dict[ColumnName, str] = {}  # with the evidence for each
+
+    def doubt(
+        self, table: str | None, sentence: str, gravity: Gravity = Gravity.RISK, subject: str = ""
+    ) -> None:
+        self.doubts[table].append(Doubt(sentence, gravity, subject))
+
+    def warn(self, sentence: str, gravity: Gravity = Gravity.NOTE, subject: str = "") -> None:
+        """Of the task as a whole."""
+        self.doubt(None, sentence, gravity, subject)
+
+    def leave_out(self, table: str, column: str, why: str) -> None:
+        """A column that would leak."""
+        self.change_column(table, column, role=Role.UNUSED, known_at=None)
+        self.leaks[table, column] = why
+        self.changed_in_place.add(table)
+        remedy = f'If it never changes, add fixed = ["{column}"] under [tables.{table}].'
+        self.doubt(table, f"{table}.{column} is not read: {why}. {remedy}", Gravity.LEAK)
+
+    def is_auditable(self, table: Table, column: Column) -> bool:
+        name = table.name, column.stored.name
+        return (
+            column.role not in (Role.UNUSED, Role.TEXT)
+            and name not in self.stated_columns
+            and name not in self.fixed
+        )
+
+    def auditable(self, table: Table) -> list[Column]:
+        """The columns that features may read at any time, of which the task says nothing."""
+        keys = {*table.key, *self.referenced_columns(table.name)}
+        return [
+            c for c in table.columns if self.is_auditable(table, c) and not c.known_at and c.name not in keys
+        ]
+
+    def rows(self, table: str) -> int:
+        return self.probes.rows(self.tables[table])
 
     def add(self, table: Table) -> None:
         if len(table.columns) > limits.COLUMNS_IN_TABLE:
@@ -110,8 +157,3 @@ def column_of(table: Table, name: str, option: str) -> Column:
 def can_join(one: Column, other: Column) -> bool:
     are_numbers = one.type.is_number and other.type.is_number
     return are_numbers or (one.type is other.type and one.type is not Type.OTHER)
-
-
-def listed(names: Iterable[str], most: int = 8) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from textwrap import wrap
 
+from sqlfeat.inspection.doubts import SUBJECTS, Doubt, as_warnings
 from sqlfeat.inspection.draft import Draft
 from sqlfeat.schema.derivations import Query
-from sqlfeat.schema.model import Link, Role, Table
-from sqlfeat.schema.task import LinkOptions, Match, TableOptions, Task
+from sqlfeat.schema.model import ColumnName, Link, Role, Table
+from sqlfeat.schema.task import LinkOptions, Match, TableOptions, Task, TimeFormat
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Findings:
     matches: Mapping[Link, Match]
     evidence: Mapping[str, tuple[str, ...]]  # by table
     warnings: tuple[str, ...]
+    formats: Mapping[ColumnName, TimeFormat]
 
     @staticmethod
     def roles(table: Table) -> list[str]:
@@ -32,6 +34,8 @@ class Findings:
                 loaded_at=table.loaded_at,
                 valid_until=table.valid_until,
                 known_at={column.name: column.known_at for column in table.columns if column.known_at},
+                formats={name: form for (owner, name), form in self.formats.items() if owner == table.name},
+                after=table.after or None,
                 universal=table.universal,
             )
             for table in self.tables
@@ -75,14 +79,19 @@ class Findings:
 
 
 def findings_of(draft: Draft) -> Findings:
-    cautions = [f"{name}: {draft.caution(name)}" for name in draft.tables if draft.caution(name)]
-    doubts = [doubt for name in draft.tables for doubt in draft.doubts[name]]
+    cautions = [
+        Doubt(f"{SUBJECTS}: {draft.caution(name)}", subject=name)
+        for name in draft.tables
+        if draft.caution(name)
+    ]
+    doubts = [doubt for name in (None, *draft.tables) for doubt in draft.doubts[name]]
     return Findings(
         tuple(draft.tables.values()),
         dict(sorted(draft.links.items())),
         dict(draft.matches),
         {name: tuple(draft.evidence[name]) for name in draft.tables},
-        tuple(dict.fromkeys([*draft.warnings, *cautions, *doubts])),
+        as_warnings([*cautions, *doubts]),
+        dict(draft.formats),
     )
 
 
@@ -91,14 +100,17 @@ def completed_task(draft: Draft, task: Task) -> Task:
     found = findings_of(draft)
     given = task.tables or {}
     tables = {
-        name: options.model_copy(update={"roles": given.get(name, TableOptions()).roles})
+        name: options.model_copy(update=_kept(given.get(name, TableOptions()), options))
         for name, options in found.table_options().items()
     }
     # A listed label table is a source too. Rows with an identity of their own are records, not just labels.
-    is_record = task.tables is None and bool(draft.tables[task.table].key)
+    is_record = task._infers_tables and bool(draft.tables[task.table].key)
     is_record |= any(link.parent == task.table for link in draft.links)
+    formats = {} if task.recipe else tables[task.table].formats
     if task.table in given or (is_record and not task.recipe):
-        tables[task.table] = tables[task.table].model_copy(update={"time": None, "query": None})
+        tables[task.table] = tables[task.table].model_copy(
+            update={"time": None, "query": None, "formats": {}}
+        )
     else:
         del tables[task.table]
     links = tuple(
@@ -106,4 +118,9 @@ def completed_task(draft: Draft, task: Task) -> Task:
         for link, options in found.link_options().items()
         if not (task.recipe and link.child == task.table)
     )
-    return task.model_copy(update={"tables": tables, "links": links})
+    return task.model_copy(update={"tables": tables, "links": links, "formats": formats, "infer": False})
+
+
+def _kept(given: TableOptions, found: TableOptions) -> dict[str, object]:
+    after = found.after if given.after is None else given.after
+    return {"roles": given.roles, "fixed": given.fixed, "never": given.never, "after": after}

@@ -63,7 +63,7 @@ def likely_composite_keys(draft: Draft, table: Table) -> Iterator[tuple[str, ...
 def infer_key(draft: Draft, table: Table) -> None:
     """Links come first: what others refer to is the key, and a reference alone is none."""
     if table.key:
-        if not table.derivation:
+        if not table.derivation and draft.is_declared_unique(table, table.key):
             draft.evidence[table.name].insert(0, f"key {', '.join(table.key)}: declared in the database")
         return
     linked = draft.linked_columns(table.name)

@@ -9,7 +9,8 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.errors import InputError
 from sqlfeat.inspection import stated
 from sqlfeat.inspection.draft import Draft, column_of
-from sqlfeat.schema.model import Role, Type
+from sqlfeat.inspection.formats import apply_formats, infer_formats
+from sqlfeat.schema.model import Role, Table, Type
 from sqlfeat.schema.task import Task
 
 
@@ -28,10 +29,25 @@ def add_labels(draft: Draft, task: Task) -> None:
         column_of(table, task.split, "split")
     draft.add(replace(table, time=task.time))
     check_not_empty(draft, task.table)
+    apply_formats(draft, task.table, task.formats, "task.formats")
     if task.time:
-        stated.check_time(table, task.time, None, "time")
+        column_of(table, task.time, "time")
+        decode_cutoff(draft, task, draft.tables[task.table])
+        stated.check_time(draft.tables[task.table], task.time, None, "time")
+    draft.stated_columns |= {(task.table, name) for name in task.roles}
     draft.label = task.table
     draft.ignored |= {(task.table, name) for name in (task.target, task.split) if name}
+
+
+def decode_cutoff(draft: Draft, task: Task, table: Table) -> None:
+    """The time that sets the scale. Lengths that are plain numbers fit only a count since 1970."""
+    assert table.time
+    lengths = [task.label_delay, *task.windows, task.recipe and task.recipe.every]
+    is_numeric = any(isinstance(length, int | float) for length in lengths)
+    if (table.name, table.time) not in draft.formats and not (is_numeric and task.recipe):
+        infer_formats(
+            draft, replace(table, columns=(table[table.time],)), None, [table.time], only_epochs=is_numeric
+        )
 
 
 def check_not_empty(draft: Draft, name: str) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from sqlfeat.errors import QueryError
 from sqlfeat.inspection.clues import REASONS, Candidate, Clue, Key, KeyIndex
-from sqlfeat.inspection.draft import Draft, can_join, listed
+from sqlfeat.inspection.doubts import listed
+from sqlfeat.inspection.draft import Draft, can_join
 from sqlfeat.inspection.keys import could_identify, likely_composite_keys, likely_keys
 from sqlfeat.inspection.probes import PROBE_VALUES, TableColumn
 from sqlfeat.inspection.stated import rate_words
@@ -70,12 +71,13 @@ def _link_best(draft: Draft, table: Table, column: Column, found: list[Candidate
             refusal = f"the types are {column.type} and {key.column.type}"
         elif not (refusal := _try(draft, link, clue, _least_match(clue, column))):
             return True
-        if clue >= Clue.SAME_NAME:
+        if clue >= Clue.SAME_NAME and (is_id_like(column.name) or can_join(column, key.column)):
             refusals.append(f"{link} was not linked: {refusal}.")
     # The doubt is filed under both ends, since either may be left out for want of this link.
     parents = [] if table.name == draft.label else [key.table.name for _, key in found]
     for name in (table.name, *parents):
-        draft.doubts[name] += refusals[:1]
+        for refusal in refusals[:1]:
+            draft.doubt(name, refusal)
     return False
 
 
@@ -110,11 +112,9 @@ def _try(draft: Draft, link: Link, clue: Clue, least: float) -> str:
         return f"it could not be checked ({error})"
     draft.links[link] = f"{REASONS[clue]}; {rate_words(rate)}"
     if clue is Clue.ACTOR and parent[link.parent_columns[0]].type.is_number:
-        draft.doubts[link.child].append(
-            f"link {link}: this is a guess from its name. Remove it if it is wrong."
-        )
+        draft.doubt(link.child, f"link {link}: this is a guess from its name. Remove it if it is wrong.")
     if rate is not None and rate < 0.5:
-        draft.doubts[link.child].append(f"link {link}: only {rate_words(rate)}. Remove it if it is wrong.")
+        draft.doubt(link.child, f"link {link}: only {rate_words(rate)}. Remove it if it is wrong.")
     return ""
 
 
@@ -160,7 +160,7 @@ def _link_by_values(draft: Draft, columns: list[TableColumn], keys: list[Key]) -
         with draft.probes.limited_to(SECONDS_FOR_CHECK):
             shared = sorted(draft.probes.shared_values(columns, [(k.table, k.column.name) for k in keys]))
     except QueryError as error:
-        draft.warnings.append(f"Links were sought by name alone, since comparing values failed: {error}.")
+        draft.warn(f"Links were sought by name alone, since comparing values failed: {error}.")
         return
     for child, parent, count in shared:
         sought = min(draft.probes.profile(*columns[child]).distinct, PROBE_VALUES)
@@ -191,8 +191,8 @@ def _report_repeated_keys(draft: Draft, unlinked: list[TableColumn]) -> None:
                         f"{Link(table.name, (name,), parent.name, (key,))} was not linked: "
                         f"{parent.name}.{key} is not unique ({repetition}), so sums would double."
                     )
-                    draft.doubts[table.name].append(doubt)
-                    draft.doubts[parent.name].append(doubt)
+                    draft.doubt(table.name, doubt)
+                    draft.doubt(parent.name, doubt)
 
 
 def _repeated_keys(draft: Draft) -> Iterator[TableColumn]:

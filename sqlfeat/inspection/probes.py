@@ -1,9 +1,10 @@
 """The questions that inspection asks of the data. Each is one statement, and returns a few numbers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, TypeVar
 
 from sqlglot import exp
@@ -13,7 +14,7 @@ from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
 from sqlfeat.schema.collation import comparable
-from sqlfeat.schema.model import Column, Label, Schema, Table, Type
+from sqlfeat.schema.model import Column, Label, Role, Schema, Table, Type
 
 T = TypeVar("T")
 TableColumn = tuple[Table, str]
@@ -45,7 +46,8 @@ class Probes:
         self.db = db
         self._tables = tables
         self._timeout: float | None = None
-        self._profiles = defaultdict[str, dict[str, ColumnProfile]](dict)
+        self._profiles = defaultdict[str, dict[Hashable, ColumnProfile]](dict)
+        self._rows: dict[str, int] = {}
         self._repeats: dict[tuple[str, tuple[str, ...]], tuple[Any, ...] | None] = {}
 
     def source(self, table: Table, alias: str = "source") -> exp.Expr:
@@ -74,12 +76,28 @@ class Probes:
         columns = [sql.alias(values.typed(table[name]), name) for name in dict.fromkeys(names)]
         return sql.subquery(sql.select(columns, self.source(table), where=where, limit=SAMPLE_ROWS), "sample")
 
+    def spread(self, table: Table, names: Sequence[str]) -> exp.Select:
+        """Rows from all over the table, at the cost of a scan."""
+        columns = {name: values.typed(table[name]) for name in names}
+        step = ceil(self.rows(table) / SAMPLE_ROWS)
+        # Not by the values that are looked at, of which there may be few.
+        telling = (
+            table.key or [c.name for c in table.columns if c.role in (Role.TIME, Role.IDENTIFIER)] or names
+        )
+        drawn = [values.one_in(step, [values.typed(table[name]) for name in telling])] if step > 1 else []
+        return sql.select(map(sql.alias, columns.values(), columns), self.source(table), where=drawn)
+
+    def rows(self, table: Table) -> int:
+        if table.name not in self._rows:
+            self.count(table)
+        return self._rows[table.name]
+
     def measure(
         self, table: Table, names: Sequence[str], where: Sequence[exp.Expr] = ()
     ) -> dict[str, ColumnProfile]:
         """The columns' profiles. Those of all rows, with no `where`, are measured once."""
         known = {} if where else self._profiles[table.name]
-        for part in _parts([name for name in names if name not in known]):
+        for part in _parts([name for name in names if (name, table[name].expression) not in known]):
             measures = [measure for name in part for measure in _measures(table[name].as_selected)]
             rows, *found = self.ask([_ROWS, *measures], self.sample(table, part, where))
             for position, name in enumerate(part):
@@ -87,8 +105,8 @@ class Probes:
                     value or 0 for value in found[4 * position : 4 * position + 4]
                 )
                 sizes = (0, 0, one) if table[name].type is Type.TEXT else (one, other, 0)
-                known[name] = ColumnProfile(rows, filled, distinct, *sizes)
-        return {name: known[name] for name in names}
+                known[name, table[name].expression] = ColumnProfile(rows, filled, distinct, *sizes)
+        return {name: known[name, table[name].expression] for name in names}
 
     def profile(self, table: Table, name: str) -> ColumnProfile:
         return self.measure(table, [name])[name]
@@ -100,9 +118,10 @@ class Probes:
 
     def count(self, table: Table, names: Sequence[str] = ()) -> tuple[int, ...]:
         """The table's rows, then those with a value in each of the columns."""
-        return self.ask(
-            [_ROWS, *(exp.Count(this=values.typed(table[name])) for name in names)], self.source(table)
-        )
+        filled = (exp.Count(this=values.typed(table[name])) for name in names)
+        counts = self.ask([_ROWS, *filled], self.source(table))
+        self._rows[table.name] = counts[0]
+        return counts
 
     def repeat(self, table: Table, names: tuple[str, ...]) -> tuple[Any, ...] | None:
         """The number of times that some value of the columns appears, and that value, if any is repeated."""
@@ -181,7 +200,7 @@ class Probes:
         return float(self.ask([exp.Sum(this=sql.column("share"))], sql.subquery(shares, "shares"))[0] or 0)
 
     def shares(self, table: Table, names: Sequence[str], tests: Sequence[exp.Expr]) -> list[float]:
-        """The share of the sampled rows that pass each test of the named columns."""
+        """The share of the sampled rows that pass each test of the named columns, as selected."""
         counts = [exp.Count(this=sql.when([test], sql.literal(1))) for test in tests]
         rows, *passed = self.ask([_ROWS, *counts], self.sample(table, names))
         return [count / max(rows, 1) for count in passed]

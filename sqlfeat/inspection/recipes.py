@@ -14,6 +14,8 @@ from sqlfeat.errors import InputError, QueryError, suggestion
 from sqlfeat.inspection import labels, stated
 from sqlfeat.inspection.draft import Draft, column_of
 from sqlfeat.inspection.entities import add_entity, namesakes
+from sqlfeat.inspection.formats import infer_formats
+from sqlfeat.inspection.sentinels import infer_sentinels
 from sqlfeat.inspection.times import infer_times
 from sqlfeat.inspection.words import is_own_id
 from sqlfeat.schema import limits
@@ -33,7 +35,11 @@ def clock(draft: Draft, task: Task) -> Column:
     if task.split:
         raise InputError("task.split: a recipe's labels are split by time. Remove the split.")
     name = _events(draft, task.recipe).name
-    if not draft.tables[name].time:
+    if draft.tables[name].time:
+        labels.decode_cutoff(draft, task, draft.tables[name])
+    else:
+        infer_formats(draft, draft.tables[name], None)
+        infer_sentinels(draft, draft.tables[name], draft.usable(draft.tables[name]))
         infer_times(draft, draft.tables[name], None)
     if not (events := draft.tables[name]).time:
         raise InputError(f"recipe.events: no time is known for {name}. Set time under [tables.{name}].")
@@ -102,6 +108,8 @@ def _link_to_entity(draft: Draft, recipe: Recipe) -> Link:
         return Link(events.name, (recipe.entity,), entity.name, entity.key)
 
     links = [link for link in links if link.parent == entity.name and recipe.via in ((), link.child_columns)]
+    # A post's owner, and not its last editor.
+    links = [link for link in links if _is_usual(draft, link)] or links
     if not links:
         start = f"{events.name}.{', '.join(recipe.via)}" if recipe.via else events.name
         raise InputError(
@@ -114,6 +122,11 @@ def _link_to_entity(draft: Draft, recipe: Recipe) -> Link:
             f"recipe.via: {events.name} has several links to {entity.name}. Set via to {choices}."
         )
     return links[0]
+
+
+def _is_usual(draft: Draft, link: Link) -> bool:
+    profile = draft.probes.profile(draft.tables[link.child], link.child_columns[0])
+    return profile.filled >= 0.9 * profile.rows
 
 
 def _outcomes(draft: Draft, recipe: Recipe, link: Link) -> Outcomes:

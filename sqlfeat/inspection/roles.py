@@ -1,12 +1,15 @@
 """What features may do with each column."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
+from sqlfeat.compiler import sql
 from sqlfeat.errors import InputError
-from sqlfeat.inspection.draft import Draft, column_of, listed
+from sqlfeat.inspection.doubts import SUBJECTS, Gravity
+from sqlfeat.inspection.draft import Draft, column_of
 from sqlfeat.inspection.probes import ColumnProfile
 from sqlfeat.inspection.words import is_id_like, mentions, vocabulary, words
 from sqlfeat.schema.model import Column, Role, Table, Type
@@ -15,14 +18,16 @@ FEW_VALUES = 30
 MOST_CODES = 1_000
 TOP_VALUES = 10  # a column with more than a few values is still a code if these fill half of its rows
 PROSE_LENGTH = 80
+LONG_CODE = 100_000
 
 _CODE = vocabulary(
     "type kind status state category class group segment code cd region country channel mode method reason "
     "source gender sex race color colour currency department dept brand"
 )
-_PERSONAL = vocabulary(
-    "email phone fax mobile address street password passwd token secret surname forename firstname lastname"
-)
+_PERSONAL = vocabulary("email phone fax mobile address street surname forename firstname lastname")
+_SECRET = vocabulary("password passwd pwd passphrase token secret salt ssn cvv apikey")
+_ROW_NUMBER = re.compile(r"__index_level_\d+__|Unnamed: \d+|level_0")
+_HASH = "^([0-9a-f]{32,128}|[$][0-9a-z-]{1,12}[$].{20,})$"
 _TYPES = {
     Role.NUMBER: {Type.INTEGER, Type.DECIMAL, Type.FLOAT, Type.BOOLEAN, Type.INTERVAL},
     Role.CATEGORY: {Type.TEXT, Type.BOOLEAN, Type.INTEGER},
@@ -45,18 +50,30 @@ def assign_roles(draft: Draft, table: Table, stated: Mapping[str, Role], where: 
         if (table.name, name) not in draft.ignored:
             roles[name] = Role.CODE if role is Role.CATEGORY and column.type.is_number else role
 
+    for column in table.columns:
+        if column.name not in roles and _is_secret_or_row_number(column):
+            roles[column.name] = Role.UNUSED
     unsure = [c.name for c in table.columns if c.name not in roles and _depends_on_values(c)]
     for name, profile in draft.probes.measure(table, unsure, where).items():
         roles[name] = _role_by_values(draft, table, table[name], profile, where)
+        if (
+            roles[name] is Role.CATEGORY
+            and profile.length >= 32
+            and _passes(draft, table, name, sql.matches(sql.column(name), _HASH))
+        ):
+            roles[name] = Role.UNUSED
     draft.add(
         table.with_columns(replace(c, role=roles.get(c.name) or _role_by_type(c)) for c in table.columns)
     )
 
     others = [column.name for column in table.columns if column.type is Type.OTHER]
-    if odd := [name for name in others if (table.name, name) not in draft.ignored]:
-        draft.doubts[table.name].append(
-            f"{table.name}: skipped {listed(odd)}. Only numbers, text, booleans, UUIDs, dates, "
-            "timestamps and intervals are read; a view can take them out of JSON or arrays."
+    for name in (name for name in others if (table.name, name) not in draft.ignored):
+        draft.doubt(
+            table.name,
+            f"Skipped {SUBJECTS}. Only numbers, text, booleans, UUIDs, dates, "
+            "timestamps and intervals are read.",
+            Gravity.NOTE,
+            f"{table.name}.{name}",
         )
 
 
@@ -77,8 +94,39 @@ def _structural_roles(draft: Draft, table: Table) -> dict[str, Role]:
 
 
 def _depends_on_values(column: Column) -> bool:
-    is_code = column.type is Type.INTEGER and words(column.name)[-1] in _CODE
-    return column.type is Type.TEXT or is_code or (column.type.is_number and is_id_like(column.name))
+    return column.type is Type.TEXT or column.type.is_number
+
+
+def _is_secret_or_row_number(column: Column) -> bool:
+    named = [word for word in words(column.name) if word not in ("hash", "hashed", "digest", "key")] or [""]
+    is_secret = named[-1] in _SECRET or words(column.name)[-2:] == ("api", "key")
+    is_index = column.type is Type.INTEGER and _ROW_NUMBER.fullmatch(column.name)
+    return is_secret or bool(is_index)
+
+
+def _passes(draft: Draft, table: Table, name: str, test: exp.Expr) -> bool:
+    """Whether nearly all of the sampled values do."""
+    filled, passed = draft.probes.shares(table, [name], [sql.not_null(sql.column(name)), test])
+    return passed >= 0.9 * filled
+
+
+def _role_of_number(draft: Draft, table: Table, column: Column, profile: ColumnProfile) -> Role:
+    is_whole = column.type is Type.INTEGER
+    if is_whole and words(column.name)[-1] in _CODE:
+        return Role.CODE if profile.distinct <= MOST_CODES else Role.NUMBER
+    if profile.low >= LONG_CODE and 1 < profile.distinct <= min(FEW_VALUES, profile.filled / 10):
+        # An amount that takes so few values is a round one, or a price.
+        value = sql.column(column.name)
+        rest = sql.minus(
+            value,
+            sql.times(
+                exp.Floor(this=sql.divided(sql.cast(value, "double"), sql.literal(100))), sql.literal(100)
+            ),
+        )
+        is_odd = exp.In(this=rest, expressions=[sql.literal(n) for n in range(1, 99) if n not in (50, 95)])
+        if draft.probes.shares(table, [column.name], [is_odd])[0] >= profile.filled / profile.rows / 3:
+            return Role.CODE
+    return Role.NUMBER
 
 
 def _is_personal(name: str) -> bool:
@@ -104,7 +152,7 @@ def _role_by_values(
         is_code = is_few or draft.probes.share_of_top(table, column.name, TOP_VALUES, where) >= 0.5
         return category if is_code else Role.IDENTIFIER
     if column.type is not Type.TEXT:
-        return Role.CODE if profile.distinct <= MOST_CODES else Role.NUMBER
+        return _role_of_number(draft, table, column, profile)
     is_personal = _is_personal(column.name)
     if profile.distinct <= FEW_VALUES and (repeats or not is_personal):
         return Role.CATEGORY

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from sqlfeat.errors import InputError, QueryError
-from sqlfeat.inspection.draft import Draft, listed
+from sqlfeat.inspection.doubts import SUBJECTS, listed
+from sqlfeat.inspection.draft import Draft
 from sqlfeat.inspection.guards import sign_of_labels
 from sqlfeat.inspection.stated import SPREADSHEET_DATES
 from sqlfeat.inspection.times import unreadable_time
@@ -31,7 +32,8 @@ def add_all_tables(draft: Draft, ignore: Collection[str]) -> None:
     by_reason = defaultdict[str, list[str]](list)
     for name in sorted(catalog.forbidden.keys() - skipped):
         by_reason[catalog.forbidden[name]].append(catalog.short_name(name))
-    draft.warnings += [f"Skipped {listed(names)}: {reason}" for reason, names in by_reason.items()]
+    for reason, names in by_reason.items():
+        draft.warn(f"Skipped {listed(names)}: {reason}")
 
 
 def drop_unfit_tables(draft: Draft, needed: Collection[str]) -> None:
@@ -40,26 +42,34 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str]) -> None:
     for table in draft.tables.values():
         if table.name in needed:
             continue
+        if draft.label and draft.catalog.full_name(table.name) in draft.catalog.summaries:
+            unfit.add(table.name)
+            draft.warn(
+                f"Left out {SUBJECTS}: a view that adds up other tables' rows holds the later ones too. "
+                "To use one, list it under [tables].",
+                subject=table.name,
+            )
+            continue
         try:
             with draft.probes.limited_to(SECONDS_FOR_SAMPLE):
                 draft.probes.try_reading(table, [column.name for column in draft.usable(table)])
             if draft.label and (sign := sign_of_labels(draft, table)):
                 unfit.add(table.name)
-                draft.warnings.append(
+                draft.warn(
                     f"Left out {table.name}, which looks like the labels of another task: {sign}. "
                     "To use it, list it under [tables]."
                 )
         except QueryError as error:
             unfit.add(table.name)
-            draft.warnings.append(f"Skipped {table.name}, which could not be read: {error}.")
+            draft.warn(f"Skipped {table.name}, which could not be read: {error}.")
     draft.keep(draft.tables.keys() - unfit)
 
 
-def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column) -> None:
+def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column, stated: Collection[str]) -> None:
     """Events whose time cannot be read would all be visible. A parent stays, since others link through it."""
     parents = {link.parent for link in draft.all_links}
     for table in list(draft.tables.values()):
-        if table.time or not (column := unreadable_time(table, cutoff)):
+        if table.time or table.name in stated or not (column := unreadable_time(table, cutoff)):
             continue
         doubt = (
             f"{table.name}.{column.name} seems to be its time, but is of type {column.type}, and the cutoff "
@@ -68,9 +78,9 @@ def drop_tables_with_unreadable_times(draft: Draft, cutoff: Column) -> None:
         if column.type.is_number or cutoff.type.is_number:
             doubt += f" {SPREADSHEET_DATES}"
         if table.name in parents:
-            draft.doubts[table.name].append(doubt)
+            draft.doubt(table.name, doubt)
         else:
-            draft.warnings.append(f"Left out {table.name}: {doubt}")
+            draft.warn(f"Left out {table.name}: {doubt}")
             draft.keep(draft.tables.keys() - {table.name})
 
 
@@ -102,9 +112,9 @@ def keep_linked_tables(draft: Draft, label: str, stated: Collection[str]) -> Non
             "List those to use under [tables] in a task file."
         )
     if far := sorted(reached - kept):
-        draft.warnings.append(f"Left out {listed(far)}: more than {limits.DEPTH} links from {label}.")
+        draft.warn(f"Left out {listed(far)}: more than {limits.DEPTH} links from {label}.")
     if unlinked := [name for name in draft.tables if name not in reached]:
-        draft.warnings.append(
+        draft.warn(
             f"Left out {listed(unlinked)}: no link leads there from {label}. "
             "Add [[links]] to a task file, or set universal = true for a table that holds for every row."
         )

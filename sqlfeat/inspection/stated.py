@@ -7,10 +7,12 @@ from sqlglot import exp
 from sqlfeat.compiler.written import parse_read_only
 from sqlfeat.errors import InputError, QueryError, suggestion
 from sqlfeat.inspection.draft import Draft, can_join, column_of
+from sqlfeat.inspection.formats import Era, align, apply_formats, era_of
 from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, ColumnName, Link, Table, Type
-from sqlfeat.schema.task import LinkOptions, TableOptions
+from sqlfeat.schema.task import LinkOptions, TableOptions, Task
 
+_FAR = 300  # times as large: a unit of a thousand, and not merely an earlier year
 SPREADSHEET_DATES = "A spreadsheet saves dates as numbers unless their cells are formatted as dates."
 
 
@@ -62,9 +64,39 @@ def apply_options(draft: Draft, name: str, options: TableOptions) -> None:
     for option in ("key", "time", "loaded_at", "valid_until"):
         if given := list(filter(None, named[option])):
             draft.evidence[name].append(f"{option} {', '.join(given)}: given in the task")
+    draft.stated_times |= {(name, options.time)} if options.time else set()
+    draft.stated_columns |= {(name, column) for column in options.roles}
+    draft.stated_columns |= {(name, column) for column, when in options.known_at.items() if when != column}
+    fixed = (table.by_name if options.fixed else ()) if isinstance(options.fixed, bool) else options.fixed
+    draft.fixed |= {(name, column_of(table, column, f"{section}.fixed").name) for column in fixed}
+    apply_formats(draft, name, options.formats, f"{section}.formats")
     for column, known_at in options.known_at.items():
         column_of(table, column, f"{section}.known_at")
         draft.change_column(name, column, known_at=known_at)
+
+
+def apply_order(draft: Draft, name: str, after: Iterable[str]) -> None:
+    parents = {link.parent for link in draft.links if link.child == name} - {name}
+    for parent in after:
+        if parent not in parents:
+            raise InputError(f"tables.{name}.after: no link leads to {parent}. {suggestion(parent, parents)}")
+    draft.change(name, after=tuple(sorted(after)))
+    draft.stated_order.add(name)
+
+
+def check_scale(draft: Draft, table: Table, cutoffs: Era) -> None:
+    """Plain numbers may be in any unit, and times in two units cannot be compared."""
+    assert table.time
+    if (own := era_of(draft, table, table[table.time])) is None:
+        return
+    if own.first > _FAR * max(abs(cutoffs.last), 1) or cutoffs.first > _FAR * max(abs(own.last), 1):
+        raise InputError(
+            f"tables.{table.name}.time: {table.time} runs from {own.first:.15g} to {own.last:.15g}, "
+            "and the cutoffs "
+            f"from {cutoffs.first:.15g} to {cutoffs.last:.15g}, so they are not on one scale. "
+            "State each one's "
+            "unit under `formats`, or convert one in a view."
+        )
 
 
 def check_key(draft: Draft, table: Table) -> None:
@@ -80,7 +112,8 @@ def check_time(table: Table, name: str, cutoff: Column | None, option: str) -> N
     if not (kind.is_temporal or kind.is_number):
         raise InputError(
             f"{option}: {table.name}.{name} is of type {kind}, and a time is a date, a timestamp or a "
-            "number. Convert it in a view or a query; in a CSV file, write each time as 2024-01-31 09:30."
+            "number. State its format under `formats`, or convert it in a view; in a CSV file, "
+            "write each time as 2024-01-31 09:30."
         )
     if cutoff and kind.is_temporal != cutoff.type.is_temporal:
         raise InputError(
@@ -106,6 +139,8 @@ def add_link(draft: Draft, options: LinkOptions) -> None:
         )
     if (child, columns) == (parent, referenced):
         raise InputError(f"link {link}: both ends are the same. Remove the link.")
+    align(draft, link)
+    child, parent = draft.tables[child.name], draft.tables[parent.name]
     for own, other in zip(columns, referenced, strict=True):
         one, two = (_check_usable(draft, *end, f"link {link}") for end in ((child, own), (parent, other)))
         are_times = options.match == "earlier" and one.type.is_temporal and two.type.is_temporal
@@ -127,7 +162,7 @@ def add_link(draft: Draft, options: LinkOptions) -> None:
     rate = draft.probes.match_rate(child, columns, parent, referenced)
     draft.links[link] = f"given in the task; {rate_words(rate)}"
     if rate == 0:
-        draft.doubts[child.name].append(f"link {link}: no sampled row finds a parent. Check its columns.")
+        draft.doubt(child.name, f"link {link}: no sampled row finds a parent. Check its columns.")
 
 
 def rate_words(rate: float | None) -> str:
@@ -197,3 +232,9 @@ def _check_usable(draft: Draft, table: Table, name: str, option: str) -> Column:
             f"{option}: {table.name}.{name} is of a type that cannot be used. Convert it in a view."
         )
     return column
+
+
+def clock_table(draft: Draft, task: Task) -> str:
+    """The table whose time sets the scale."""
+    events = task.recipe and find_table(draft, task.recipe.events)
+    return events.name if events else task.table

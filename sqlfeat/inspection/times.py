@@ -3,7 +3,8 @@
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
-from sqlfeat.inspection.draft import Draft, listed
+from sqlfeat.inspection.doubts import listed
+from sqlfeat.inspection.draft import Draft
 from sqlfeat.inspection.words import entity, mentions, vocabulary, words
 from sqlfeat.schema.model import Column, Table, Type
 
@@ -17,6 +18,7 @@ _OVERWRITTEN = vocabulary("updated update modified changed edited last latest la
 _LOADED = vocabulary("loaded load ingested ingestion imported inserted synced etl")
 _ENDING = vocabulary("to until till end ends ended expires expired expiry expiration thru through")
 _VALIDITY = vocabulary("valid effective validity")
+_EXPIRING = vocabulary("expires expired expiry expiration")
 _CREATED = vocabulary("created creation create event occurred happened recorded logged")
 
 
@@ -44,11 +46,12 @@ def infer_times(draft: Draft, table: Table, cutoff: Column | None) -> None:
     loads = [column for column in times if mentions(column.name, _LOADED)]
     ends = [column for column in times if mentions(column.name, _ENDING)]
     events = [column for column in times if column not in loads + ends] or loads
+    events = events or [column for column in ends if not mentions(column.name, _VALIDITY | _EXPIRING)]
     if not events:
         return
     time, reason = _event_time(draft, table, events, cutoff)
     if time is None:
-        draft.doubts[table.name].append(f"{table.name}: {reason}")
+        draft.doubt(table.name, f"{table.name}: {reason}")
         return
     loaded_at = next((column.name for column in loads if column.name != time), None)
     valid_until = next((column.name for column in ends if mentions(column.name, _VALIDITY)), None)
@@ -62,9 +65,10 @@ def infer_times(draft: Draft, table: Table, cutoff: Column | None) -> None:
 def warn_of_unstated_time(draft: Draft, table: Table, cutoff: Column) -> None:
     """A task's own word stands, but a table that it lists with no time may be one of events."""
     if times := [c.name for c in _possible_times(draft, table, cutoff) if not mentions(c.name, _ENDING)]:
-        draft.doubts[table.name].append(
+        draft.doubt(
+            table.name,
             f"{table.name} has no time in the task, though it has {listed(times)}, so later rows may leak. "
-            f'If that is when a row came to be, set time = "{times[0]}" under [tables.{table.name}].'
+            f'If that is when a row came to be, set time = "{times[0]}" under [tables.{table.name}].',
         )
 
 
@@ -97,7 +101,7 @@ def _event_time(
     draft: Draft, table: Table, events: list[Column], cutoff: Column | None
 ) -> tuple[str | None, str]:
     names = [column.name for column in events]
-    times = [values.instant(column) for column in events]
+    times = [values.instant(column.as_selected) for column in events]
     first = sql.least(*times)
     tests: list[exp.Expr] = [*map(sql.not_null, times), *(sql.equal(time, first) for time in times)]
     has_rows, *shares = draft.probes.shares(table, names, [exp.true(), *tests])

@@ -15,7 +15,9 @@ _ID_AT_END = _ID | vocabulary("key no nr num nbr number code cd ref")
 _ID_ALONE = vocabulary("key sku isbn ean upc iban vin ssn zip zipcode postcode")
 _NOT_GLUED = vocabulary(
     "paid unpaid prepaid repaid overpaid valid invalid humid liquid fluid solid rapid hybrid lipid avoid "
-    "covid android squid pyramid steroid thyroid opioid medicaid madrid turkey hockey jockey monkey whiskey"
+    "covid android squid pyramid steroid thyroid opioid medicaid madrid turkey hockey jockey monkey whiskey "
+    "barcode zipcode postcode unicode candidate validate mandate birthdate lastupdate lastname discount "
+    "headcount parenthood"
 )
 _IRREGULAR = {"people": "person", "children": "child"}
 _TABLE_PREFIXES = vocabulary("dim fact fct tbl tb t stg raw src")
@@ -25,8 +27,17 @@ _TABLE_PREFIXES = vocabulary("dim fact fct tbl tb t stg raw src")
 def words(name: str) -> tuple[str, ...]:
     """`homeTeamID`, `home_team_id` and `home teamid` as `home`, `team`, `id`."""
     found = [word.lower() for word in _WORD.findall(name)] or [name]
-    glued = found[-1] not in _NOT_GLUED and re.fullmatch(r"(.{3,}?)(uuid|id|key)", found[-1])
-    return (*found[:-1], *glued.groups()) if glued else tuple(found)
+    return tuple(part for word in found for part in _unglued(word))
+
+
+def _unglued(word: str) -> tuple[str, ...]:
+    """`lastaccessdate`, as Postgres stores a name that was written in camel case."""
+    if word not in _NOT_GLUED:
+        if glued := re.fullmatch(r"(.{3,}?)(uuid|id|key|code|date|count|password)", word):
+            return (*_unglued(glued[1]), glued[2])
+        if glued := re.fullmatch(r"(last|total|accepted|parent|related)(.{4,})", word):
+            return glued[1], *_unglued(glued[2])
+    return (word,)
 
 
 def mentions(name: str, among: frozenset[str]) -> bool:

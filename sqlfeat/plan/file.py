@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -56,9 +57,29 @@ def read_plan(path: Path) -> PlanFile:
 
 
 def migrated(content: dict[str, Any]) -> dict[str, Any]:
-    """A plan or a model's description, in today's format. Format 2 only adds fields that have defaults."""
+    """A plan or a model's description, in today's format."""
     found = content.get("format_version", 1)  # a model of format 1 has no number
-    return content | {"format_version": FORMAT_VERSION} if type(found) is int and found == 1 else content
+    if type(found) is not int or found != 1:
+        return content
+    with suppress(KeyError, TypeError):  # validation will say what is wrong
+        _mark_unproven(content["reads"])
+    return content | {"format_version": FORMAT_VERSION}
+
+
+def _mark_unproven(schema: dict[str, Any]) -> None:
+    """Format 1 did not say what dates a column.
+
+    Nothing does in an untimed table, or in a label row's parent.
+    """
+    label = schema["label"]["table"]
+    parents = {link["parent"] for link in schema["links"] if link["child"] == label}
+    for table in schema["tables"]:
+        if table["name"] != label and (
+            not table["time"] or (table["name"] in parents and not table["valid_until"])
+        ):
+            for column in table["columns"]:
+                if not column["known_at"] and column["name"] != table["time"]:
+                    column["provenance"] = "unproven"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

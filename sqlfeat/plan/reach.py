@@ -61,8 +61,7 @@ def _visit(schema: Schema, table: Table, read: dict[str, set[str]]) -> None:
         return
     read[table.name].update(table.key, _times(table))
     _visit_sources(schema, table, read)
-    # A row with no time of its own is known no earlier than its parents.
-    for link in [] if table.time else schema.links_from(table.name):
+    for link in schema.links_that_date(table.name):
         if _leads_to_time(schema, link.parent, {table.name}):
             _visit(schema, schema[link.parent], read)
 

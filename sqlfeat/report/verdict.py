@@ -6,6 +6,7 @@ from functools import cached_property
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.execution.indexes import suggested_indexes
 from sqlfeat.inspection import Resolved
+from sqlfeat.inspection.doubts import listed
 from sqlfeat.searching.evaluator import Statement
 from sqlfeat.searching.outcome import Outcome
 
@@ -15,6 +16,7 @@ _STOPS = {
     "interrupted": "The search was interrupted. This is the best plan that it had found.",
     "connection lost": "The connection was lost. This is the best plan so far, with no features.parquet.",
 }
+_IF_FIXED = "List those that never change as `fixed` under their tables, or search with --strict."
 _HELD_OUT = {
     "split": "as the split column says",
     "time": "the latest by cutoff",
@@ -31,7 +33,30 @@ class Verdict:
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys([*self.resolved.warnings, *self.outcome.warnings]))
+        risk = [f"{self.proof} {_IF_FIXED}"] if self.rests_on_unproven else []
+        return list(dict.fromkeys([*risk, *self.outcome.warnings, *self.resolved.warnings]))
+
+    @property
+    def rests_on_unproven(self) -> bool:
+        """Whether a tenth of the gain goes with them. With no test score, any such column may matter."""
+        scores = self.outcome.scores
+        if scores.test is None or scores.test_proven is None:
+            return bool(self.outcome.unproven)
+        lost = (scores.test - scores.test_proven) * (1 if scores.greater_is_better else -1)
+        return self.is_convincing and lost > self.gain / 10
+
+    @property
+    def proof(self) -> str | None:
+        """What the score owes to values that nothing dates."""
+        if not (unproven := self.outcome.unproven):
+            return None
+        proven = self.outcome.scores.test_proven
+        without = (
+            ""
+            if proven is None
+            else f" Without the features that read such values, {self.metric} is {figure(proven)}."
+        )
+        return f"Nothing dates {listed(unproven, 5)}, which may have changed since a cutoff.{without}"
 
     @property
     def title(self) -> str:

@@ -20,6 +20,8 @@ class Catalog:
     unique: Mapping[str, tuple[tuple[str, ...], ...]] = field(default_factory=dict)
     # Whoever reads these tables should be told this.
     cautions: Mapping[str, str] = field(default_factory=dict)
+    # Views that add up other tables' rows.
+    summaries: frozenset[str] = frozenset()
     # Tables that exist but cannot be read, and why. A damaged file is an error; the others are passed over.
     forbidden: Mapping[str, str] = field(default_factory=dict)
     damaged: Mapping[str, str] = field(default_factory=dict)

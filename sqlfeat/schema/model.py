@@ -57,6 +57,9 @@ class Equality(StrEnum):
     PADDABLE = "paddable"  # exact, except with one that is padded
 
 
+# A value is dated by a time, or declared `fixed`, or else it may have changed since any cutoff.
+Provenance = Literal["dated", "fixed", "unproven"]
+
 # What `compiler.computed` can make of a column.
 Function = Literal[
     "epoch",  # a timestamp from a count since 1970; its argument is the count in one second
@@ -96,6 +99,7 @@ class Column:
     distinct: int = 0
     # Its values are too large or too small for the fixed-point numbers of running totals.
     extreme: bool = False
+    provenance: Provenance = "dated"
     equality: Equality = Equality.EXACT
     # Where it is computed. It may have the name of the stored column, which features then cannot read.
     expression: Expression | None = None
@@ -104,6 +108,13 @@ class Column:
     def stored(self) -> Column:
         """The column of the database that it comes from."""
         return self.expression.input.stored if self.expression else self
+
+    @property
+    def units_per_second(self) -> int | None:
+        """Where it is a time that is stored as a count since 1970."""
+        if self.expression and self.expression.function == "epoch":
+            return int(self.expression.arguments[0])
+        return self.expression.input.units_per_second if self.expression else None
 
     @property
     def as_selected(self) -> Column:
@@ -149,6 +160,8 @@ class Table:
     time: str | None = None
     loaded_at: str | None = None
     valid_until: str | None = None
+    # A row is known no earlier than its parents in these tables. One with no time waits for all its parents.
+    after: tuple[str, ...] = ()
     # Its rows hold for every label row, with no link: exchange rates, holidays.
     universal: bool = False
     rows: int = 0
@@ -252,6 +265,11 @@ class Schema:
 
     def links_from(self, child: str) -> list[Link]:
         return [link for link in self.links if link.child == child]
+
+    def links_that_date(self, child: str) -> list[Link]:
+        """Those whose parents must be known before the child's row is."""
+        table = self[child]
+        return [link for link in self.links_from(child) if not table.time or link.parent in table.after]
 
     def unique_keys(self, table: str) -> list[tuple[str, ...]]:
         """Each set of columns that is known to name at most one row."""

@@ -33,6 +33,17 @@ Name = Annotated[str, Field(min_length=1)]
 NameList = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 Length = StrictInt | StrictFloat | str
 Match = Literal["exact", "normalised", "fuzzy", "earlier"]
+TimeFormat = Literal[
+    "epoch seconds",
+    "epoch milliseconds",
+    "epoch microseconds",
+    "epoch nanoseconds",
+    "yyyymmdd",
+    "iso",
+    "date",
+    "as stored",
+]
+Moments = Annotated[tuple[datetime | date | StrictInt | StrictFloat, ...], BeforeValidator(_listed)]
 
 
 class Options(BaseModel):
@@ -46,6 +57,10 @@ class TableOptions(Options):
     loaded_at: Name | None = None
     valid_until: Name | None = None
     known_at: dict[str, Name] = {}
+    formats: dict[str, TimeFormat] = {}
+    never: dict[str, Moments] = {}
+    after: NameList | None = None
+    fixed: StrictBool | NameList = ()
     universal: StrictBool = False
     roles: dict[str, Role] = {}
 
@@ -87,6 +102,7 @@ class Task(Options):
     target: Name
     time: Name | None = None
     split: Name | None = None
+    group: NameList = ()
     kind: Literal["binary", "multiclass", "number"] | None = None
     query: Name | None = None
     label_delay: Length | None = None
@@ -95,6 +111,9 @@ class Task(Options):
     sensitive: NameList = ()
     aggregates: Path | None = None
     roles: dict[str, Role] = {}
+    formats: dict[str, TimeFormat] = {}
+    infer: StrictBool = False
+    unlink: NameList = ()
     recipe: Recipe | None = None
     tables: dict[str, TableOptions] | None = None
     links: tuple[LinkOptions, ...] | None = None
@@ -113,6 +132,14 @@ class Task(Options):
             if (name := getattr(self, one)) and name == getattr(self, other):
                 raise ValueError(f"{name} is both the {one} and the {other}. Name two different columns")
         return self
+
+    @property
+    def _infers_tables(self) -> bool:
+        return self.infer or self.tables is None
+
+    @property
+    def _infers_links(self) -> bool:
+        return self.infer or self.links is None
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Task:
@@ -135,6 +162,11 @@ class Task(Options):
             options["aggregates"] = str(self.aggregates.absolute())
         if self.recipe and self.recipe.start is not None:
             options["recipe"]["start"] = self.recipe.start  # TOML has dates of its own
+        for name, table in (self.tables or {}).items():
+            if table.never:
+                options["tables"][name]["never"] = {
+                    column: list(never) for column, never in table.never.items()
+                }
         return task_file.text(options, comments or {})
 
 
@@ -144,7 +176,7 @@ _SECTIONS: Mapping[str, type[Options]] = {"tables": TableOptions, "links": LinkO
 def _explain(error: ValidationError) -> str:
     """The first mistake. A misspelt option comes before the missing one that it was meant to be."""
     found = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    path = [part for part in found["loc"] if part not in ("int", "float", "str")]
+    path = [part for part in found["loc"] if part not in ("int", "float", "str", "bool")]
     section = _SECTIONS.get(str(path[0]), Task) if len(path) > 1 else Task
     if not path or path[0] not in _SECTIONS:
         path.insert(0, "task")

@@ -1,7 +1,7 @@
 """The final model, and what can honestly be said of it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,8 +24,10 @@ class HeldOut:
     entities: Indices
 
 
-def assess(learner: Learner, sample: Sample, x: Floats, test: HeldOut | None) -> tuple[Fitted, Scores]:
-    """`x` begins with the baseline's columns."""
+def assess(
+    learner: Learner, sample: Sample, x: Floats, test: HeldOut | None, proven: Sequence[int]
+) -> tuple[Fitted, Scores]:
+    """`x` begins with the baseline's columns. `proven` are those columns, and the features that are dated."""
     own, metric = sample.baseline.shape[1], learner.metric
     without, baseline_valid = _final_fit(learner, sample, sample.baseline)
     model, valid = _final_fit(learner, sample, x) if x.shape[1] > own else (without, baseline_valid)
@@ -42,8 +44,17 @@ def assess(learner: Learner, sample: Sample, x: Floats, test: HeldOut | None) ->
     if interval and metric.name.endswith("auc"):
         interval = max(interval[0], 0), min(interval[1], 1)
     gain_interval = _interval(metric.gain(score, baseline), afters - befores)
-    return model, Scores(
-        metric.name, metric.greater_is_better, baseline, baseline_valid, valid, score, interval, gain_interval
+    if own < len(proven) < x.shape[1]:
+        test_proven = learner.score(_final_fit(learner, sample, x[:, proven])[0], test.x[:, proven], test.y)
+    else:
+        test_proven = score if len(proven) > own else baseline
+    return model, replace(
+        scores,
+        baseline=baseline,
+        test=score,
+        test_proven=test_proven,
+        interval=interval,
+        gain_interval=gain_interval,
     )
 
 

@@ -1,7 +1,7 @@
 """The label rows: read once, put in an order that no engine can change, encoded and split."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from math import ceil
 from typing import Literal
@@ -11,23 +11,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from sqlfeat.compiler import sql
+from sqlfeat.compiler import relations, sql
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.values import one_in, typed
 from sqlfeat.engines import Database
-from sqlfeat.errors import InputError
+from sqlfeat.errors import InputError, suggestion
 from sqlfeat.execution.exact import exact_columns
-from sqlfeat.models.base import Floats, Indices, TargetKind
+from sqlfeat.models.base import Floats, Indices
 from sqlfeat.schema.model import Column, Role, Schema, Type
+from sqlfeat.schema.task import Task
+from sqlfeat.searching import groups
+from sqlfeat.searching.groups import Groups
 from sqlfeat.searching.sample import draw_lots, stratified
 from sqlfeat.searching.split import Part, Parts, Splitter, given_parts
 from sqlfeat.searching.target import Target, cleaned
 
 MAX_ROWS_HELD = 1_000_000
-_FEWEST_ENTITIES = 50  # a column with fewer values, such as a region, is a category
+_FEW_CLASSES = 20
 _END_OF_TIME = 2.5e11  # seconds from 1970: DuckDB hands over an infinite time as a very distant one
-_READ = "sqlfeat_read_"
+_READ = "sqlfeat:"
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,17 @@ class Labels:
 
 
 def read_labels(
-    db: Database, schema: Schema, kind: TargetKind | None, delay: float, seed: int, also: Collection[str] = ()
+    db: Database, schema: Schema, task: Task, delay: float, seed: int, also: Collection[str] = ()
 ) -> Labels:
     """`also` names columns that are needed whatever their role."""
     label, cutoff = schema.label, schema.cutoff
-    rows, total = _fetch(db, schema, _columns(schema, also))
+    stated = [_group_column(schema, name) for name in task.group]
+    rows, total = _fetch(db, schema, _columns(schema, [*also, *stated]), stated)
     if not len(rows):
         raise InputError(f"table {label.table}: it has no rows, so there is nothing to learn from.")
-    rows = rows.take(_order(rows))
-    read, rows = _as_read(schema, rows)
+    read, rows = _as_read(rows)
+    order = _order(rows)
+    read, rows = read.take(order), rows.take(order)
     values = cleaned(rows[label.target], label.target)
     times = _as_numbers(read[cutoff.name]) if cutoff else None
     given = given_parts(rows[label.split], label.split) if label.split else None
@@ -85,13 +90,16 @@ def read_labels(
     if given is not None and (unplaced := labelled & (given == Part.UNLABELLED)).any():
         warnings.append(f"{unplaced.sum():,} labelled rows have no {label.split}, so no model uses them.")
 
-    splitter = Splitter(times, _entities(schema, read), delay, seed)
+    seen = np.flatnonzero(labelled if given is None else labelled & (given != Part.TEST))
+    found = _groups(schema, read, stated, values, times, delay, seen)
+    warnings += _group_warnings(found, bool(stated), given)
+    splitter = Splitter(times, found.of_row, delay, seed, keeps_entities=bool(found.by))
     parts = splitter.complete(given, labelled)
     train = np.flatnonzero(parts == Part.TRAIN)
     if not len(train):
         raise InputError(_why_no_training_rows(schema, parts))
     target = Target.of(
-        rows[label.target].filter(np.isin(parts, [Part.TRAIN, Part.VALID])), label.target, kind
+        rows[label.target].filter(np.isin(parts, [Part.TRAIN, Part.VALID])), label.target, task.kind
     )
     y = target.encode(values)
     if (unseen := (parts == Part.TEST) & np.isnan(y)).any():
@@ -123,18 +131,19 @@ def _columns(schema: Schema, also: Collection[str]) -> list[str]:
     return [*dict.fromkeys(stored), label.target]
 
 
-def _fetch(db: Database, schema: Schema, names: list[str]) -> tuple[pa.Table, int]:
+def _fetch(db: Database, schema: Schema, names: list[str], group: Sequence[str]) -> tuple[pa.Table, int]:
     """All rows or, where there are too many, a share chosen by a hash that leaves the target out."""
     labels = LabelRows.of(Context(schema), schema.label_table)
     source, columns = labels.aliased, exact_columns(db, labels, names)
     hashed = [sql.column(name, LABEL_ALIAS) for name in names[:-1] or names]
     columns += [sql.alias(typed(column, LABEL_ALIAS), _READ + column.name) for column in _decoded(schema)]
-    rows = db.fetch(sql.select(columns, source, limit=MAX_ROWS_HELD + 1))
+    more, joins = _parents_keys(schema, group)
+    rows = db.fetch(sql.select(columns + more, source, joins, limit=MAX_ROWS_HELD + 1))
     if len(rows) <= MAX_ROWS_HELD:
         return rows, len(rows)
     total: int = db.fetch(sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source))[0][0].as_py()
     drawn = one_in(ceil(total / MAX_ROWS_HELD), hashed)
-    return db.fetch(sql.select(columns, source, where=[drawn])), total
+    return db.fetch(sql.select(columns + more, source, joins, where=[drawn])), total
 
 
 def _decoded(schema: Schema) -> list[Column]:
@@ -143,9 +152,43 @@ def _decoded(schema: Schema) -> list[Column]:
     return [table[name] for name in dict.fromkeys([table.time, *linked]) if name and table[name].expression]
 
 
-def _as_read(schema: Schema, rows: pa.Table) -> tuple[pa.Table, pa.Table]:
+def _group_column(schema: Schema, name: str) -> str:
+    """A column of the label table, or `table.column` of a table that it links to."""
+    label = schema.label_table
+    known = [*label.by_name]
+    known += [
+        f"{link.parent}.{c}" for link in schema.links_from(label.name) for c in schema[link.parent].by_name
+    ]
+    if (name := name if name in known else name.removeprefix(f"{label.name}.")) not in known:
+        raise InputError(
+            f"task.group: {label.name} and its parents have no {name}. {suggestion(name, known)}"
+        )
+    return name
+
+
+def _parents_keys(schema: Schema, group: Sequence[str]) -> tuple[list[exp.Expr], list[exp.Join]]:
+    """What a label row belongs to may be one step away: the patient of a visit."""
+    columns, joins, label = list[exp.Expr](), list[exp.Join](), schema.label_table
+    for link in {link.parent: link for link in schema.links_from(label.name)}.values():
+        parent, alias = schema[link.parent], f"parent_{len(joins)}"
+        onward = [] if schema.cutoff or group else schema.links_from(parent.name)
+        names = [name for name in parent.by_name if f"{parent.name}.{name}" in group]
+        if names := names + [other.child_columns[0] for other in onward if len(other.child_columns) == 1]:
+            columns += [
+                sql.alias(typed(parent[name], alias), f"{_READ}{parent.name}.{name}")
+                for name in dict.fromkeys(names)
+            ]
+            same = [
+                sql.equal(typed(label[own], LABEL_ALIAS), typed(parent[key], alias))
+                for (_, own), (_, key) in link.pairs
+            ]
+            joins.append(sql.join(relations.read(Context(schema), parent, alias), same, "LEFT"))
+    return columns, joins
+
+
+def _as_read(rows: pa.Table) -> tuple[pa.Table, pa.Table]:
     """The rows with their cutoff and keys as features read them, and the rows as they are stored."""
-    added = [_READ + column.name for column in _decoded(schema)]
+    added = [name for name in rows.column_names if name.startswith(_READ)]
     read = {name.removeprefix(_READ): rows[name] for name in rows.column_names}
     return pa.table(read), rows.drop_columns(added)
 
@@ -177,18 +220,66 @@ def _as_cutoff(number: float, kind: Type) -> datetime | float:
     return np.datetime64(round(number * 1e6), "us").item() if kind.is_temporal else number
 
 
-def _entities(schema: Schema, rows: pa.Table) -> Indices:
-    """Rows are grouped by the link that has the most values. With no such link, each row stands alone."""
-    alone = np.arange(len(rows))
-    groupings = []
-    for link in schema.links_from(schema.label.table):
-        group = np.zeros(len(rows), np.intp)
-        for name in link.child_columns:
-            group = np.unique(group * (len(rows) + 1) + _ranks(rows[name]), return_inverse=True)[1]
-        if group.max() + 1 >= min(_FEWEST_ENTITIES, len(rows) / 10) and group.max() >= 9:
-            unlinked = rows[link.child_columns[0]].is_null().to_numpy()
-            groupings.append((group.max(), np.where(unlinked, group.max() + 1 + alone, group)))
-    return max(groupings, key=lambda pair: pair[0])[1] if groupings else alone
+def _groups(
+    schema: Schema,
+    read: pa.Table,
+    stated: Sequence[str],
+    values: pa.ChunkedArray,
+    times: Floats | None,
+    delay: float,
+    seen: Indices,
+) -> Groups:
+    """`seen` are the rows whose labels may be looked at."""
+    table = schema.label_table
+    if stated:
+        return Groups(_keys(read, stated), ", ".join(stated))
+    links = {
+        ", ".join(link.child_columns): _keys(read, link.child_columns)
+        for link in schema.links_from(table.name)
+    }
+    usual = groups.largest_entity(links, len(read))
+    names = [
+        name
+        for name in read.column_names
+        if name not in (schema.label.target, schema.label.split, table.time)
+    ]
+    is_key = {name: name not in table.by_name or table[name].role is Role.IDENTIFIER for name in names}
+    keys = links | {name: _keys(read, [name]) for name in names if is_key[name]}
+    others = {name: _keys(read, [name]) for name in names if not is_key[name]}
+    ranks = _ranks(values)
+    if times is not None and len(np.unique(times[seen])) >= 3:
+        named = {name: group for name, group in others.items() if table[name].role is not Role.NUMBER}
+        found = None if delay else groups.repeated_over_time(keys | named, ranks * 1.0, times, seen)
+        return found if found and found.by else replace(usual, warning=found.warning if found else None)
+    if repeating := [_ranks(read[name]) for name in names if _ranks(read[name]).max() < 0.9 * len(read)]:
+        others["row that is repeated"] = groups.numbered(*repeating)
+    classes = np.unique(ranks[seen])
+    y = ranks[:, None] == classes if len(classes) <= _FEW_CLASSES else ranks[:, None]
+    return groups.sharing_outcomes(keys, others, y * 1.0, seen) or usual
+
+
+def _keys(rows: pa.Table, names: Sequence[str]) -> Indices:
+    """A number for each value of the columns. A row with none stands alone."""
+    group = groups.numbered(*(_ranks(rows[name]) for name in names))
+    return np.where(rows[names[0]].is_null().to_numpy(), group.max() + 1 + np.arange(len(rows)), group)
+
+
+def _group_warnings(found: Groups, is_stated: bool, given: Parts | None) -> Iterator[str]:
+    if found.warning:
+        held_out = f" The score is on values of {found.by} that the model has not seen." * (given is None)
+        yield found.warning + (held_out if found.by else "")
+    elif found.by and given is not None:
+        test, train = (found.of_row[given == part] for part in (Part.TEST, Part.TRAIN))
+        if len(test) and (share := np.isin(test, train).mean()):
+            yield (
+                f"{share:.0%} of the test rows share their {found.by} with a training row, "
+                "so the score may be too good."
+            )
+    elif found.by and not is_stated:
+        yield (
+            f"Rows of one {found.by} share an outcome, so each is kept on one side of the split. To choose, "
+            "set `group`."
+        )
 
 
 def _why_no_training_rows(schema: Schema, parts: Parts) -> str:

@@ -45,6 +45,7 @@ class Scores:
     baseline_valid: float
     valid: float
     test: float | None = None
+    test_proven: float | None = None  # without the features that read what nothing dates
     # 95% intervals of the test score, and of how much better it is than the baseline.
     interval: tuple[float, float] | None = None
     gain_interval: tuple[float, float] | None = None
@@ -97,6 +98,7 @@ class Outcome:
     scores: Scores
     importance: Mapping[str, float]  # each feature's share; the label's own columns have the rest
     alone: Mapping[str, float]  # the validation score of each feature by itself
+    unproven: tuple[str, ...]  # as `table.column`, those that matter most first
     model: Fitted  # on the label's own columns, then the features
     own: tuple[Feature, ...]
     seen: Seen

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 
 import numpy as np
@@ -21,6 +21,7 @@ from sqlfeat.plan.reach import columns_read
 from sqlfeat.schema.model import Schema
 from sqlfeat.searching.clustering import with_clusters
 from sqlfeat.searching.context import Search
+from sqlfeat.searching.copies import without_copies
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.labels import Labels, read_labels
 from sqlfeat.searching.matches import with_matches
@@ -53,7 +54,7 @@ def prepare(
         _check_suits(start, schema)
         templates = {**templates, **start.templates}
     also = needed_label_columns(start.schema, given) if start else ()
-    labels = read_labels(db, schema, resolved.task.kind, resolved.label_delay or 0, settings.seed, also)
+    labels = read_labels(db, schema, resolved.task, resolved.label_delay or 0, settings.seed, also)
     target = labels.target
     learner = Learner.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
 
@@ -65,7 +66,9 @@ def prepare(
         k = None if settings.clusters is True else settings.clusters
         schema = with_clusters(db, schema, labels.last_training_cutoff, sensitive, k, settings.seed)
     schema, summaries = measure(db, schema, labels.last_training_cutoff, sensitive, labels.rows.take(train))
-    graph = Graph(schema, summaries, templates, resolved.windows)
+    schema, copies = without_copies(db, schema, summaries, templates, labels, resolved.stated)
+    labels = replace(labels, warnings=(*copies, *labels.warnings))
+    graph = Graph(schema, summaries, templates, resolved.windows, settings.strict)
     rows = np.union1d(train, valid)
     evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows))
     own = evaluator.columns(list(graph.own_features()))

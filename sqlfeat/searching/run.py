@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from time import monotonic
@@ -16,6 +16,7 @@ from sqlfeat.execution.binding import bind
 from sqlfeat.execution.job import Job
 from sqlfeat.features.model import Feature
 from sqlfeat.features.names import Names, feature_names
+from sqlfeat.features.provenance import unproven_columns
 from sqlfeat.inspection import Resolved
 from sqlfeat.models.base import Floats, side_by_side
 from sqlfeat.models.metrics import default_metric
@@ -111,13 +112,19 @@ def _conclude(
         search.stopped = "connection lost"
 
     x = search.matrix(list(features.values()))
-    model, scores = assess(learner, sample, x, test)
+    undated = [unproven_columns(graph.schema, feature) for feature in (*prepared.own, *features.values())]
+    model, scores = assess(
+        learner, sample, x, test, [place for place, names in enumerate(undated) if not names]
+    )
     usual = default_metric(sample.kind)
     usual_alone = scores_alone(learner, sample, x, usual)
     alone = usual_alone if learner.metric == usual else scores_alone(learner, sample, x, learner.metric)
     (blind,) = scores_alone(learner, sample, np.zeros((len(x), 1)), learner.metric)
     shares = importance(model, own, [learner.metric.gain(score, blind) for score in alone])
     names = [*feature_names(graph.schema, graph.templates, prepared.own), *features]
+    weights = Counter[str]()
+    for columns, share in zip(undated[own:], shares.tolist(), strict=True):
+        weights.update(dict.fromkeys(columns, share))
     return Outcome(
         plan=plan,
         table=table,
@@ -128,6 +135,7 @@ def _conclude(
         scores=scores,
         importance=dict(sorted(zip(features, shares.tolist(), strict=True), key=lambda pair: -pair[1])),
         alone=dict(zip(features, alone[own:], strict=True)),
+        unproven=tuple(name for name, _ in weights.most_common()),
         model=model,
         own=prepared.own,
         seen=_seen(sample, x, test, own),

@@ -21,6 +21,7 @@ class Settings:
     max_features: int = 60
     max_candidates: int | None = None
     budget: float | None = None  # seconds
+    strict: bool = False
     model: Any = None  # a scikit-learn estimator, in place of XGBoost
     scoring: Any = None  # a scikit-learn scorer, or its name
     options: Mapping[str, Any] = field(default_factory=dict)  # the strategy's own, and `clusters`

@@ -58,10 +58,12 @@ class Splitter:
     entities: Indices
     delay: float
     seed: int
+    keeps_entities: bool = False  # on one side, even where the rows could be split by time
 
     def by(self, rows: Indices) -> Literal["time", "entity"]:
         """It takes three cutoffs to train, validate and test by time."""
-        return "time" if self.times is not None and len(np.unique(self.times[rows])) >= 3 else "entity"
+        has_cutoffs = self.times is not None and len(np.unique(self.times[rows])) >= 3
+        return "time" if has_cutoffs and not self.keeps_entities else "entity"
 
     def complete(self, given: Parts | None, labelled: NDArray[np.bool_]) -> Parts:
         """Each row's part. What the user's split leaves open is taken from its training rows."""

@@ -1,7 +1,9 @@
 """The target column as numbers, or as classes counted from 0."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +83,15 @@ class Target:
         if self.classes:
             values = pc.index_in(values, cleaned(pa.chunked_array([self.classes]), "").cast(values.type))
         return np.asarray(values.cast(pa.float64()).to_numpy())
+
+    def encode_any(self, values: Sequence[Constant]) -> Floats:
+        """Like `encode`, for values of another column, whose type may differ."""
+        numbers = {_plain(name): number for number, name in enumerate(_comparable(self.classes))}
+        return np.array([numbers.get(_plain(value), np.nan) for value in _comparable(values)], float)
+
+
+def _comparable(values: Sequence[Constant]) -> list[Any]:
+    return list(cleaned(pa.chunked_array([values]), "").to_pylist()) if values else []
 
 
 def _plain(value: Constant) -> Constant:

@@ -69,7 +69,9 @@ def test_a_second_demo_keeps_the_files_that_are_there(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]
 
 
-@pytest.mark.parametrize("page", ["tutorial", "review", "deployment", "api", "task-file", "databases"])
+@pytest.mark.parametrize(
+    "page", ["tutorial", "review", "deployment", "api", "task-file", "databases", "time-and-leakage"]
+)
 def test_a_guide_runs_in_the_demo_folder(page, demo, sqlfeat_cli, monkeypatch):
     shutil.copytree(demo, ".", dirs_exist_ok=True)
     run_examples((ROOT / "docs" / f"{page}.md").read_text(), sqlfeat_cli, monkeypatch)

@@ -24,7 +24,8 @@ ON_THE_WEB = [Condition(Ref(0, "channel"), "=", "web")]
         (
             over("label.customer_id = customers.id", "lookup", "customers.age"),
             "customers_age",
-            "The age of the customers row whose id is this customer_id.",
+            "The age of the customers row whose id is this customer_id (unproven: "
+            "customers.age as stored today).",
         ),
         (
             Arithmetic(
@@ -58,7 +59,7 @@ def test_rows_like_the_label_rows_are_said_briefly(graph):
     feature = feature_names(graph.schema, graph.templates, counts)["customer_orders_same_brand_count"]
     assert describe(graph.schema, graph.templates, feature) == (
         "Number of orders with this customer_id whose product_id has the same brand as this product_id, "
-        "before the cutoff."
+        "before the cutoff (unproven: products.brand as stored today)."
     )
 
 

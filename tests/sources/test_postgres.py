@@ -87,7 +87,7 @@ def test_every_kind_of_relation_and_type_is_used_or_skipped_with_a_note(postgres
     assert {link.parent for link in found.schema.links} == {"crm.customers"}
     assert [c.type for c in found.schema["orders"].columns] == [
         "uuid",
-        "timestamptz",
+        "date",  # its times are all midnights
         "decimal",
         "interval",
         "float",

@@ -127,7 +127,7 @@ def test_options_reach_the_schema(db):
     assert found.sensitive == {("users", "id"), ("orders", "user_id"), ("labels", "user_id")}
     assert found.schema["users"]["name"].role == "unused"
     assert "orders.day is NULL in 1 of 2 rows: no feature sees them." in found.warnings
-    assert any(each.startswith("users: skipped tags") for each in found.warnings)
+    assert any(each.startswith("Skipped users.tags") for each in found.warnings)
 
 
 def test_the_column_behind_a_label_query_is_ignored(db):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from uuid import uuid4
 import duckdb
 import psycopg
 import pyarrow as pa
+import pyarrow.csv
 import sqlglot
 from sqlglot import exp
 
@@ -37,6 +39,10 @@ class Store(ABC):
         definition = sqlglot.parse_one(f"CREATE TABLE {table} ({columns})", dialect="duckdb")
         types = [column.kind for column in definition.this.expressions if isinstance(column, exp.ColumnDef)]
         self._create(definition, [tuple(map(_typed, row, types)) for row in rows])
+
+    def load(self, name: str, table: pa.Table) -> None:
+        """For more rows than `create` is quick with."""
+        raise NotImplementedError
 
     def drop(self, table: str) -> None:
         self.sql(f"DROP TABLE {table}")
@@ -76,6 +82,10 @@ class DuckDBStore(Store):
             result = connection.sql(text)
             return [] if result is None else rows_of(result.to_arrow_table())
 
+    def load(self, name: str, table: pa.Table) -> None:
+        with self.connection() as connection:
+            connection.from_arrow(table).create(name)
+
 
 class PostgresStore(Store):
     dialect = "postgres"
@@ -90,6 +100,20 @@ class PostgresStore(Store):
         with self.connection(zone) as connection:
             cursor = connection.execute(text)
             return cursor.fetchall() if cursor.description else []
+
+    def load(self, name: str, table: pa.Table) -> None:
+        types = duckdb.from_arrow(table.slice(0, 0)).types
+        self.create(
+            name,
+            ", ".join(f'"{column}" {kind}' for column, kind in zip(table.column_names, types, strict=True)),
+        )
+        pyarrow.csv.write_csv(table, text := BytesIO())
+        with (
+            self.connection() as connection,
+            connection.cursor().copy(f"COPY {name} FROM STDIN CSV HEADER") as copy,
+        ):
+            copy.write(text.getvalue())
+        self.sql(f"ANALYZE {name}")
 
     def url_for(self, role: str) -> str:
         """This database as another role. Roles belong to the whole server, so give them unique names."""

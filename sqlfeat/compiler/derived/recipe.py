@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.context import Context, Reader
 from sqlfeat.schema.derivations import Outcomes
-from sqlfeat.schema.model import Table, Type
+from sqlfeat.schema.model import Column, Table, Type
 from sqlfeat.schema.spans import DAY
 
 _AGGREGATES = {"sum": exp.Sum, "mean": exp.Avg, "min": exp.Min, "max": exp.Max}
@@ -100,12 +100,17 @@ class _Steps:
         return sql.select([*keys, step], sql.subquery(members, "members"), [sql.join(cutoffs, on)])
 
     def _complete_steps(self) -> exp.Select:
-        """Those whose horizon ends within the data."""
+        """Those whose horizon ends within the data. Past labels go on to the cutoffs that ask for them."""
         assert self.events.time
         latest = exp.Max(this=self._distance(self.events, self.events.time))
         shortfall = self.recipe.horizon - GRAIN.get(self.events[self.events.time].type, 0)
         last = sql.alias(self._step_of(sql.minus(latest, sql.literal(shortfall))), "last_step")
-        bounds = sql.subquery(sql.select([last], self._source(self.events)), "bounds")
+        source = self._source(self.events)
+        if self.context.label_cte and (cutoff := self.context.schema.cutoff):
+            latest = exp.Max(this=self._since_first(self.context.label_column(cutoff.name)))
+            last = sql.alias(self._step_of(sql.minus(latest, sql.literal(self.recipe.horizon))), "last_step")
+            source = sql.table(self.context.label_cte)
+        bounds = sql.subquery(sql.select([last], source), "bounds")
         last_step = sql.column("last_step")
         return sql.select([self._series(last_step)], bounds, where=[sql.at_least(last_step, sql.literal(0))])
 
@@ -145,8 +150,11 @@ class _Steps:
         return sql.greatest(*(self._distance(table, name) for name in (table.time, table.loaded_at) if name))
 
     def _distance(self, table: Table, column: str) -> exp.Expr:
+        return self._since_first(table[column])
+
+    def _since_first(self, time: Column) -> exp.Expr:
         first = sql.native("seconds", self.first) if self.is_temporal else self.first
-        return sql.minus(values.elapsed(table[column]), first)
+        return sql.minus(values.elapsed(time), first)
 
     def _step_of(self, distance: exp.Expr) -> exp.Expr:
         return sql.cast(exp.Floor(this=sql.divided(distance, sql.literal(self.recipe.every))), "bigint")

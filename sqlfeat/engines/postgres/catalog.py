@@ -40,8 +40,19 @@ def column_of(name: str, type_name: str | None, modifier: int) -> Column:
 
 
 def catalog_of(relations: Records, keys: Records, type_names: Mapping[int, str]) -> Catalog:
-    tables, on_path, cautions, forbidden = {}, set(), {}, {}
-    for namespace, relation, visible, readable, populated, filtered, names, oids, modifiers in relations:
+    tables, on_path, cautions, forbidden, summaries = {}, set(), {}, {}, set()
+    for (
+        namespace,
+        relation,
+        visible,
+        readable,
+        populated,
+        filtered,
+        names,
+        oids,
+        modifiers,
+        sums,
+    ) in relations:
         name = f"{namespace}.{relation}"
         if visible:
             on_path.add(name)
@@ -53,6 +64,8 @@ def catalog_of(relations: Records, keys: Records, type_names: Mapping[int, str])
             tables[name] = Table(
                 name, tuple(map(column_of, names, map(type_names.get, oids), modifiers)), namespace
             )
+        if sums:
+            summaries.add(name)
         if filtered:
             cautions[name] = (
                 "row-level security applies to this role, so features count only the rows it may see."
@@ -77,5 +90,6 @@ def catalog_of(relations: Records, keys: Records, type_names: Mapping[int, str])
         frozenset(on_path),
         dict(unique),
         cautions,
+        frozenset(summaries),
         forbidden,
     )

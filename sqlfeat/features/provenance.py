@@ -1,0 +1,105 @@
+"""What dates a feature's values, and the columns for which nothing does."""
+
+from collections.abc import Iterator
+
+import sqlglot
+from sqlglot import exp
+
+from sqlfeat.features.model import LABEL, Aggregate, Body, Custom, Feature, Ref, leaves
+from sqlfeat.features.structure import determined
+from sqlfeat.schema.derivations import Clusters, Matches, Rollup
+from sqlfeat.schema.model import ColumnName, Provenance, Schema
+
+
+def provenance(schema: Schema, feature: Feature) -> Provenance:
+    """The weakest among the columns that it reads. Only an audit can tell of an analyst's own SQL."""
+    if any(isinstance(leaf, Custom) for leaf in leaves(feature)):
+        return "unproven"
+    found = {schema[table][column].provenance for table, column in _relied_on(schema, feature)}
+    return "unproven" if "unproven" in found else "fixed" if "fixed" in found else "dated"
+
+
+def unproven_columns(schema: Schema, feature: Feature) -> list[str]:
+    """As `table.column`. A task with no cutoff has nothing to prove."""
+    relied_on = _relied_on(schema, feature)
+    names = (
+        f"{table}.{schema[table][c].stored.name}"
+        for table, c in relied_on
+        if schema[table][c].provenance == "unproven"
+    )
+    return list(dict.fromkeys(names))
+
+
+def stored_columns(schema: Schema, feature: Feature) -> list[ColumnName]:
+    """All that it reads beyond the label row, with derived tables traced to their sources."""
+    found: list[ColumnName] = []
+    for leaf in leaves(feature):
+        if isinstance(leaf, Aggregate):
+            refs = (ref for ref in reversed(leaf.refs) if ref.instance != LABEL)
+            found += [
+                name for ref in refs for name in _traced(schema, leaf.body.tables[ref.instance], ref.column)
+            ]
+        elif isinstance(leaf, Custom):
+            found += _mentioned(schema, leaf)
+    return list(dict.fromkeys(found))
+
+
+def _relied_on(schema: Schema, feature: Feature) -> Iterator[ColumnName]:
+    for leaf in leaves(feature) if schema.cutoff else ():
+        if isinstance(leaf, Custom):
+            yield from (name for name in _mentioned(schema, leaf) if not _is_key(schema, *name))
+        elif isinstance(leaf, Aggregate):
+            body = leaf.body
+            refs = [condition.column for condition in body.conditions] + ([leaf.value] if leaf.value else [])
+            refs += [ref for equal in body.equalities for ref in equal if _join_may_change(schema, body, ref)]
+            for ref in refs:
+                if ref.instance != LABEL:
+                    yield from _traced(schema, body.tables[ref.instance], ref.column)
+
+
+def _join_may_change(schema: Schema, body: Body, ref: Ref) -> bool:
+    """A parent's key never changes, nor what a timed row belongs to. An untimed row may have come later."""
+    if ref.instance == LABEL:
+        return False
+    table = body.table(schema, ref.instance)
+    is_parent = any(
+        (table.name, ref.column) == referenced for link in schema.links for _, referenced in link.pairs
+    )
+    is_child = any((table.name, ref.column) == own for link in schema.links for own, _ in link.pairs)
+    if is_parent and not (is_child and not table.time):
+        return False
+    return not (table.time and is_child and ref.instance not in determined(schema, body, [LABEL]))
+
+
+def _is_key(schema: Schema, table: str, column: str) -> bool:
+    linked = (name for link in schema.links for pair in link.pairs for name in pair)
+    return bool(schema[table].time) and (table, column) in linked
+
+
+def _traced(schema: Schema, table: str, column: str) -> Iterator[ColumnName]:
+    match derivation := schema[table].derivation:
+        case Rollup(source):
+            summed = (measure.column for measure in derivation.measures if measure.name == column)
+            yield from ((source, name) for name in summed if name)
+        case Clusters(source) if not schema[source].time:
+            yield from _traced(schema, source, derivation.item)
+        case Matches(child) if child and column in schema[child].by_name:
+            yield from _traced(schema, child, column)
+        case Clusters() | Matches():
+            pass
+        case _:
+            yield table, column
+
+
+def _mentioned(schema: Schema, feature: Custom) -> list[ColumnName]:
+    """By name alone: the columns of the tables that an analyst's SQL names."""
+    tree = sqlglot.parse_one(feature.sql, dialect=feature.dialect)
+    tables = {table.name.lower() for table in tree.find_all(exp.Table)}
+    columns = {column.name.lower() for column in tree.find_all(exp.Column) if column.table != "label"}
+    return [
+        (table.name, column.name)
+        for table in schema.tables
+        if table.relation.lower() in tables
+        for column in table.columns
+        if column.name.lower() in columns
+    ]
