@@ -178,7 +178,7 @@ def _long_enough(draft: Draft, table: Table, columns: Sequence[Column]) -> Itera
 def _readings(
     draft: Draft, table: Table, column: Column, era: Era
 ) -> Iterator[tuple[TimeFormat, Column, tuple[float, ...]]]:
-    """In each format: the sampled values that are plausible times, how many differ, the first and the last."""
+    """In each format: the sampled values that are plausible, how many differ, the first and the last."""
     forms: list[TimeFormat] = ["iso", "yyyymmdd", *_EPOCHS]
     readings = {form: read for form in forms if (read := decoded(column, form))}
     measures: list[exp.Expr] = []

@@ -62,7 +62,7 @@ def sharing_outcomes(
 
 
 def repeated_over_time(keys: Mapping[str, Indices], y: Floats, times: Floats, seen: Indices) -> Groups | None:
-    """Snapshots of one outcome, or outcomes that overlap, where the task has no `label_delay` to part them."""
+    """Snapshots of one outcome, or outcomes that overlap, where no `label_delay` parts them."""
     doubt = None
     for name, group in sorted(keys.items(), key=lambda key: -key[1].max()):
         order = seen[np.lexsort([times[seen], group[seen]])]

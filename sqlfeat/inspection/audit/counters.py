@@ -48,7 +48,7 @@ def _beside(draft: Draft, table: Table, column: Column, with_events: float) -> s
 
 
 def _shapes(draft: Draft, table: Table, columns: Sequence[Column]) -> dict[Column, tuple[bool, bool]]:
-    """For each column of lopsided whole numbers: whether it grows with age, and whether many rows have none."""
+    """For each column of lopsided whole numbers: whether it grows with age, and whether many have none."""
     if not columns:
         return {}
     sample = draft.probes.spread(table, [*(column.name for column in columns), *filter(None, [table.time])])

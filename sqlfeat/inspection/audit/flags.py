@@ -1,4 +1,4 @@
-"""Values that another column's time decides: `is_deleted` beside `deleted_at`, `refund` beside `refunded_at`."""
+"""Values that another column's time decides, as `deleted_at` does `is_deleted`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""For a sample of a table's rows, all that ever happened to each: its children, or its children's children."""
+"""For a sample of a table's rows, all that ever happened to each: its children or grandchildren."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
