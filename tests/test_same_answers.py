@@ -105,7 +105,7 @@ def test_the_query_of_a_search_equals_the_oracle(any_store: Store, number: int) 
         schema = wary(database.schema)
         evaluator = Evaluator(db, schema, builtin_templates(), rows)
         columns = evaluator.columns(features.values())
-    assert not evaluator.skipped
+    assert not evaluator.log.skipped
     for name, expected in by_oracle(database, features).items():
         with np.errstate(over="ignore"):
             single = np.array(expected, float).astype(np.float32)

@@ -73,7 +73,7 @@ class Bench:
         return replace(
             self._search,
             seed=seed,
-            learner=Learner.of(learner.kind, learner.classes, seed),
+            learner=Learner.of(learner.objective, seed),
             max_features=max_features,
         )
 

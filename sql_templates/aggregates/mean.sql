@@ -1,4 +1,5 @@
 -- says: Mean of {value} over {rows}
 -- takes: number
+-- tried: first
 -- merged: SUM(value) / NULLIF(COUNT(value), 0)
 AVG(value)

@@ -1,3 +1,4 @@
 -- says: Most common {value} among {rows}
 -- takes: code
+-- unit: none
 MODE() WITHIN GROUP (ORDER BY value)

@@ -26,6 +26,7 @@ class Context:
     labels: Table | None = None
     label_cte: str | None = None
     place: Place = lambda namespace, _: namespace
+    lag: float = 0  # of the aggregates at hand, whose cutoff is that much earlier
 
     def label_column(self, name: str) -> Column:
         own = self.labels and self.labels.by_name.get(name)
@@ -45,7 +46,9 @@ class Context:
     @property
     def cutoff(self) -> exp.Expr:
         assert self.schema.cutoff
-        return values.instant(self.label_column(self.schema.cutoff.name), LABEL_ALIAS)
+        return self.shifted(
+            values.instant(self.label_column(self.schema.cutoff.name), LABEL_ALIAS), -self.lag
+        )
 
     @property
     def long_ago(self) -> exp.Expr:

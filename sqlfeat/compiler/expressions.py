@@ -11,6 +11,8 @@ from sqlfeat.compiler.visibility import Stamp, visibility
 from sqlfeat.features.model import Aggregate, Arithmetic, Calendar, Custom, Feature, LabelColumn, leaves
 from sqlfeat.schema.model import Schema
 
+_OPERATORS = {"-": sql.minus, "/": sql.divided, "+": sql.plus, "*": sql.times}
+
 
 def expression(context: Context, feature: Feature, value_of: Callable[[Aggregate], exp.Expr]) -> exp.Expr:
     """`value_of` gives a DOUBLE, which may be NULL where the aggregate has no rows."""
@@ -21,7 +23,7 @@ def expression(context: Context, feature: Feature, value_of: Callable[[Aggregate
             return sql.divided(_or_empty(context, left, value_of(left)), sql.nonzero(value_of(right)))
         case Arithmetic(operator, left, right):
             first, second = expression(context, left, value_of), expression(context, right, value_of)
-            return sql.minus(first, second) if operator == "-" else sql.divided(first, sql.nonzero(second))
+            return _OPERATORS[operator](first, sql.nonzero(second) if operator == "/" else second)
         case Calendar(part):
             return sql.cast(sql.date_part(part, context.cutoff), "double")
         case LabelColumn():

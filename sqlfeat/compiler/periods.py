@@ -26,9 +26,10 @@ class Periods:
     spans: tuple[float, ...]  # 0 for the cutoff itself
     count: float  # as estimated
     block: float
+    lag: float
 
     @classmethod
-    def of(cls, labels: Table, cutoffs: int, spans: Collection[float]) -> "Periods":
+    def of(cls, labels: Table, cutoffs: int, spans: Collection[float], lag: float) -> "Periods":
         spans = sorted({0, *spans})
         count = float(cutoffs * len(spans))
         if step := labels.grain:
@@ -36,12 +37,12 @@ class Periods:
             offsets = Counter(span % step for span in spans).values()
             count = sum(min(cutoffs * count, (labels.lifespan + spans[-1]) / step + 1) for count in offsets)
         block = (labels.lifespan + spans[-1]) / count / _BLOCKS_PER_PERIOD
-        return cls(tuple(spans), count + 1, float(f"{block:.1g}") or 1)
+        return cls(tuple(spans), count + 1, float(f"{block:.1g}") or 1, lag)
 
     def round_down(self, ctes: Ctes, time: exp.Expr, alias: str) -> tuple[exp.Expr, list[exp.Join]]:
         """The rounded time, and any join that it needs."""
         context = ctes.context
-        edges = ctes.shared((_EDGE, self.spans), "window_edges", self._edges(ctes))
+        edges = ctes.shared((_EDGE, self.spans, self.lag), "window_edges", self._edges(ctes))
         joins: list[exp.Join] = []
         if ctes.dialect.bisect and context.schema.is_temporal:
             start = sql.spelt(ctes.dialect.bisect, self._array(ctes, edges), time)
@@ -74,7 +75,7 @@ class Periods:
         context = ctes.context
         distinct = sql.select([sql.alias(context.cutoff, _EDGE)], ctes.labels, distinct=True)
         cutoffs = sql.table(ctes.shared(_EDGE, "cutoffs", distinct))
-        edges = (context.shifted(sql.column(_EDGE), -span) for span in self.spans)
+        edges = (context.shifted(sql.column(_EDGE), -span - self.lag) for span in self.spans)
         return sql.union_all(sql.select([sql.alias(time, _EDGE)], cutoffs) for time in edges)
 
     def _blocks(self, ctes: Ctes, edges: str) -> exp.Select:

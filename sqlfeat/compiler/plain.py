@@ -1,5 +1,6 @@
 """The plain form: a correlated subquery that reads as the feature's definition."""
 
+from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
@@ -43,7 +44,7 @@ class _Rows:
     """An aggregate's rows for one label row."""
 
     def __init__(self, context: Context, aggregate: Aggregate) -> None:
-        self.context, self.aggregate = context, aggregate
+        self.context, self.aggregate = replace(context, lag=aggregate.lag), aggregate
         self.intervals = visibility(context.schema, aggregate.body, aggregate.refs)
         self.is_latest = context.templates[aggregate.function].rows == "latest"
         self.is_ranked = self.is_latest or isinstance(aggregate.window, Recent)
@@ -112,7 +113,7 @@ def _subquery(context: Context, dialect: Dialect, aggregate: Aggregate) -> exp.E
     rows = _Rows(context, aggregate)
     formula = context.templates[aggregate.function].definition
     per_row = rows.variables()
-    known = formulas.constants(context, aggregate, context.cutoff) if context.schema.cutoff else {}
+    known = formulas.constants(context, aggregate, rows.context.cutoff) if context.schema.cutoff else {}
     is_staged = not dialect.reads_outer_row_in_aggregates and bool(variables(formula) & {"age", "cutoff"})
     if is_staged and "cutoff" in variables(formula):
         per_row["cutoff"], formula = known["cutoff"], formula.transform(_aggregated_cutoff)

@@ -71,7 +71,7 @@ def plan_scans(
             if 0 < cutoffs < FEW_CUTOFFS and _suits_periods(spec, aggregate)
         ]
         if coarse:
-            periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)))
+            periods = Periods.of(schema.label_table, cutoffs, set(map(span_of, coarse)), spec.lag)
             rounded = replace(spec, periods=periods)
             if prefer or rounded.instants < _MOST_LEFT * spec.instants:
                 rest = [aggregate for aggregate in members if not _suits_periods(spec, aggregate)]

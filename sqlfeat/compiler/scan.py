@@ -6,6 +6,7 @@ asks for one, and the shapes (see `shapes`) differ in how they bring the two sid
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,7 +42,8 @@ class Scan:
     def __init__(
         self, ctes: Ctes, spec: ScanSpec, aggregates: Sequence[Aggregate], is_measured: bool
     ) -> None:
-        self.ctes, self.context, self.dialect, self.spec = ctes, ctes.context, ctes.dialect, spec
+        self.ctes, self.dialect, self.spec = ctes, ctes.dialect, spec
+        self.context = replace(ctes.context, lag=spec.lag)
         self.is_measured = is_measured
         self.title = body_name(self.context.schema, spec.body)
         self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, SEEN_BEFORE, SEEN_AFTER, "found"])
@@ -207,7 +209,7 @@ class Scan:
             distinct=True,
         )
         title = "_".join([*self._key_of.values(), "cutoffs" if spec.is_timed else "keys"])
-        keys = ctes.shared((tuple(self._key_of), spec.is_timed), title, distinct)
+        keys = ctes.shared((tuple(self._key_of), spec.is_timed, spec.lag), title, distinct)
 
         columns: list[exp.Expr] = [sql.column(field, "label") for field in self.keys]
         for equal in spec.body.equalities:

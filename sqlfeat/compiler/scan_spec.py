@@ -22,6 +22,7 @@ class ScanSpec:
     clock: int | None
     route: Route
     label_rows: int
+    lag: float
     periods: Periods | None = None  # to which the times of far rows are rounded
     range_join_cost: float = 1  # on this engine, beside the cost of sorting a row
 
@@ -93,12 +94,13 @@ def scan_specs(
         late = frozenset(
             (instance, column.known_at, column.delay) for instance, column in columns if column.known_at
         )
-        groups[body.joins, _clock(schema, aggregate), late].append(aggregate)
+        groups[body.joins, _clock(schema, aggregate), late, aggregate.lag].append(aggregate)
 
     def spec(first: Aggregate) -> ScanSpec:
         body = first.body.joins
         intervals = visibility(schema, body, first.refs)
-        return ScanSpec(templates, body, intervals, _clock(schema, first), route(schema, body), label_rows)
+        clock = _clock(schema, first)
+        return ScanSpec(templates, body, intervals, clock, route(schema, body), label_rows, first.lag)
 
     return [(spec(members[0]), members) for members in groups.values()]
 

@@ -31,10 +31,11 @@ class TableQueries:
     is_given: bool = False
 
     def extent(self, numbers: Sequence[Column]) -> exp.Select:
-        """The rows in all, then each number's greatest size."""
+        """The rows in all, their last time, then each number's greatest size."""
         sizes = [exp.Max(this=exp.Abs(this=self._number(column))) for column in numbers]
         table = relations.read(self.context, self.table, self._interval.alias)
-        return sql.select(sql.numbered([_ROWS, *sizes]), table)
+        last = sql.literal(0) if self._time is None else exp.Max(this=self._time)
+        return sql.select(sql.numbered([_ROWS, last, *sizes]), table)
 
     def quantiles(self, numbers: Sequence[Column]) -> exp.Select:
         """The sample's size, its first and last time, how many times are off the grain, then quantiles."""

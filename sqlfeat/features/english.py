@@ -32,6 +32,7 @@ _CALENDAR = {
     "month": "Month of the cutoff",
 }
 _OPERATORS = {"=": "is", ">": "is over", "<=": "is at most"}
+_ARITHMETIC = {"-": "less", "/": "divided by", "+": "plus", "*": "times"}
 _CODES_SHOWN = 3
 
 
@@ -79,7 +80,7 @@ def _phrase(schema: Schema, templates: Templates, feature: Feature, after: Featu
             second = second[0].lower() + second[1:]
             second = second if second.startswith(("the ", "this ", "whether ")) else f"the {second}"
             second = f"({second})" if isinstance(right, Arithmetic) else second
-            return f"{first}, {'less' if operator == '-' else 'divided by'} {second}"
+            return f"{first}, {_ARITHMETIC[operator]} {second}"
 
 
 class _Wording:
@@ -101,12 +102,16 @@ class _Wording:
             "unit": "day" if temporal else "unit of time",
         }
         pieces = self.template.says.replace("}", "{").split("{")
-        return "".join(words.get(piece, piece) for piece in pieces) + _coding(aggregate.codes)
+        return "".join(words.get(piece, piece) for piece in pieces) + self._lag() + _coding(aggregate.codes)
 
     def share(self) -> str:
         whole = _Wording(self.schema, replace(self.aggregate, body=self.body.joins), self.template)
         tests = " and ".join(self._test(condition, self.subject) for condition in self.body.conditions)
-        return f"Of {whole._rows(self.subject)}{self._period()}, the share {tests}"
+        return f"Of {whole._rows(self.subject)}{self._period()}, the share {tests}{self._lag()}"
+
+    def _lag(self) -> str:
+        lag = self.aggregate.lag
+        return f", with the cutoff moved {span_words(lag, self.schema.is_temporal)} back" if lag else ""
 
     def _reach(self, instance: int) -> int:
         return len(determined(self.schema, self.body, [instance], without=self.looked_up))

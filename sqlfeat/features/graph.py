@@ -21,8 +21,9 @@ from sqlfeat.features.model import (
 )
 from sqlfeat.features.provenance import unproven_columns
 from sqlfeat.features.rollups import with_rollups
+from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.structure import bound_columns, join_tree, reading_order
-from sqlfeat.features.templates import Reading, Template, Templates
+from sqlfeat.features.templates import COUNT, Reading, Template, Templates
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Column, Constant, Role, Schema, Type
 from sqlfeat.schema.spans import DAY
@@ -50,9 +51,11 @@ class Graph:
         templates: Templates,
         windows: Sequence[float] = (),
         strict: bool = False,
+        staleness: Mapping[str, float] = {},
     ) -> None:
         self.schema, self.templates = with_rollups(schema), templates
         self._summaries, self._given_spans = summaries, [Span(length) for length in sorted(windows)]
+        self.staleness = Staleness(self.schema, templates, staleness)
         self._strict, self._joining = strict, Joining(self.schema)
         self.children = cache(self._children)
         self.join_tree = cache(lambda body: join_tree(self.schema, body))
@@ -94,7 +97,7 @@ class Graph:
             for function, value in self.measures(body)
         ]
         tested = [
-            self.aggregate("count", replace(body, conditions=(condition,)))
+            self.aggregate(COUNT, replace(body, conditions=(condition,)))
             for condition in self.conditions(body)
         ]
         return _distinct(aggregate for aggregate in windowed + tested if self.is_needed(aggregate))
@@ -130,7 +133,7 @@ class Graph:
             return None
         if window and (template.rows in ("one", "latest") or "time" in template.takes):
             return None
-        if "sum" in function and self._is_gap(body, value):
+        if template.unit == "total" and self.is_gap(body, value):
             return None
         if window or template.needs_clock:
             if not clocks:
@@ -153,10 +156,11 @@ class Graph:
         return set(parts.dead_ends) <= used or not parts.many
 
     def _children(self, body: Body) -> list[Body]:
-        return [child for child in self._joining.children(body) if self._admits(Aggregate("count", child))]
+        return [child for child in self._joining.children(body) if self._admits(Aggregate(COUNT, child))]
 
     def _admits(self, aggregate: Aggregate) -> bool:
-        return not (self._strict and unproven_columns(self.schema, aggregate))
+        is_unproven = self._strict and unproven_columns(self.schema, aggregate)
+        return not is_unproven and self.staleness.spares(aggregate)
 
     def _measures(self, body: Body) -> list[tuple[str, Ref | None]]:
         """Each template that suits the body, with each column that it can take."""
@@ -217,7 +221,7 @@ class Graph:
         if template.needs_cutoff and not self.schema.cutoff:
             return False
         if is_single:
-            return template.rows == "one" or template.name in ("exists", "since_last")
+            return template.rows in ("one", "any")
         return template.rows != "one"
 
     def _far_columns(self, body: Body) -> list[Ref]:
@@ -226,7 +230,7 @@ class Graph:
         refs = [Ref(instance, column.name) for column in body.table(self.schema, instance).columns]
         return [ref for ref in refs if not body.equal_to(ref)]
 
-    def _is_gap(self, body: Body, ref: Ref | None) -> bool:
+    def is_gap(self, body: Body, ref: Ref | None) -> bool:
         """Gaps between times add up to no more than the first and the last time tell."""
         if ref is None or not isinstance(rollup := body.table(self.schema, ref.instance).derivation, Rollup):
             return False

@@ -82,6 +82,8 @@ class Aggregate:
     clock: int | None = None
     # A category is read as its position in this list, from 1; any other value as NULL.
     codes: tuple[Constant, ...] = ()
+    # It has the value that it had this long before the cutoff.
+    lag: float = 0
     kind: Literal["aggregate"] = "aggregate"
 
     @property
@@ -111,9 +113,9 @@ class Calendar:
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """A difference or a ratio. Anything over 0 is NULL."""
+    """Anything over 0 is NULL."""
 
-    operator: Literal["-", "/"]
+    operator: Literal["-", "/", "+", "*"]
     left: Feature
     right: Feature
     kind: Literal["arithmetic"] = "arithmetic"

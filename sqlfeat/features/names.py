@@ -28,6 +28,7 @@ from sqlfeat.schema.spans import span_suffix
 
 # Postgres cuts longer names short, without a word.
 MAX_BYTES = 63
+_ARITHMETIC = {"-": "minus", "/": "per", "+": "plus", "*": "times"}
 
 
 class Names:
@@ -96,7 +97,8 @@ def short_name(schema: Schema, aggregate: Aggregate) -> str:
             words.append(span_suffix(length, schema.is_temporal))
         case Recent(latest):
             words.append(f"last_{latest}")
-    return slug("_".join(words or [aggregate.function]))
+    lag = [span_suffix(aggregate.lag, schema.is_temporal), "ago"] if aggregate.lag else []
+    return slug("_".join([*(words or [aggregate.function]), *lag]))
 
 
 def condition_name(condition: Condition) -> str:
@@ -123,7 +125,7 @@ def _title(schema: Schema, feature: Feature) -> tuple[str, str]:
                 return source, f"share_{first.removeprefix('count_')}"
             news = [word for word in second.split("_") if word not in first.split("_")]
             words = [_rival(left, right) or other, *news] if other != source else news or ["ever"]
-            return source, "_".join([first, "minus" if operator == "-" else "per", *words])
+            return source, "_".join([first, _ARITHMETIC[operator], *words])
 
 
 def _rival(first: Feature, second: Feature) -> str:

@@ -18,6 +18,8 @@ from sqlfeat.resources import SQL_TEMPLATES
 # equality, or as a time in days (in its own units where times are numbers).
 Reading = Literal["number", "code", "item", "time"]
 
+COUNT = "count"  # the one aggregate that the graph knows by name: a condition is first tried with it
+
 ROW_VARIABLES = frozenset({"value", "age"})
 VARIABLES = ROW_VARIABLES | {"cutoff", "span"}
 
@@ -33,8 +35,12 @@ class Template:
     empty: float | None = None
     # The same value, from partial states that can be merged.
     merged: str | None = None
-    # `one` is for look-ups, `latest` sees only the latest row, and `span` needs a window of time.
-    rows: Literal["all", "one", "latest", "span"] = "all"
+    # `one` is for look-ups and `any` suits them too. `latest` sees only the latest row. `span` needs one.
+    rows: Literal["all", "any", "one", "latest", "span"] = "all"
+    # What the result is measured in. The search compares only features of one unit.
+    unit: Literal["value", "total", "count", "time", "none"] = "value"
+    # `first` is for what is cheap and often tells: every join's first statement asks for it.
+    tried: Literal["first", "later"] = "later"
 
     @property
     def definition(self) -> exp.Expr:

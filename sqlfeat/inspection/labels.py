@@ -27,6 +27,10 @@ def add_labels(draft: Draft, task: Task) -> None:
         )
     if task.split:
         column_of(table, task.split, "split")
+    if task.weight and not (weight := column_of(table, task.weight, "weight")).type.is_number:
+        raise InputError(
+            f"weight: {table.name}.{weight.name} is of type {weight.type}. Name a column of numbers."
+        )
     draft.add(replace(table, time=task.time))
     check_not_empty(draft, task.table)
     apply_formats(draft, task.table, task.formats, "task.formats")
@@ -36,7 +40,7 @@ def add_labels(draft: Draft, task: Task) -> None:
         stated.check_time(draft.tables[task.table], task.time, None, "time")
     draft.stated_columns |= {(task.table, name) for name in task.roles}
     draft.label = task.table
-    draft.ignored |= {(task.table, name) for name in (task.target, task.split) if name}
+    draft.ignored |= {(task.table, name) for name in (task.target, task.split, task.weight) if name}
 
 
 def decode_cutoff(draft: Draft, task: Task, table: Table) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 TargetKind = Literal["binary", "multiclass", "number"]
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
+Fold = tuple[Indices, Indices]  # the rows to fit on, and those to score
 
 
 def side_by_side(rows: int, columns: Iterable[Floats]) -> Floats:
@@ -24,6 +25,30 @@ def side_by_side(rows: int, columns: Iterable[Floats]) -> Floats:
     x = np.column_stack([np.empty((rows, 0), np.float32), *columns])
     x[np.isinf(x)] = np.nan
     return x
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Some rows' targets, which are numbers or classes counted from 0, and how much each row counts."""
+
+    y: Floats
+    weights: Floats
+
+    @classmethod
+    def unweighted(cls, y: Floats) -> Truth:
+        return cls(y, np.ones(len(y)))
+
+    def __getitem__(self, rows: Indices | NDArray[np.bool_]) -> Truth:
+        return Truth(self.y[rows], self.weights[rows])
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def median(self, values: Floats) -> float:
+        return float(np.quantile(values, 0.5, weights=self.weights, method="inverted_cdf"))
 
 
 class Fitted(Protocol):
@@ -38,7 +63,7 @@ class Fitted(Protocol):
 
 
 class Model(Protocol):
-    def fit(self, x: Floats, y: Floats, stop_on: tuple[Floats, Floats] | None = None) -> Fitted:
+    def fit(self, x: Floats, truth: Truth, stop_on: tuple[Floats, Truth] | None = None) -> Fitted:
         """Fit quickly, or with `stop_on`, for as long as those rows gain by it."""
 
 

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, TargetKind
+from sqlfeat.models.base import Floats, Truth
+from sqlfeat.models.calibration import calibrated
+from sqlfeat.models.objective import Objective
 
 if TYPE_CHECKING:
     from xgboost import Booster
 
-_OBJECTIVES = {"binary": "binary:logistic", "multiclass": "multi:softprob", "number": "reg:squarederror"}
+_OBJECTIVES = {
+    "logistic": "binary:logistic",
+    "softmax": "multi:softprob",
+    "absolute": "reg:absoluteerror",
+    "squared": "reg:squarederror",
+}
 _QUICK_DEPTH = 4
 _THOROUGH = {"eta": 0.12, "max_depth": 5, "subsample": 0.8, "colsample_bytree": 0.5}
-_MOST_ROUNDS, _PATIENCE = 200, 15
+_MOST_ROUNDS, _PATIENCE = 300, 15
+_FEW_COLUMNS = 8  # each tree gets all of them, or two that only work together would seldom meet
+_ROWS_FOR_BINS = 10_000
 # On fewer values than this, threads cost more than they save.
 _THREADED_CELLS = 500_000
 
@@ -52,46 +62,73 @@ class Trees:
 
 @dataclass(frozen=True)
 class Boosting:
-    kind: TargetKind
-    classes: int = 0
+    objective: Objective
     seed: int = 0
     # Of a fit with no rows to stop on.
     rounds: int = 30
     eta: float = 0.25
 
-    def fit(self, x: Floats, y: Floats, stop_on: tuple[Floats, Floats] | None = None) -> Trees:
-        # XGBoost ignores gains below a fixed size. This weight makes the target's units irrelevant.
-        weight = float(np.clip(1 / y.var(), 1e-30, 1e30)) if self.kind == "number" else 1.0
-        threads = 1 if x.size < _THREADED_CELLS else 0
-        parameters = self.parameters(y, weight) | {"nthread": threads}
-        train = xgb().QuantileDMatrix(x, y, max_bin=64, nthread=threads)
-        train.set_weight(np.full(len(y), weight))
+    def fit(self, x: Floats, truth: Truth, stop_on: tuple[Floats, Truth] | None = None) -> Trees:
         if stop_on is None:
-            quick = {"eta": self.eta, "max_depth": _QUICK_DEPTH}
-            return Trees(xgb().train(parameters | quick, train, self.rounds))
-        booster = xgb().train(
-            parameters | _THOROUGH,
+            return Trees(self.grow(x, truth, {"eta": self.eta, "max_depth": _QUICK_DEPTH}, self.rounds))
+        # No choice rests on this fit, so it may add up in the order of its threads.
+        threads = {"nthread": 1 if x.size < _THREADED_CELLS else 0}
+        booster = self.grow(x, truth, _THOROUGH | threads, _MOST_ROUNDS, stop_on, _PATIENCE)
+        if self.objective.kind != "number":
+            booster = calibrated(booster, self.objective, *stop_on)
+        return Trees(booster)
+
+    def grow(
+        self,
+        x: Floats,
+        truth: Truth,
+        settings: Mapping[str, Any],
+        rounds: int,
+        stop_on: tuple[Floats, Truth] | None = None,
+        patience: int | None = None,
+    ) -> Booster:
+        """On one thread unless the settings say otherwise, so that any number of cores gives one result."""
+        parameters, scale = self._parameters(truth, x.shape[1], settings), self._scale(truth)
+        shape = {"max_bin": parameters["max_bin"], "nthread": parameters["nthread"]}
+        # Finding the bins takes as long as growing the trees, so it is done on some of the rows.
+        bins = xgb().QuantileDMatrix(x[:: len(x) // _ROWS_FOR_BINS + 1], **shape)
+        train = xgb().QuantileDMatrix(x, truth.y, weight=truth.weights * scale, ref=bins, **shape)
+        if stop_on is None:
+            return cast("Booster", xgb().train(parameters, train, rounds))
+        rows, held_out = stop_on
+        valid = xgb().DMatrix(rows, held_out.y, weight=held_out.weights, nthread=shape["nthread"])
+        booster: Booster = xgb().train(
+            parameters,
             train,
-            _MOST_ROUNDS,
-            evals=[(xgb().DMatrix(*stop_on, nthread=threads), "valid")],
-            early_stopping_rounds=_PATIENCE,
+            rounds,
+            evals=[(valid, "valid")],
+            early_stopping_rounds=patience,
             verbose_eval=False,
         )
-        return Trees(booster[: booster.best_iteration + 1])
+        return booster[: booster.best_iteration + 1]
 
-    def parameters(self, y: Floats, weight: float) -> dict[str, Any]:
+    def _scale(self, truth: Truth) -> float:
+        """XGBoost ignores gains below a fixed size. This makes the units of target and weights irrelevant."""
+        spread = np.clip(truth.y.var(), 1e-30, 1e30) if self.objective.loss == "squared" else 1
+        return float(1 / spread / truth.weights.mean())
+
+    def _parameters(self, truth: Truth, columns: int, settings: Mapping[str, Any]) -> dict[str, Any]:
+        objective, unit = self.objective, self._scale(truth) * truth.weights.mean()
         # A leaf's weight is its rows times p(1 - p), so a rare class needs a lower limit to get any leaf.
-        others = len(y) - (0 if self.kind == "number" else np.bincount(y.astype(int)).max())
+        usual = np.bincount(truth.y.astype(int), truth.weights).max() if objective.classes else 0
+        others = len(truth) * (1 - usual / truth.weights.sum())
         parameters = {
-            "objective": _OBJECTIVES[self.kind],
-            "min_child_weight": weight * min(5, others / max(self.classes - 1, 1) / 50),
-            "lambda": weight,
+            "objective": _OBJECTIVES[objective.loss],
+            "min_child_weight": unit * min(5, others / max(objective.classes - 1, 1) / 50),
+            "lambda": unit,
             "max_bin": 64,
+            "nthread": 1,
             "seed": self.seed,
             "verbosity": 0,
+            **settings,
         }
-        if self.kind == "multiclass":
-            return parameters | {"num_class": self.classes}
-        if self.kind == "number":
-            return parameters | {"base_score": y.mean(), "eval_metric": "mae"}
-        return parameters | {"base_score": y.mean()}
+        if columns <= _FEW_COLUMNS:
+            parameters["colsample_bytree"] = 1
+        if objective.loss == "softmax":
+            return parameters | {"num_class": objective.classes}
+        return parameters | {"base_score": objective.predicted(objective.intercept(truth)[None])[0]}

@@ -1,4 +1,4 @@
-"""A model and a metric together: the black box that says how good some columns are."""
+"""A model and an objective together: the black box that says how good some columns are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from sqlfeat.models.base import Fitted, Floats, Indices, Model, Stopwatch, TargetKind
+from sqlfeat.models.base import Fitted, Floats, Fold, Model, Stopwatch, Truth
 from sqlfeat.models.boosting import Boosting
-from sqlfeat.models.metrics import Metric, default_metric
+from sqlfeat.models.metrics import Metric
+from sqlfeat.models.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,24 @@ class Intercept:
 @dataclass(frozen=True)
 class Learner:
     model: Model
-    metric: Metric
-    kind: TargetKind
-    classes: int
+    objective: Objective
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @classmethod
-    def of(
-        cls, kind: TargetKind, classes: int, seed: int = 0, model: Any = None, scoring: Any = None
-    ) -> Self:
-        """XGBoost and the kind's usual metric, unless a scikit-learn estimator or scorer is given."""
-        if model is None and scoring is None:
-            return cls(Boosting(kind, classes, seed), default_metric(kind), kind, classes)
-        from sqlfeat.models.scikit import Estimator, scorer_metric
+    def of(cls, objective: Objective, seed: int = 0, model: Any = None, is_weighted: bool = False) -> Self:
+        """XGBoost, unless a scikit-learn estimator is given."""
+        if model is None:
+            return cls(Boosting(objective, seed), objective)
+        from sqlfeat.models.scikit import Estimator
 
-        return cls(
-            Boosting(kind, classes, seed) if model is None else Estimator(model, kind, classes, seed),
-            default_metric(kind) if scoring is None else scorer_metric(scoring, kind, classes),
-            kind,
-            classes,
-        )
+        estimator = Estimator(model, objective.kind, objective.classes, seed)
+        if is_weighted:
+            estimator.check_takes_weights()
+        return cls(estimator, objective)
+
+    @property
+    def metric(self) -> Metric:
+        return self.objective.metric
 
     def quick(self) -> Self:
         """For thousands of fits that are only compared with each other. A user's model stays as it is."""
@@ -55,20 +54,17 @@ class Learner:
             return replace(self, model=replace(self.model, rounds=10, eta=0.5))
         return self
 
-    def fit(self, x: Floats, y: Floats, stop_on: tuple[Floats, Floats] | None = None) -> Fitted:
-        if x.shape[1] and y.min() < y.max():
+    def fit(self, x: Floats, truth: Truth, stop_on: tuple[Floats, Truth] | None = None) -> Fitted:
+        if x.shape[1] and truth.y.min() < truth.y.max():
             with self.stopwatch.running():
-                return self.model.fit(x, y, stop_on)
-        if self.kind == "number":
-            return Intercept(np.asarray(np.median(y)))
-        shares = np.bincount(y.astype(int), minlength=self.classes) / len(y)
-        return Intercept(np.asarray(shares[1]) if self.kind == "binary" else shares)
+                return self.model.fit(x, truth, stop_on)
+        return Intercept(np.asarray(self.objective.predicted(self.objective.intercept(truth)[None])[0]))
 
-    def score(self, fitted: Fitted, x: Floats, y: Floats) -> float:
+    def score(self, fitted: Fitted, x: Floats, truth: Truth) -> float:
         with self.stopwatch.running():
-            return self.metric(y, fitted.predict(x))
+            return self.metric(truth, fitted.predict(x))
 
-    def validate(self, x: Floats, y: Floats, folds: Sequence[tuple[Indices, Indices]]) -> float:
+    def validate(self, x: Floats, truth: Truth, folds: Sequence[Fold]) -> float:
         """The mean score of a quick fit on each fold."""
-        scores = [self.score(self.fit(x[train], y[train]), x[valid], y[valid]) for train, valid in folds]
+        scores = [self.score(self.fit(x[fit], truth[fit]), x[rows], truth[rows]) for fit, rows in folds]
         return float(np.nanmean(scores))

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, TargetKind
+from sqlfeat.models.base import Floats, TargetKind, Truth
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
     greater_is_better: bool
-    function: Callable[[Floats, Floats], float]
+    function: Callable[[Truth, Floats], float]
     # Whether it has the target's units, so that a change means something only next to the score itself.
     has_units: bool = False
 
-    def __call__(self, y: Floats, predicted: Floats) -> float:
-        return self.function(y, predicted)
+    def __call__(self, truth: Truth, predicted: Floats) -> float:
+        return self.function(truth, predicted)
 
     def gain(self, score: float, over: float) -> float:
         """How much better one score is than another."""
@@ -34,18 +34,19 @@ def default_metric(kind: TargetKind) -> Metric:
     return Metric("auc", True, auc) if kind == "binary" else Metric("macro_auc", True, macro_auc)
 
 
-def mean_absolute_error(y: Floats, predicted: Floats) -> float:
-    return float(np.mean(np.abs(y - predicted)))
+def mean_absolute_error(truth: Truth, predicted: Floats) -> float:
+    return truth.mean(np.abs(truth.y - predicted))
 
 
-def auc(y: Floats, predicted: Floats) -> float:
-    positive, negative = np.sort(predicted[y == 1]), np.sort(predicted[y != 1])
-    if not (pairs := len(positive) * len(negative)):
-        return np.nan
-    below, not_above = negative.searchsorted(positive, "left"), negative.searchsorted(positive, "right")
-    return float((below.sum() + not_above.sum()) / (2 * pairs))
+def auc(truth: Truth, predicted: Floats) -> float:
+    _, rank = np.unique(predicted, return_inverse=True)
+    positive = np.bincount(rank, truth.weights * (truth.y == 1))
+    negative = np.bincount(rank, truth.weights * (truth.y != 1))
+    pairs = positive.sum() * negative.sum()
+    return float((positive * (negative.cumsum() - negative / 2)).sum() / pairs) if pairs else np.nan
 
 
-def macro_auc(y: Floats, predicted: Floats) -> float:
+def macro_auc(truth: Truth, predicted: Floats) -> float:
     """The mean AUC of each class that occurs against the rest."""
-    return float(np.mean([auc((y == label) * 1.0, predicted[:, int(label)]) for label in np.unique(y)]))
+    classes = np.unique(truth.y).astype(int)
+    return float(np.mean([auc(Truth((truth.y == k) * 1.0, truth.weights), predicted[:, k]) for k in classes]))

@@ -1,6 +1,7 @@
 """Any scikit-learn estimator as the model, and any scorer as the metric."""
 
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from sqlfeat.errors import InputError, suggestion
-from sqlfeat.models.base import Floats, TargetKind
+from sqlfeat.models.base import Floats, TargetKind, Truth
 from sqlfeat.models.metrics import Metric
 
 
@@ -60,16 +62,27 @@ class Estimator:
                 f"Give an instance of a scikit-learn {wanted}."
             )
 
-    def fit(self, x: Floats, y: Floats, stop_on: tuple[Floats, Floats] | None = None) -> FittedEstimator:
-        estimator = clone(self.estimator)
+    def check_takes_weights(self) -> None:
+        if not has_fit_parameter(self.estimator, "sample_weight"):
+            name = type(self.estimator).__name__
+            raise InputError(f"model: {name} takes no sample_weight. Give another, or remove task.weight.")
+
+    def fit(self, x: Floats, truth: Truth, stop_on: tuple[Floats, Truth] | None = None) -> FittedEstimator:
+        estimator, y = clone(self.estimator), truth.y
         unset = [name for name, value in estimator.get_params().items() if value is None]
         estimator.set_params(**{name: self.seed for name in unset if name.endswith("random_state")})
         takes_nulls = get_tags(estimator).input_tags.allow_nan
         imputer = [] if takes_nulls else [SimpleImputer(strategy="median", keep_empty_features=True)]
         seen, target = (y[:0], y) if self.kind == "number" else np.unique(y, return_inverse=True)
-        return FittedEstimator(
-            make_pipeline(*imputer, estimator).fit(x, target), self.kind, seen, self.classes
-        )
+        pipeline = make_pipeline(*imputer, estimator)
+        weights = _weights(truth) if has_fit_parameter(estimator, "sample_weight") else {}
+        pipeline.fit(x, target, **{f"{pipeline.steps[-1][0]}__{key}": each for key, each in weights.items()})
+        return FittedEstimator(pipeline, self.kind, seen, self.classes)
+
+
+def _weights(truth: Truth) -> dict[str, Floats]:
+    """As a keyword, which is left out where all are equal: a user's own scorer may not know it."""
+    return {"sample_weight": truth.weights} if np.ptp(truth.weights) else {}
 
 
 class _GivenNumbers(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -91,6 +104,11 @@ class _GivenProbabilities(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.predict_proba(predicted).argmax(axis=1)
 
 
+def rewards_medians(scoring: Any) -> bool:
+    """Whether a scorer of numbers goes by absolute errors. Any other is taken to want the mean."""
+    return "absolute" in str(scoring)
+
+
 def scorer_metric(scoring: Any, kind: TargetKind, classes: int) -> Metric:
     """The metric of a scorer or of a scorer's name. As in scikit-learn, greater is better."""
     if not callable(scoring) and scoring not in get_scorer_names():
@@ -100,9 +118,15 @@ def scorer_metric(scoring: Any, kind: TargetKind, classes: int) -> Metric:
     name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
     given = _GivenNumbers() if kind == "number" else _GivenProbabilities(classes)
 
-    def score(y: Floats, predicted: Floats) -> float:
+    takes_weights = isinstance(scoring, str) or any(
+        parameter.name == "sample_weight" or parameter.kind is parameter.VAR_KEYWORD
+        for parameter in signature(scorer).parameters.values()
+    )
+
+    def score(truth: Truth, predicted: Floats) -> float:
+        y = truth.y if kind == "number" else truth.y.astype(int)
         try:
-            return float(scorer(given, predicted, y if kind == "number" else y.astype(int)))
+            return float(scorer(given, predicted, y, **(_weights(truth) if takes_weights else {})))
         except (ValueError, TypeError, AttributeError) as error:
             if kind != "number" and len(np.unique(y)) < classes:
                 return np.nan

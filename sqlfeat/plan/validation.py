@@ -1,6 +1,7 @@
 """What makes a well-typed plan a sound one. A plan that was edited by hand may be neither."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import inf
 
 from sqlglot import exp
 
@@ -136,3 +137,5 @@ def _check_aggregate(schema: Schema, templates: Templates, aggregate: Aggregate)
         raise ValueError("its clock is not an instance of a table with a time.")
     if window and (window.length if isinstance(window, Span) else window.count) <= 0:
         raise ValueError("its window is empty.")
+    if not 0 <= aggregate.lag < inf:
+        raise ValueError(f"its lag is {aggregate.lag}, and only one of 0 or more keeps the future out.")

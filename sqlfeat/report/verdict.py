@@ -7,7 +7,7 @@ from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.execution.indexes import suggested_indexes
 from sqlfeat.inspection import Resolved
 from sqlfeat.inspection.doubts import listed
-from sqlfeat.searching.evaluator import Statement
+from sqlfeat.searching.logbook import Statement
 from sqlfeat.searching.outcome import Outcome
 
 _SLOWEST, _SQL_SHOWN = 5, 6_000
@@ -34,7 +34,24 @@ class Verdict:
     @property
     def warnings(self) -> list[str]:
         risk = [f"{self.proof} {_IF_FIXED}"] if self.rests_on_unproven else []
-        return list(dict.fromkeys([*risk, *self.outcome.warnings, *self.resolved.warnings]))
+        return list(dict.fromkeys([*risk, *self._left_out, *self.outcome.warnings, *self.resolved.warnings]))
+
+    @property
+    def _left_out(self) -> list[str]:
+        """Where little was found, what was never tried may be why."""
+        if self.is_convincing or not (skipped := self.outcome.skipped):
+            return []
+        count = sum(skip.candidates for skip in skipped)
+        some = f"{count:,} candidates were" if count else "Some tables were"
+        more = (
+            "a larger --budget or --max-candidates"
+            if self.outcome.stopped != "finished"
+            else "--option effort=3"
+        )
+        return [
+            f"{some} left out, which may be why little was found: the report lists them. The first is "
+            f"{skipped[0].what}, since {skipped[0].reason}. Try {more}."
+        ]
 
     @property
     def rests_on_unproven(self) -> bool:
@@ -131,7 +148,7 @@ def figure(number: float, like: float | None = None) -> str:
 
 def _opening(statement: Statement) -> str:
     shown = ""
-    for part in statement.dialect.laid_out(statement.query):
+    for part in statement.dialect.laid_out(statement.query()):
         if len(shown := shown + part) > _SQL_SHOWN:
             return f"{shown[:_SQL_SHOWN]}\n-- and so on"
     return shown

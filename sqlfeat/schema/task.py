@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import date, datetime
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -103,6 +104,7 @@ class Task(Options):
     time: Name | None = None
     split: Name | None = None
     group: NameList = ()
+    weight: Name | None = None
     kind: Literal["binary", "multiclass", "number"] | None = None
     query: Name | None = None
     label_delay: Length | None = None
@@ -128,7 +130,7 @@ class Task(Options):
     def _is_consistent(self) -> Self:
         if self.query and self.recipe:
             raise ValueError("both query and [recipe] define the labels. Keep one")
-        for one, other in (("target", "time"), ("target", "split"), ("time", "split")):
+        for one, other in combinations(("target", "time", "split", "weight"), 2):
             if (name := getattr(self, one)) and name == getattr(self, other):
                 raise ValueError(f"{name} is both the {one} and the {other}. Name two different columns")
         return self

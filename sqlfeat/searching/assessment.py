@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sqlfeat.models.base import Fitted, Floats, Indices
+from sqlfeat.models.base import Fitted, Floats, Fold, Indices, Truth
 from sqlfeat.models.learner import Learner
 from sqlfeat.models.metrics import Metric, default_metric
 from sqlfeat.models.relevance import bin_edges
@@ -18,25 +18,39 @@ _NEARLY_PERFECT_AUC, _NEARLY_PERFECT_ERROR = 0.98, 0.1
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    x: Floats
-    y: Floats
+class Examples:
+    x: Floats  # the baseline's columns, then the features
+    truth: Truth
     entities: Indices
 
 
 def assess(
-    learner: Learner, sample: Sample, x: Floats, test: HeldOut | None, proven: Sequence[int]
+    learner: Learner,
+    seen: Examples,
+    holdout: Sequence[Fold],
+    test: Examples | None,
+    own: int,
+    proven: Sequence[int],
 ) -> tuple[Fitted, Scores]:
-    """`x` begins with the baseline's columns. `proven` are those columns, and the features that are dated."""
-    own, metric = sample.baseline.shape[1], learner.metric
-    without, baseline_valid = _final_fit(learner, sample, sample.baseline)
-    model, valid = _final_fit(learner, sample, x) if x.shape[1] > own else (without, baseline_valid)
+    """The first `own` columns are the baseline's. `proven` are those, and the features that are dated."""
+    metric, width = learner.metric, seen.x.shape[1]
+
+    def fitted(columns: Sequence[int] | slice) -> tuple[Fitted, float]:
+        x, truth = seen.x[:, columns], seen.truth
+        if len(holdout) > 1:
+            return learner.fit(x, truth), learner.validate(x, truth, holdout)
+        [(train, valid)] = holdout
+        model = learner.fit(x[train], truth[train], stop_on=(x[valid], truth[valid]))
+        return model, learner.score(model, x[valid], truth[valid])
+
+    without, baseline_valid = fitted(slice(own))
+    model, valid = fitted(slice(None)) if width > own else (without, baseline_valid)
     scores = Scores(metric.name, metric.greater_is_better, baseline_valid, baseline_valid, valid)
     if test is None:
         return model, scores
     with learner.stopwatch.running():
         before, after = without.predict(test.x[:, :own]), model.predict(test.x)
-        baseline, score = metric(test.y, before), metric(test.y, after)
+        baseline, score = metric(test.truth, before), metric(test.truth, after)
         if np.isnan(score):
             return model, scores
         befores, afters = (_jackknife(metric, test, predicted) for predicted in (before, after))
@@ -44,8 +58,8 @@ def assess(
     if interval and metric.name.endswith("auc"):
         interval = max(interval[0], 0), min(interval[1], 1)
     gain_interval = _interval(metric.gain(score, baseline), afters - befores)
-    if own < len(proven) < x.shape[1]:
-        test_proven = learner.score(_final_fit(learner, sample, x[:, proven])[0], test.x[:, proven], test.y)
+    if own < len(proven) < width:
+        test_proven = learner.score(fitted(proven)[0], test.x[:, proven], test.truth)
     else:
         test_proven = score if len(proven) > own else baseline
     return model, replace(
@@ -58,25 +72,14 @@ def assess(
     )
 
 
-def _final_fit(learner: Learner, sample: Sample, x: Floats) -> tuple[Fitted, float]:
-    y = sample.y
-    if len(sample.folds) > 1:
-        return learner.fit(x, y), learner.validate(x, y, sample.folds)
-    valid = x[sample.valid], y[sample.valid]
-    fitted = learner.fit(x[sample.train], y[sample.train], stop_on=valid)
-    return fitted, learner.score(fitted, *valid)
-
-
-def _jackknife(metric: Metric, test: HeldOut, predicted: Floats) -> Floats:
+def _jackknife(metric: Metric, test: Examples, predicted: Floats) -> Floats:
     """The score without each group of entities in turn. An entity's rows are not independent."""
     group = np.unique(test.entities, return_inverse=True)[1] % _GROUPS
     if group.max() < _GROUPS - 1:
         group = np.arange(len(group)) % _GROUPS
     if group.max() < _GROUPS - 1:
         return np.array([np.nan])
-    return np.array(
-        [metric(test.y[group != left_out], predicted[group != left_out]) for left_out in range(_GROUPS)]
-    )
+    return np.array([metric(test.truth[group != out], predicted[group != out]) for out in range(_GROUPS)])
 
 
 def _interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
@@ -87,11 +90,13 @@ def _interval(estimate: float, left_out: Floats) -> tuple[float, float] | None:
 def scores_alone(learner: Learner, sample: Sample, x: Floats, metric: Metric) -> list[float]:
     """The validation score of each column by itself, from the target's mean in each of its bins."""
     outputs = (
-        np.eye(learner.classes)[sample.y.astype(int)] if sample.kind == "multiclass" else sample.y[:, None]
+        np.eye(learner.objective.classes)[sample.y.astype(int)]
+        if sample.kind == "multiclass"
+        else sample.y[:, None]
     )
-    folds = [tuple(rows[:: len(rows) // _ROWS_TO_BIN + 1] for rows in fold) for fold in sample.folds]
+    folds = [tuple(rows[:: len(rows) // _ROWS_TO_BIN + 1] for rows in fold) for fold in sample.holdout]
     if sample.kind != "number" and np.bincount(sample.y.astype(int)).min() < len(sample.y) / 100:
-        folds = list(sample.folds)  # thinning might lose a rare class
+        folds = list(sample.holdout)  # thinning might lose a rare class
 
     def score(column: Floats, train: Indices, valid: Indices) -> float:
         edges = bin_edges(column[train], min(_BINS, len(train) // 5 + 2))
@@ -99,7 +104,7 @@ def scores_alone(learner: Learner, sample: Sample, x: Floats, metric: Metric) ->
         sums = np.column_stack([np.bincount(seen, output, len(edges) + 1) for output in outputs[train].T])
         counts = np.bincount(seen, minlength=len(edges) + 1)[:, None]
         means = (sums + outputs[train].mean(axis=0)) / (counts + 1)
-        return metric(sample.y[valid], means[asked] if sample.kind == "multiclass" else means[asked, 0])
+        return metric(sample.truth[valid], means[asked] if sample.kind == "multiclass" else means[asked, 0])
 
     with learner.stopwatch.running():
         return [float(np.nanmean([score(column, *fold) for fold in folds])) for column in x.T]
@@ -119,7 +124,9 @@ def leak_warnings(sample: Sample, usual_scores_alone: Mapping[str, float]) -> It
     def is_suspect(score: float) -> bool:
         if sample.kind != "number":
             return score >= _NEARLY_PERFECT_AUC
-        return score < _NEARLY_PERFECT_ERROR * metric(sample.y, np.full(len(sample.y), np.median(sample.y)))
+        return score < _NEARLY_PERFECT_ERROR * metric(
+            sample.truth, np.full(len(sample.y), np.median(sample.y))
+        )
 
     suspects = [(name, score) for name, score in usual_scores_alone.items() if is_suspect(score)]
     for name, score in suspects[:3]:

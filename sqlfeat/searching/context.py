@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 
-from sqlfeat.features.english import join_path
 from sqlfeat.features.graph import Graph
-from sqlfeat.features.model import Feature, aggregates
+from sqlfeat.features.model import Feature
 from sqlfeat.models.base import Floats, Stopwatch, side_by_side
 from sqlfeat.models.learner import Learner
-from sqlfeat.searching.evaluator import Evaluator, Skipped
+from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.outcome import Step, Stop, Tally
 from sqlfeat.searching.sample import Sample
 
 Progress = Callable[[Step], None]
 
-_DEAR_WORK, _DEAR_WORK_PER_ROW = 1e8, 200
 _FIRST_RESERVE = 0.3  # of a budget, until there is a plan whose cost can be estimated
 _SLACK, _MOST_SLACK_SECONDS = 0.1, 2.5  # for estimates that fall short, and for Python to start and to exit
 
@@ -48,12 +45,12 @@ class Search:
     deadline: float | None = field(default=None, init=False)  # for the strategy, by `time.monotonic`
 
     def __post_init__(self) -> None:
-        self._evaluated_before = self.evaluator.evaluated
+        self._evaluated_before = len(self.evaluator.log.evaluated)
         self._best_columns: dict[Feature, Floats] = {}
 
     @property
     def candidates(self) -> int:
-        return self.evaluator.evaluated - self._evaluated_before
+        return len(self.evaluator.log.evaluated) - self._evaluated_before
 
     @property
     def modelling(self) -> Stopwatch:
@@ -64,8 +61,9 @@ class Search:
     def candidates_left(self) -> int:
         return sys.maxsize if self.max_candidates is None else max(self.max_candidates - self.candidates, 0)
 
-    def out_of_time(self) -> bool:
-        if late := self.deadline is not None and monotonic() >= self.deadline:
+    def out_of_time(self, needed: float = 0) -> bool:
+        """Whether the budget leaves less than so many seconds."""
+        if late := self.deadline is not None and monotonic() + needed >= self.deadline:
             self.stopped = "budget"
         return late
 
@@ -75,37 +73,19 @@ class Search:
             self.stopped = "candidates"
         return self.out_of_time() or self.stopped == "candidates"
 
-    def keep(self, features: Sequence[Feature], score: float | None = None, last_step: float = 0) -> None:
-        """Make these the plan that is returned if the search is cut short.
-
-        `last_step` is the seconds that the strategy will still need once its time is up.
-        """
+    def keep(self, features: Sequence[Feature], score: float | None = None) -> None:
+        """Make these the plan that is returned if the search is cut short."""
         self._best_columns = self._columns(features[: self.max_features])
         self.best = list(self._best_columns)
         self.trace.append(Step(monotonic() - self.began, self.candidates, len(self.best), score))
         self.progress(self.trace[-1])
-        self._set_deadline(last_step)
+        self._set_deadline()
 
     def tried(self, arm: str, count: int, kept: int = 0) -> None:
         before = self.arms.get(arm, Tally())
         self.arms[arm] = Tally(before.tried + count, before.kept + kept)
         score = self.trace[-1].score if self.trace else None
         self.progress(Step(monotonic() - self.began, self.candidates, len(self.best), score))
-
-    def affordable(self, features: Sequence[Feature]) -> list[Feature]:
-        """The features, less those of any join that is too dear for a strategy that takes no note of cost."""
-        by_join = defaultdict(list)
-        for feature in features:
-            by_join[tuple(aggregate.body.joins for aggregate in aggregates(feature))].append(feature)
-        schema, dear = self.graph.schema, set()
-        for joins, members in by_join.items():
-            read = len(self.sample.y) + sum(schema[table].rows for body in joins for table in body.tables)
-            if (work := self.evaluator.cost(members)) > max(_DEAR_WORK, _DEAR_WORK_PER_ROW * read):
-                dear.update(members)
-                what = join_path(schema, joins[0])
-                if all(skip.what != what for skip in self.evaluator.skipped):
-                    self.evaluator.skipped.append(Skipped(what, f"it would join about {work:.0e} rows"))
-        return [feature for feature in features if feature not in dear]
 
     def matrix(self, features: Sequence[Feature]) -> Floats:
         """The label's own columns, then those of features that have been evaluated."""
@@ -116,7 +96,7 @@ class Search:
 
     def score(self, features: Sequence[Feature]) -> float:
         """The model's validation score with these features."""
-        return self.learner.validate(self.matrix(features), self.sample.y, self.sample.folds)
+        return self.learner.validate(self.matrix(features), self.sample.truth, self.sample.holdout)
 
     def _columns(self, features: Sequence[Feature]) -> dict[Feature, Floats]:
         """The best plan's columns are held here, so that it can be scored without the database."""
@@ -124,9 +104,9 @@ class Search:
         found = held | self.evaluator.columns([feature for feature in features if feature not in held])
         return {feature: found[feature] for feature in features if feature in found}
 
-    def _set_deadline(self, last_step: float) -> None:
+    def _set_deadline(self) -> None:
         if self.ends is not None:
-            reserve = last_step + self.closing_seconds(self.best)
+            reserve = self.closing_seconds(self.best)
             if not self.best:  # a strategy may choose all of its features at the very end
                 reserve = max(reserve, _FIRST_RESERVE * (self.ends - self.began))
             slack = min(_SLACK * (self.ends - self.began), _MOST_SLACK_SECONDS)

@@ -1,18 +1,19 @@
 """Features in, columns out. Each is computed once, in the database, with others of its body."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache, partial
 from operator import attrgetter
 from time import monotonic, perf_counter
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqlfeat.compiler.context import Context
-from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.planner import estimated_work
@@ -20,33 +21,23 @@ from sqlfeat.compiler.statement import sample_query
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError, TimedOutError
 from sqlfeat.features.english import join_path
-from sqlfeat.features.model import Aggregate, Arithmetic, Body, Feature, Leaf, aggregates, leaves
+from sqlfeat.features.model import Aggregate, Arithmetic, Feature, Leaf, aggregates, leaves
 from sqlfeat.features.names import Names
+from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.templates import Templates
-from sqlfeat.schema.model import Column, Schema, Type
+from sqlfeat.models.base import Indices
+from sqlfeat.schema.model import Column, Schema, Table, Type
+from sqlfeat.schema.spans import DAY
+from sqlfeat.searching.columns import Values, combined, repeatable
+from sqlfeat.searching.logbook import Logbook, Statement
 
-Values = NDArray[np.float32]
+F = TypeVar("F", bound=Feature)
 
 # Wider statements cost DuckDB memory, and Postgres allows 1,664 columns in any step.
 COLUMNS_PER_STATEMENT = 150
-# A statement may do this much work, or `_WORK_PER_ROW` for each row that it has to read, if that is more.
-_MAX_WORK, _WORK_PER_ROW = 1e9, 200
+# Work is too dear beyond this, unless it is in step with the values that it reads and gives.
+DEAR_WORK, _WORK_PER_VALUE = 1e8, 60
 _STATEMENT_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class Skipped:
-    what: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Statement:
-    what: str
-    query: exp.Query
-    dialect: Dialect
-    seconds: float
-    work: float  # as estimated beforehand
 
 
 class Evaluator:
@@ -56,60 +47,71 @@ class Evaluator:
         schema: Schema,
         templates: Templates,
         rows: pa.Table,
-        deadline: float | None = None,
+        staleness: Staleness | None = None,
     ) -> None:
-        self.deadline = deadline  # by `time.monotonic`: after it, only cached columns are given
-        self.skipped: list[Skipped] = []
-        self.failures: list[Skipped] = []  # those of them that the database refused
-        self.statements: list[Statement] = []
-        self._db, self._schema, self._templates = db, schema, templates
+        """With `staleness`, a stale table is read as it stood that long before each cutoff."""
+        self.deadline: float | None = None  # by `time.monotonic`: after it, only cached columns are given
+        self.log = Logbook()
+        self._db, self._schema, self._templates, self._staleness = db, schema, templates, staleness
         self._position = Names(rows.column_names).claim("position")
-        self._rows = rows.append_column(self._position, pa.array(np.arange(len(rows))))
         self._context = Context(schema, templates)
-        self._cache: dict[Leaf, Values] = {}
         self._failed: set[Leaf] = set()
-        self._seen: set[Feature] = set()
+        self._work = lru_cache(maxsize=64)(partial(estimated_work, schema, templates))
+        self._rows = rows
+        self._cache: dict[Leaf, Values] = {}
 
-    @property
-    def evaluated(self) -> int:
-        return len(self._seen)
-
-    def on(self, positions: NDArray[np.intp]) -> "Evaluator":
-        """An evaluator for some of the rows, whose work is booked here."""
-        rows = self._rows.drop_columns(self._position).take(positions)
-        part = Evaluator(self._db, self._schema, self._templates, rows, self.deadline)
-        part.skipped, part.statements, part._seen = self.skipped, self.statements, self._seen
-        part.failures = self.failures
+    def on(self, positions: Indices) -> "Evaluator":
+        """An evaluator for some of the rows, with the same logbook."""
+        part = copy(self)
+        part._rows = self._rows.take(positions)
+        part._cache = {leaf: values[positions] for leaf, values in self._cache.items()}
         return part
 
     def columns(self, features: Iterable[Feature]) -> dict[Feature, Values]:
-        """Each feature's values, with NaN for NULL. One that was skipped is left out."""
+        """Each feature's values, with NaN for NULL. One that failed is left out."""
         wanted = list(dict.fromkeys(features))
-        needed = dict.fromkeys(leaf for feature in wanted for leaf in leaves(feature))
-        self._compute([leaf for leaf in needed if leaf not in self._cache and leaf not in self._failed])
-        found = {
-            feature: self._values(feature)
-            for feature in wanted
-            if all(leaf in self._cache for leaf in leaves(feature))
-        }
-        self._seen.update(found)
-        return found
+        found = dict(self.arriving(wanted))
+        return {feature: found[feature] for feature in wanted if feature in found}
+
+    def arriving(self, features: Sequence[Feature]) -> Iterator[tuple[Feature, Values]]:
+        """Like `columns`, but a statement's come while the next statements run."""
+        needed = dict.fromkeys(leaf for feature in features for leaf in leaves(feature))
+        waiting = dict.fromkeys(features)
+        for batch in self._computed(
+            [leaf for leaf in needed if leaf not in self._cache and leaf not in self._failed]
+        ):
+            for leaf in batch:
+                if leaf in waiting:
+                    del waiting[leaf]
+                    self.log.evaluated.add(leaf)
+                    yield leaf, self._cache[leaf]
+        for feature in filter(self.has, waiting):
+            self.log.evaluated.add(feature)
+            yield feature, combined(feature, self._cache.__getitem__)
+
+    def has(self, feature: Feature) -> bool:
+        """Whether it needs no query."""
+        return all(leaf in self._cache for leaf in leaves(feature))
 
     def cost(self, features: Iterable[Feature], cached: bool = True) -> float:
         """The estimated work, in rows, of computing the features, less those that are `cached`."""
-        wanted = [aggregate for feature in features for aggregate in aggregates(feature)]
-        missing = [feature for feature in wanted if not (cached and feature in self._cache)]
-        return estimated_work(self._schema, self._templates, missing, len(self._rows))
+        wanted = dict.fromkeys(aggregate for feature in features for aggregate in aggregates(feature))
+        return self._work(tuple(a for a in wanted if not (cached and a in self._cache)), len(self._rows))
 
-    def put_off(self, features: Sequence[Feature], cost: float) -> None:
-        """Note that the features were left out for their cost."""
-        parts = [
-            aggregate
-            for feature in features
-            for aggregate in aggregates(feature)
-            if aggregate not in self._cache
-        ]
-        self._skip([*parts], f"it would join about {cost:.0e} rows")
+    def affordable(self, features: Sequence[F], work: float = DEAR_WORK) -> list[F]:
+        """The features, less the dearest kinds of any join that is too dear. Those are noted as skipped."""
+        dear: set[Feature] = set()
+        for members in _grouped(features, lambda part: part.body.joins):
+            limit = max(work, _WORK_PER_VALUE * self._values_handled(members))
+            if self.cost(members) > limit:
+                kinds = _grouped(
+                    members, lambda part: (part.function, part.window and part.window.kind, part.lag)
+                )
+                kinds.sort(key=self.cost)
+                while (cost := self.cost(feature for kind in kinds for feature in kind)) > limit:
+                    dear.update(dearest := kinds.pop())
+                    self.log.put_off(self._title(dearest), dearest, cost)
+        return [feature for feature in features if feature not in dear]
 
     def forget(self, features: Iterable[Feature]) -> None:
         """Free the memory of columns that will not be asked for again."""
@@ -117,17 +119,27 @@ class Evaluator:
             if not isinstance(feature, Arithmetic):
                 self._cache.pop(feature, None)
 
-    def _values(self, feature: Feature) -> Values:
-        if not isinstance(feature, Arithmetic):
-            return self._cache[feature]
-        left, right = self._values(feature.left), self._values(feature.right)
-        with np.errstate(all="ignore"):
-            return _finite(left - right if feature.operator == "-" else left / right)
+    def _values_handled(self, features: Sequence[Feature]) -> float:
+        parts = [part for feature in features for part in aggregates(feature)]
+        read = {
+            (part.body.table(self._schema, ref.instance).name, ref.column)
+            for part in parts
+            for ref in part.refs
+        }
+        return len(self._rows) * len(features) + sum(self._schema[table].rows for table, _ in read)
 
-    def _compute(self, missing: Sequence[Leaf]) -> None:
+    def _computed(self, missing: Sequence[Leaf]) -> Iterator[list[Leaf]]:
+        """Each batch, once its columns are stored."""
         batches = list(self._batches(missing))
         while batches:
-            batches = [part for batch, error in self._run(batches) for part in self._second_try(batch, error)]
+            again: list[list[Leaf]] = []
+            for batch, result in self._run(batches):
+                if not isinstance(result, QueryError):
+                    self._store(batch, result)
+                    yield batch
+                elif self._seconds_left() > 0:
+                    again += self._second_try(batch, result)
+            batches = again
 
     def _second_try(self, batch: list[Leaf], error: QueryError) -> list[list[Leaf]]:
         """One value that overflows fails a whole statement, so its aggregates are tried in smaller sets."""
@@ -137,89 +149,70 @@ class Evaluator:
                 parts[tell_apart(leaf) if isinstance(leaf, Aggregate) else leaf].append(leaf)
             if len(parts) > 1 and not (error.is_transient or isinstance(error, TimedOutError)):
                 return list(parts.values())
-        self._skip(batch, str(error))
-        self.failures.append(Skipped(self._title(batch), str(error)))
+        self._failed.update(batch)
+        self.log.failed(self._title(batch), batch, str(error))
         return []
 
-    def _run(self, batches: Sequence[list[Leaf]]) -> Iterator[tuple[list[Leaf], QueryError]]:
-        """Store the batches' columns, and give those that failed."""
+    def _run(self, batches: Sequence[list[Leaf]]) -> Iterator[tuple[list[Leaf], pa.Table | QueryError]]:
         needed = needed_label_columns(self._schema, [leaf for batch in batches for leaf in batch])
-        columns = (*(self._schema.label_table[name] for name in needed), Column(self._position, Type.INTEGER))
-        table = replace(self._schema.label_table, columns=columns, rows=len(self._rows))
-        rows = self._rows.select(list(table.stored))
-        queries: list[exp.Select] = []
-
-        def in_time() -> Iterator[exp.Select]:
-            for batch in batches:
-                if self._seconds_left() > 0:
-                    labels = LabelRows.sent(self._context, table, batch)
-                    queries.append(
-                        sample_query(self._context, batch, self._db.dialect, labels, self._position)
-                    )
-                    yield queries[-1]
-
+        columns = [self._schema.label_table[name] for name in needed]
+        table = replace(self._schema.label_table, columns=tuple(columns), rows=len(self._rows))
+        rows = self._rows.select(list(table.stored)).append_column(
+            self._position, pa.array(np.arange(len(self._rows)))
+        )
+        table = table.with_columns([Column(self._position, Type.INTEGER)])
+        in_time = (self._query(table, batch) for batch in batches if self._seconds_left() > 0)
         started = perf_counter()
         with self._db.expecting(len(rows)):
-            for place, result in enumerate(self._db.fetch_many(in_time(), rows, self._seconds_left())):
+            for place, result in enumerate(self._db.fetch_many(in_time, rows, self._seconds_left())):
                 batch, seconds, started = batches[place], perf_counter() - started, perf_counter()
-                self.statements.append(
-                    Statement(self._title(batch), queries[place], self._db.dialect, seconds, self.cost(batch))
+                query = partial(self._query, table, batch)
+                self.log.statements.append(
+                    Statement(self._title(batch), query, self._db.dialect, seconds, self.cost(batch))
                 )
-                if not isinstance(result, QueryError):
-                    self._store(batch, result)
-                elif self._seconds_left() > 0:
-                    yield batch, result
+                yield batch, result
+
+    def _query(self, table: Table, batch: Sequence[Leaf]) -> exp.Select:
+        asked = [
+            replace(leaf, lag=gap) if (gap := self._gap(leaf)) and isinstance(leaf, Aggregate) else leaf
+            for leaf in batch
+        ]
+        labels = LabelRows.sent(self._context, table, asked)
+        return sample_query(self._context, asked, self._db.dialect, labels, self._position)
+
+    def _gap(self, leaf: Leaf) -> float:
+        """A feature that staleness would not spare came from the user's plan, and is computed as it is."""
+        stale = self._staleness
+        return stale.gap(leaf) if stale and isinstance(leaf, Aggregate) and stale.spares(leaf) else 0
 
     def _batches(self, missing: Sequence[Leaf]) -> Iterator[list[Leaf]]:
-        by_body: dict[Body | Leaf | None, list[Leaf]] = defaultdict(list)
+        by_body: dict[Hashable, list[Leaf]] = defaultdict(list)
         for leaf in missing:
             by_body[
-                leaf.body.joins if isinstance(leaf, Aggregate) else leaf if leaf.kind == "custom" else None
+                leaf.body.joins if isinstance(leaf, Aggregate) else leaf.kind == "custom" and leaf
             ].append(leaf)
         for members in by_body.values():
             for start in range(0, len(members), COLUMNS_PER_STATEMENT):
-                yield from self._affordable(members[start : start + COLUMNS_PER_STATEMENT])
-
-    def _affordable(self, batch: list[Leaf]) -> Iterator[list[Leaf]]:
-        """The batch, less the aggregates that would make it explode."""
-        tables = {
-            table for leaf in batch for aggregate in aggregates(leaf) for table in aggregate.body.tables
-        }
-        limit = max(_MAX_WORK, _WORK_PER_ROW * sum(self._schema[table].rows for table in tables))
-        if self.cost(batch) > limit:
-            costs = {leaf: self.cost([leaf]) for leaf in batch}
-            # Shapes are shared, so what is cheap alone is seldom costly in company.
-            if dear := [leaf for leaf in batch if costs[leaf] > limit / 8]:
-                self.put_off(dear, max(costs.values()))
-                batch = [leaf for leaf in batch if leaf not in self._failed]
-        if batch:
-            yield batch
+                yield members[start : start + COLUMNS_PER_STATEMENT]
 
     def _store(self, batch: list[Leaf], result: pa.Table) -> None:
-        positions = result.column(0).to_numpy()
+        order = np.argsort(result.column(0).to_numpy())
         for leaf, column in zip(batch, result.columns[1:], strict=True):
-            values = np.empty(len(self._rows), np.float32)
-            with np.errstate(over="ignore"):
-                values[positions] = column.to_numpy()
-            self._cache[leaf] = _finite(values)
+            values = column.to_numpy()[order]
+            if isinstance(leaf, Aggregate) and self._templates[leaf.function].unit == "time":
+                values += self._gap(leaf) / (DAY if self._schema.is_temporal else 1)  # time goes on
+            self._cache[leaf] = repeatable(values)
 
-    def _skip(self, batch: list[Leaf], reason: str) -> None:
-        self._failed.update(batch)
-        if (skipped := Skipped(self._title(batch), reason)) not in self.skipped:
-            self.skipped.append(skipped)
-
-    def _title(self, batch: list[Leaf]) -> str:
-        first = batch[0]
-        return join_path(self._schema, first.body) if isinstance(first, Aggregate) else "the label row"
+    def _title(self, features: Sequence[Feature]) -> str:
+        first = next(aggregates(features[0]), None)
+        return join_path(self._schema, first.body) if first else "the label row"
 
     def _seconds_left(self) -> float:
-        return (
-            _STATEMENT_SECONDS
-            if self.deadline is None
-            else min(self.deadline - monotonic(), _STATEMENT_SECONDS)
-        )
+        return min(_STATEMENT_SECONDS, (self.deadline or np.inf) - monotonic())
 
 
-def _finite(values: Values) -> Values:
-    values[np.isinf(values)] = np.nan
-    return values
+def _grouped(features: Iterable[F], trait: Callable[[Aggregate], Hashable]) -> list[list[F]]:
+    groups = defaultdict(list)
+    for feature in features:
+        groups[frozenset(map(trait, aggregates(feature)))].append(feature)
+    return list(groups.values())

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqlfeat.compiler import relations, sql
@@ -18,14 +19,14 @@ from sqlfeat.compiler.values import one_in, typed
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.execution.exact import exact_columns
-from sqlfeat.models.base import Floats, Indices
+from sqlfeat.models.base import Floats, Indices, Truth
 from sqlfeat.schema.model import Column, Role, Schema, Type
 from sqlfeat.schema.task import Task
 from sqlfeat.searching import groups
 from sqlfeat.searching.groups import Groups
-from sqlfeat.searching.sample import draw_lots, stratified
+from sqlfeat.searching.sample import draw_lots, inverse_shares, stratified
 from sqlfeat.searching.split import Part, Parts, Splitter, given_parts
-from sqlfeat.searching.target import Target, cleaned
+from sqlfeat.searching.target import MAX_CLASSES, Target, cleaned
 
 MAX_ROWS_HELD = 1_000_000
 _FEW_CLASSES = 20
@@ -39,6 +40,7 @@ class Labels:
     total: int  # in the database; more than `rows` where those are a sample
     target: Target
     y: Floats
+    weights: Floats  # the task's own
     parts: Parts
     splitter: Splitter
     lots: Floats  # samples take the rows with the lowest
@@ -51,6 +53,12 @@ class Labels:
 
     def sample(self, part: Part, size: int) -> Indices:
         return stratified(self.part(part), self.y, self.target.kind, size, self.lots)
+
+    def truth(self, rows: Indices) -> Truth:
+        """With weights that undo the sampling of these rows from their parts."""
+        strata = self.parts * (MAX_CLASSES + 1.0) + (np.nan_to_num(self.y) if self.target.classes else 0)
+        weights = self.weights[rows] * inverse_shares(strata.astype(int), rows)
+        return Truth(self.y[rows], weights / weights.mean())
 
     def positions_in(self, table: pa.Table) -> Indices | None:
         """Where each of these rows is in a table of features, or None if the label table has changed."""
@@ -69,7 +77,7 @@ def read_labels(
     """`also` names columns that are needed whatever their role."""
     label, cutoff = schema.label, schema.cutoff
     stated = [_group_column(schema, name) for name in task.group]
-    rows, total = _fetch(db, schema, _columns(schema, [*also, *stated]), stated)
+    rows, total = _fetch(db, schema, _columns(schema, [*also, *stated, task.weight]), stated)
     if not len(rows):
         raise InputError(f"table {label.table}: it has no rows, so there is nothing to learn from.")
     read, rows = _as_read(rows)
@@ -89,6 +97,9 @@ def read_labels(
         warnings.append(f"{untimed.sum():,} labelled rows have no {cutoff.name}, so no model uses them.")
     if given is not None and (unplaced := labelled & (given == Part.UNLABELLED)).any():
         warnings.append(f"{unplaced.sum():,} labelled rows have no {label.split}, so no model uses them.")
+
+    weights = _weights(rows, task.weight, labelled) if task.weight else np.ones(len(rows))
+    labelled = labelled & (weights > 0)
 
     seen = np.flatnonzero(labelled if given is None else labelled & (given != Part.TEST))
     found = _groups(schema, read, stated, values, times, delay, seen)
@@ -115,10 +126,18 @@ def read_labels(
     last = _as_cutoff(float(times[train].max()), cutoff.type) if cutoff and times is not None else None
     by = splitter.by(np.flatnonzero(labelled)) if given is None else "split"
     lots = draw_lots(splitter.entities, seed)
-    return Labels(rows, total, target, y, parts, splitter, lots, by, last, tuple(warnings))
+    return Labels(rows, total, target, y, weights, parts, splitter, lots, by, last, tuple(warnings))
 
 
-def _columns(schema: Schema, also: Collection[str]) -> list[str]:
+def _weights(rows: pa.Table, name: str, labelled: NDArray[np.bool_]) -> Floats:
+    weights = np.asarray(rows[name].cast(pa.float64(), safe=False).to_numpy())
+    if (odd := labelled & ~(np.isfinite(weights) & (weights >= 0))).any() or not weights[labelled].any():
+        found = f"{odd.sum():,} labelled rows have none, or a negative one" if odd.any() else "all are 0"
+        raise InputError(f"weight {name}: {found}. Give each labelled row a weight of 0 or more.")
+    return np.where(labelled, weights, 0)
+
+
+def _columns(schema: Schema, also: Collection[str | None]) -> list[str]:
     """The target is last, so that it orders only rows that are otherwise the same."""
     table, label = schema.label_table, schema.label
     needed = {*also, *table.key, table.time, label.split, *(column.known_at for column in table.columns)}

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sqlfeat.models.base import Fitted, Floats, Indices, TargetKind
     from sqlfeat.plan.model import PlanData
     from sqlfeat.schema.model import Constant
-    from sqlfeat.searching.evaluator import Skipped, Statement
+    from sqlfeat.searching.logbook import Skipped, Statement
 
 Stop = Literal["finished", "candidates", "budget", "interrupted", "connection lost"]
 

@@ -14,8 +14,9 @@ from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import load_templates
 from sqlfeat.inspection import Resolved
-from sqlfeat.models.base import Floats, Indices, side_by_side
+from sqlfeat.models.base import Fold, Indices, side_by_side
 from sqlfeat.models.learner import Learner
+from sqlfeat.models.objective import Objective
 from sqlfeat.plan.model import PlanData
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.schema.model import Schema
@@ -27,7 +28,8 @@ from sqlfeat.searching.labels import Labels, read_labels
 from sqlfeat.searching.matches import with_matches
 from sqlfeat.searching.sample import MAX_ROWS, Sample
 from sqlfeat.searching.settings import Settings
-from sqlfeat.searching.split import Fold, Part
+from sqlfeat.searching.split import Part, can_score, is_steady
+from sqlfeat.searching.staleness import stale_tables, staleness_warnings
 from sqlfeat.searching.statistics import measure
 
 
@@ -55,24 +57,27 @@ def prepare(
         templates = {**templates, **start.templates}
     also = needed_label_columns(start.schema, given) if start else ()
     labels = read_labels(db, schema, resolved.task, resolved.label_delay or 0, settings.seed, also)
-    target = labels.target
-    learner = Learner.of(target.kind, len(target.classes), settings.seed, settings.model, settings.scoring)
-
-    train, valid, folds = _draw_rows(labels, schema)
+    objective = Objective.of(labels.target.kind, len(labels.target.classes), settings.scoring)
+    learner = Learner.of(objective, settings.seed, settings.model, is_weighted=bool(resolved.task.weight))
+    train, valid = _draw_rows(labels)
+    rows = np.union1d(train, valid)
+    sample = _sample(labels, rows, (train, valid), schema)
 
     if start:
         schema = _with_derived_tables(schema, start.schema)
     if settings.clusters:
         k = None if settings.clusters is True else settings.clusters
         schema = with_clusters(db, schema, labels.last_training_cutoff, sensitive, k, settings.seed)
-    schema, summaries = measure(db, schema, labels.last_training_cutoff, sensitive, labels.rows.take(train))
+    schema, summaries, table_ends = measure(
+        db, schema, labels.last_training_cutoff, sensitive, labels.rows.take(train)
+    )
     schema, copies = without_copies(db, schema, summaries, templates, labels, resolved.stated)
-    labels = replace(labels, warnings=(*copies, *labels.warnings))
-    graph = Graph(schema, summaries, templates, resolved.windows, settings.strict)
-    rows = np.union1d(train, valid)
-    evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows))
+    gaps = stale_tables(schema, labels, table_ends)
+    labels = replace(labels, warnings=(*copies, *labels.warnings, *staleness_warnings(schema, gaps)))
+    graph = Graph(schema, summaries, templates, resolved.windows, settings.strict, gaps)
+    evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows), graph.staleness)
     own = evaluator.columns(list(graph.own_features()))
-    sample = _sample(labels, rows, folds, side_by_side(len(rows), own.values()))
+    sample = replace(sample, baseline=side_by_side(len(rows), own.values()))
     ends = None if settings.budget is None else began + settings.budget
     limits = settings.seed, settings.max_features, settings.max_candidates
     return Prepared(
@@ -80,32 +85,31 @@ def prepare(
     )
 
 
-def _draw_rows(labels: Labels, schema: Schema) -> tuple[Indices, Indices, tuple[Fold, ...]]:
-    """The training and validation rows that the search will see, and the folds that it scores on."""
+def _draw_rows(labels: Labels) -> Fold:
+    """The training and validation rows that the search will see."""
     train, valid = labels.part(Part.TRAIN), labels.part(Part.VALID)
     # Where the validation rows are few, none of them is dropped.
     valid = labels.sample(Part.VALID, max(MAX_ROWS * len(valid) // (len(train) + len(valid)), MAX_ROWS // 6))
-    train = labels.sample(Part.TRAIN, MAX_ROWS - len(valid))
-    given = labels.held_out_by == "split"
-    if not (folds := labels.splitter.folds(labels.y, labels.target.kind, train, valid, given)):
+    return labels.sample(Part.TRAIN, MAX_ROWS - len(valid)), valid
+
+
+def _sample(labels: Labels, rows: Indices, pair: Fold, schema: Schema) -> Sample:
+    """As yet with no columns."""
+    y, kind, splitter = labels.y, labels.target.kind, labels.splitter
+    if not (folds := splitter.folds(y, kind, rows) or ((pair,) if can_score(y, kind, pair) else ())):
         raise InputError(
-            f"target {schema.label.target}: {len(train) + len(valid):,} rows are left for the search, "
+            f"target {schema.label.target}: {len(rows):,} rows are left for the search, "
             "and no division of them gives both sides more than one value. Add label rows."
         )
-    return train, valid, folds
+    is_users = labels.held_out_by == "split" and can_score(y, kind, pair)
+    holdout = (pair,) if is_users or is_steady(y, kind, pair) else folds
 
+    def placed(some: tuple[Fold, ...]) -> tuple[Fold, ...]:
+        return tuple((rows.searchsorted(fit), rows.searchsorted(scored)) for fit, scored in some)
 
-def _sample(labels: Labels, rows: Indices, folds: tuple[Fold, ...], baseline: Floats) -> Sample:
-    positions = tuple((rows.searchsorted(fit), rows.searchsorted(scored)) for fit, scored in folds)
-    return Sample(
-        labels.y[rows],
-        labels.target.kind,
-        *positions[-1],
-        positions,
-        times=None if labels.splitter.times is None else labels.splitter.times[rows],
-        entities=np.unique(labels.splitter.entities[rows], return_inverse=True)[1],
-        baseline=baseline,
-    )
+    entities = np.unique(splitter.entities[rows], return_inverse=True)[1]
+    is_forward, no_columns = splitter.by(rows) == "time", side_by_side(len(rows), ())
+    return Sample(labels.truth(rows), kind, placed(folds), placed(holdout), is_forward, entities, no_columns)
 
 
 def _check_suits(plan: PlanData, schema: Schema) -> None:

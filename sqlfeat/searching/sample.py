@@ -1,10 +1,11 @@
 """The label rows that a strategy sees: a stratified sample of the training and validation rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Indices, TargetKind
+from sqlfeat.models.base import Floats, Fold, Indices, TargetKind, Truth
 
 MAX_ROWS = 60_000
 _NUMBER_STRATA = 10
@@ -16,29 +17,54 @@ _ENTITIES_AT_ONCE = 1_000
 
 @dataclass(frozen=True)
 class Sample:
-    y: Floats  # numbers, or classes counted from 0
+    truth: Truth
     kind: TargetKind
-    train: Indices
-    valid: Indices
-    # (fit, score) pairs: `train` and `valid`, or several where there are too few rows for one.
-    folds: tuple[tuple[Indices, Indices], ...]
-    times: Floats | None  # cutoffs, in seconds or their own units
+    folds: tuple[Fold, ...]  # of the cross-validation
+    # For a quick score: the training and validation rows alone, or all the folds where those are too few.
+    holdout: tuple[Fold, ...]
+    is_forward: bool  # whether the folds follow each other in time
     entities: Indices  # rows about the same thing have the same number
     baseline: Floats  # the label table's own columns, side by side
 
     @property
+    def y(self) -> Floats:
+        return self.truth.y
+
+    @property
+    def train(self) -> Indices:
+        return self.holdout[-1][0]
+
+    @property
+    def valid(self) -> Indices:
+        return self.holdout[-1][1]
+
+    @property
     def fitting(self) -> Indices:
         """The rows for a method that needs no validation: the training rows, or all where those are few."""
-        return self.train if len(self.folds) == 1 else np.arange(len(self.y))
+        return self.train if len(self.holdout) == 1 else np.arange(len(self.y))
+
+    @cached_property
+    def blocks(self) -> Indices:
+        """A number for the rows that each fold is the first to score, and one for those that none does."""
+        first = np.full(len(self.y), -1)
+        for number, (_, scored) in reversed(list(enumerate(self.folds))):
+            first[scored] = number
+        return np.unique(first, return_inverse=True)[1]
+
+    def truth_of(self, rows: Indices) -> Truth:
+        """Of a stratified sample of these rows, with weights that undo the sampling."""
+        strata = np.zeros(len(self.y), int) if self.kind == "number" else self.y.astype(int)
+        weights = self.truth.weights[rows] * inverse_shares(strata, rows)
+        return Truth(self.y[rows], weights / weights.mean())
 
 
-def draw_lots(entities: Indices, seed: int) -> Floats:
+def draw_lots(entities: Indices, seed: int, at_once: int = _ENTITIES_AT_ONCE) -> Floats:
     """A number for each row. The rows with the lowest make a sample of whole entities.
 
     Statements read the history of the sampled entities alone, so fewer entities mean less to read.
     """
     rng = np.random.default_rng(seed)
-    batches = rng.permutation(entities.max() + 1) // _ENTITIES_AT_ONCE
+    batches = rng.permutation(entities.max() + 1) // at_once
     return np.asarray(batches[entities] + rng.random(len(entities)))
 
 
@@ -59,3 +85,8 @@ def stratified(rows: Indices, y: Floats, kind: TargetKind, size: int, lots: Floa
         own[lots[own].argsort()[: max(int(quota), 1)]] for own, quota in zip(members, quotas, strict=True)
     ]
     return np.sort(np.concatenate(drawn))
+
+
+def inverse_shares(strata: Indices, drawn: Indices) -> Floats:
+    """For each row that was drawn, how many of its stratum it stands for."""
+    return np.asarray(np.bincount(strata)[strata[drawn]] / np.bincount(strata[drawn])[strata[drawn]])

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sqlfeat.errors import InputError
-from sqlfeat.models.base import Floats, Indices, TargetKind
+from sqlfeat.models.base import Floats, Fold, Indices, TargetKind
 
-Fold = tuple[Indices, Indices]
 Parts = NDArray[np.int8]
 
 HELD_OUT = 0.2  # for validation, and as much again for the test
-FOLDS = 5
-_SMALL = 1_000  # rows below which one validation set is too noisy
+_FEW = 1_000  # rows below which one validation set is too noisy
+_FOLDS, _FOLDS_OF_FEW, _REPEATS_OF_FEW = 4, 5, 3
+_FIRST_BLOCK = 0.4  # of the rows: a model that has seen fewer says little of the final one
 _FEW_OF_A_CLASS = 10
 
 
@@ -80,22 +80,15 @@ class Splitter:
         parts[rows[_last(order, HELD_OUT / (1 - HELD_OUT), spare=1)]] = Part.VALID
         return self._with_gaps(parts)
 
-    def folds(
-        self, y: Floats, kind: TargetKind, train: Indices, valid: Indices, given: bool
-    ) -> tuple[Fold, ...]:
-        """The pair itself, or several where it is too small to trust and is not the user's own."""
-
-        def can_score(fold: Fold, least: int = 1) -> bool:
-            if kind == "number" or not all(map(len, fold)):
-                return all(map(len, fold))
-            return all(len(rows) - np.bincount(y[rows].astype(int)).max() >= least for rows in fold)
-
-        rows = np.union1d(train, valid)
-        is_large = len(rows) >= _SMALL and can_score((train, valid), _FEW_OF_A_CLASS)
-        if is_large or (given and can_score((train, valid))):
-            return ((train, valid),)
-        candidates = self._forward_folds(rows) if self.by(rows) == "time" else self._entity_folds(rows, y)
-        return tuple(filter(can_score, candidates)) or tuple(filter(can_score, [(train, valid)]))
+    def folds(self, y: Floats, kind: TargetKind, rows: Indices) -> tuple[Fold, ...]:
+        """Forward in time with the label delay as a gap, or else by entity, repeated on few rows."""
+        count = _FOLDS_OF_FEW if len(rows) < _FEW else _FOLDS
+        forward = self._forward_folds(rows, count) if self.by(rows) == "time" else []
+        if usable := tuple(fold for fold in forward if can_score(y, kind, fold)):
+            return usable
+        repeats = range(_REPEATS_OF_FEW if len(rows) < _FEW else 1)
+        dealt = (fold for repeat in repeats for fold in self._entity_folds(rows, y, count, repeat))
+        return tuple(fold for fold in dealt if can_score(y, kind, fold))
 
     def _order(self, rows: Indices) -> Floats:
         if self.times is not None and self.by(rows) == "time":
@@ -114,23 +107,38 @@ class Splitter:
                     parts[earlier & (self.times + self.delay > begins)] = Part.SET_ASIDE
         return parts
 
-    def _forward_folds(self, rows: Indices) -> list[Fold]:
-        """The later half of the rows in blocks, each predicted from what was known before it."""
+    def _forward_folds(self, rows: Indices, count: int) -> list[Fold]:
+        """So many blocks of rows. Each but the first is predicted from what was known before it."""
         assert self.times is not None
         times = self.times[rows]
-        begins = np.unique(np.quantile(times, 0.5 + 0.5 * np.arange(FOLDS) / FOLDS, method="higher"))
+        begins = np.unique(np.quantile(times, np.linspace(_FIRST_BLOCK, 1, count)[:-1], method="higher"))
         return [
             (rows[(times < begin) & (times + self.delay <= begin)], rows[(times >= begin) & (times < end)])
             for begin, end in zip(begins, [*begins[1:], np.inf], strict=True)
         ]
 
-    def _entity_folds(self, rows: Indices, y: Floats) -> list[Fold]:
+    def _entity_folds(self, rows: Indices, y: Floats, count: int, repeat: int) -> list[Fold]:
         """Entities are dealt out in the order of their targets, so each fold gets its share of a class."""
         _, entity = np.unique(self.entities[rows], return_inverse=True)
-        means = np.bincount(entity, y[rows]) / np.bincount(entity)
-        order = np.lexsort([np.random.default_rng(self.seed).random(len(means)), means])
-        fold = (np.argsort(order) % FOLDS)[entity]
-        return [(rows[fold != number], rows[fold == number]) for number in range(FOLDS)]
+        rng, means = (
+            np.random.default_rng([self.seed, repeat]),
+            np.bincount(entity, y[rows]) / np.bincount(entity),
+        )
+        hands = np.argsort(rng.random((len(means) // count + 1, count))).ravel()
+        fold = hands[np.argsort(np.lexsort([rng.random(len(means)), means]))][entity]
+        return [(rows[fold != number], rows[fold == number]) for number in range(count)]
+
+
+def can_score(y: Floats, kind: TargetKind, fold: Fold, least: int = 1) -> bool:
+    """Whether both sides have rows and, of classes, `least` rows beside the commonest."""
+    if kind == "number" or not all(map(len, fold)):
+        return all(map(len, fold))
+    return all(len(rows) - np.bincount(y[rows].astype(int)).max() >= least for rows in fold)
+
+
+def is_steady(y: Floats, kind: TargetKind, fold: Fold) -> bool:
+    """Whether this one fold gives a score that can be trusted."""
+    return sum(map(len, fold)) >= _FEW and can_score(y, kind, fold, _FEW_OF_A_CLASS)
 
 
 def _last(order: Floats, share: float, spare: int) -> NDArray[np.bool_]:

@@ -1,12 +1,12 @@
 """The sizes that steer the compiler, and the constants that the refinement graph draws on."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import combinations
 from math import gcd
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from sqlglot import exp
@@ -34,13 +34,19 @@ _CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 _Questions = Generator[exp.Select, list[list[Any]]]  # yields queries, and is sent their rows
 
 
+class Measured(NamedTuple):
+    schema: Schema
+    summaries: Summaries
+    ends: Mapping[str, float]  # the last time in each table of events, as a number
+
+
 def measure(
     db: Database,
     schema: Schema,
     last_training_cutoff: datetime | float | None,
     sensitive: Collection[tuple[str, str]] = (),
     training_rows: pa.Table | None = None,
-) -> tuple[Schema, Summaries]:
+) -> Measured:
     """The label table's constants come from `training_rows`, so that held-out rows have no say."""
     context = Context(schema)
     cutoff = None if last_training_cutoff is None else sql.moment(last_training_cutoff)
@@ -54,9 +60,11 @@ def measure(
         for name, summary in survey.summaries.items()
     }
     tables = (survey.table for survey in (labels, *others))
-    return schema.with_tables(tables), {
-        key: summary for key, summary in summaries.items() if key not in sensitive
+    public = {key: summary for key, summary in summaries.items() if key not in sensitive}
+    ends = {
+        survey.table.name: survey.end for survey in others if survey.table.time and survey.end is not None
     }
+    return Measured(schema.with_tables(tables), public, ends)
 
 
 def _answer(db: Database, surveys: list[_Questions], rows: pa.Table | None = None) -> None:
@@ -78,6 +86,7 @@ class _Survey:
         self, context: Context, table: Table, cutoff: exp.Expr | None, rows: pa.Table | None = None
     ) -> None:
         self.queries = TableQueries(context, table, cutoff, rows is not None)
+        self.end: float | None = None
         self.summaries: dict[str, Summary] = {}
         self.sizes: dict[tuple[str, ...], KeySize] = {}
         self.columns = {
@@ -109,7 +118,7 @@ class _Survey:
             yield from self._key(key)
 
     def _numbers(self, numbers: list[Column]) -> _Questions:
-        [[rows, *largest]] = yield self.queries.extent(numbers)
+        [[rows, self.end, *largest]] = yield self.queries.extent(numbers)
         self._learn(rows=rows)
         [[_, first, last, off_grain, *points]] = yield self.queries.quantiles(numbers)
         grain = DAY if self.queries.context.schema.is_temporal else 1

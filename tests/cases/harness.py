@@ -121,7 +121,7 @@ class Case:
         with sqlfeat.connect(self.store.source) as db:
             rows = db.fetch(exp.select("*").from_("labels").order_by("n"))
             evaluator = Evaluator(db, schema, builtin_templates(), rows)
-            return evaluator.columns(features), evaluator.statements
+            return evaluator.columns(features), evaluator.log.statements
 
     def search(self, **settings):
         return sqlfeat.search(self.store.source, self.task, **settings)

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqlfeat
+from sqlfeat.models.base import Truth
 from sqlfeat.models.metrics import auc
 from tests.product import shop
 from tests.product.clients import assert_same_rows, through_client
@@ -66,7 +67,9 @@ def test_predictions_are_those_that_were_scored(result, saved_run, shop_folder, 
     assert scores.column_names == ["customer", "cutoff", "age", "churned", "prediction", "probability"]
     assert scores["prediction"].to_pylist() == [each >= 0.5 for each in scores["probability"].to_pylist()]
     test = scores.sort_by([("cutoff", "descending")]).slice(0, result._verdict.outcome.rows.test)
-    assert auc(test["churned"].to_numpy(), test["probability"].to_numpy()) == pytest.approx(result.test)
+    assert auc(Truth.unweighted(test["churned"].to_numpy()), test["probability"].to_numpy()) == pytest.approx(
+        result.test
+    )
 
 
 @pytest.mark.parametrize("kind", ["number", "multiclass"])

@@ -4,8 +4,6 @@ import pytest
 
 import sqlfeat
 from sqlfeat.features.model import aggregates
-from sqlfeat.searching.sample import Sample
-from sqlfeat.searching.strategies.auto.contest import Contest
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
 from tests.cases.harness import links
 from tests.search.shop import TASK, shop
@@ -67,18 +65,6 @@ def test_a_signal_in_the_difference_between_two_links_is_found():
 @pytest.mark.parametrize("seed", range(3))
 def test_coin_flips_give_an_empty_plan(seed):
     assert not sqlfeat.search(shop(seed=seed), TASK, max_candidates=150).plan.features
-
-
-def test_with_a_trend_the_contest_learns_each_years_level_from_the_date():
-    rng, rows = np.random.default_rng(0), np.arange(4_000)
-    years, entities = rows // 200, rows % 200
-    skill, luck, blur = rng.normal(size=(3, len(rows)))
-    y = years + skill + 0.1 * luck
-    sample = Sample(y, "number", rows, rows, (), years.astype(float), entities, np.empty((len(y), 0)))
-    contest = Contest(sample, seed=0)
-    verdict = contest.hold(np.column_stack([years, skill, years + blur]).astype(np.float32))
-    assert contest.has_trend
-    assert np.abs(contest.as_scored(verdict) - y).mean() < 0.6
 
 
 def gains(errors, *columns, chosen=()):

@@ -47,11 +47,11 @@ def test_windows_follow_the_pace_of_the_key(graph):
 
 def test_a_column_is_computed_once_and_a_body_in_one_statement(search):
     features = [over(OF_CUSTOMER, f, "orders.amount", days=d) for f in ("sum", "max") for d in (7, 28)]
-    before = len(search.evaluator.statements)
+    before = len(search.evaluator.log.statements)
     assert list(search.evaluator.columns(features)) == features
-    assert len(search.evaluator.statements) == before + 1
+    assert len(search.evaluator.log.statements) == before + 1
     assert (
         search.evaluator.cost(features) == 0 < search.evaluator.cost([replace(features[0], window=Span(DAY))])
     )
     search.evaluator.columns(features[:2])
-    assert len(search.evaluator.statements) == before + 1
+    assert len(search.evaluator.log.statements) == before + 1

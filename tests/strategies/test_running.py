@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import sqlfeat
 from sqlfeat.api.search import run
+from sqlfeat.models.base import Truth
 from sqlfeat.models.metrics import auc
 from sqlfeat.searching import preparation, strategies
 from sqlfeat.searching.sample import draw_lots, stratified
@@ -37,7 +38,7 @@ def test_a_target_is_read_as_people_write_it(values, kind, encoded):
 
 def test_auc_counts_ties_as_scikit_learn_does():
     y, predicted = np.random.default_rng(0).integers(0, [2, 5], (200, 2)).T
-    assert auc(y, predicted) == pytest.approx(roc_auc_score(y, predicted))
+    assert auc(Truth.unweighted(y), predicted) == pytest.approx(roc_auc_score(y, predicted))
 
 
 def test_with_a_time_the_latest_rows_are_held_out():

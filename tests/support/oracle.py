@@ -33,6 +33,7 @@ Match = dict[int, Row]  # a row for each instance of a body, and the label row
 Time = date | datetime | float
 
 COMPARISONS = {"=": operator.eq, ">": operator.gt, "<=": operator.le}
+ARITHMETIC = {"-": operator.sub, "/": operator.truediv, "+": operator.add, "*": operator.mul}
 
 
 class Point(NamedTuple):
@@ -92,7 +93,8 @@ class Oracle:
         cutoff = _moment(label[self.schema.cutoff.name]) if self.schema.cutoff else None
         match feature:
             case Aggregate():
-                return self._aggregate(feature, label, cutoff)
+                then = None if cutoff is None else _later(cutoff, -feature.lag)
+                return self._aggregate(feature, label, then)
             case LabelColumn():
                 return _read(label[feature.column], feature.codes)
             case Calendar():
@@ -103,7 +105,7 @@ class Oracle:
                 left, right = self.value(feature.left, label), self.value(feature.right, label)
                 if left is None or right is None or (feature.operator == "/" and right == 0):
                     return None
-                return left / right if feature.operator == "/" else left - right
+                return ARITHMETIC[feature.operator](left, right)
         raise TypeError(feature)
 
     def _aggregate(self, feature: Aggregate, label: Row, cutoff: Time | None) -> float | None:

@@ -50,7 +50,7 @@ def draw_features(seed: int, schema: Schema, bodies: int, per_body: int) -> dict
     exact = [aggregate for aggregate in aggregates if aggregate.function in EXACT] + own
     features = [*aggregates, *own[:2]]
     features += [Arithmetic("/", random.choice(aggregates), random.choice(exact))]
-    features += [Arithmetic("-", random.choice(exact), random.choice(exact))]
+    features += [Arithmetic(random.choice("-+*"), random.choice(exact), random.choice(exact))]
     features += [Calendar(random.choice(("hour", "weekday", "day", "month")))] * schema.is_temporal
     return {f"f{number}": feature for number, feature in enumerate(dict.fromkeys(features))}
 
@@ -154,4 +154,6 @@ def _draw_aggregate(random: Random, schema: Schema, body: Body, template: Templa
         )
         if window or template.needs_clock:
             aggregate = replace(aggregate, window=window, clock=random.choice(clocks))
+    if clocks and schema.cutoff and random.random() < 0.15:
+        aggregate = replace(aggregate, lag=random.choice(spans(schema.is_temporal)[:3]))
     return canonical(aggregate)

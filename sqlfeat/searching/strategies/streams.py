@@ -167,7 +167,7 @@ class Supply:
                 *islice((feature for feature in stream.queue if feature not in self._asked), size - 1),
             ]
             self._asked.update(batch)
-            batch = self._search.affordable(batch)
+            batch = evaluator.affordable(batch)
             self._work -= evaluator.cost(batch)
             self._untaken |= (found := evaluator.columns(batch))
             self._candidates -= len(found)
@@ -191,7 +191,7 @@ def _select(search: Search, rule: Rule, criterion: Criterion, queued: int) -> li
         stream.record(added)
         search.tried(stream.name, 1, added)
         if added:
-            score = search.learner.metric(sample.y[sample.valid], selection.predict(sample.valid))
+            score = search.learner.metric(sample.truth[sample.valid], selection.predict(sample.valid))
             search.keep(selection.features, score)
         search.evaluator.forget([feature])
     search.exhausted()  # notes whether a limit ended the search

@@ -1,37 +1,25 @@
-"""The default strategy: spend each query where the gain for its cost has been highest.
+"""The default strategy: best-first search of the refinement graph, with successive halving.
 
-Each round pulls the most promising `arms`, screens their columns against what the model still gets
-wrong (`candidates`), and lets the survivors compete with the features so far (`contest`).
+Each round pulls the most promising `arms`, screens their columns on a `rung` of few rows against the model's
+residuals, and promotes the best to all rows. Those that pass a test of `significance` join the `selection`.
 """
 
 from typing import Annotated
 
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from sqlfeat.features.model import Feature
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.strategies.auto.rounds import Rounds
-
-# The estimated work, in rows, after which the search ends even if it still gains.
-_WORK = 1.6e9
-# Beyond this many rows in one table, the work grows with the data, though more slowly.
-_ROWS, _SCALING = 3e6, 0.7
-# Fewer label rows than this cannot tell as many candidates apart, so they get less.
-_LABEL_ROWS, _LABEL_SCALING = 50_000, 0.3
-_FIRST_ROUND, _LARGEST_ROUND, _GROWTH = 1 / 25, 1 / 12, 1.2  # as shares of all the work
-_PATIENCE = 3
+from sqlfeat.searching.strategies.auto.scheduler import Scheduler
+from sqlfeat.searching.strategies.auto.selection import Selection
 
 
 def auto(
     search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0, stale: bool = False
 ) -> list[Feature]:
     """`effort` scales the work. `stale` says that the tables will end long before the cutoffs to come."""
-    largest = max(table.rows for table in search.graph.schema.tables)
-    work = _WORK * max(largest / _ROWS, 1) ** _SCALING
-    work *= min(len(search.sample.y) / _LABEL_ROWS, 1) ** _LABEL_SCALING
-    rounds, share = Rounds(search, stale), _FIRST_ROUND
-    while rounds.work < effort * work and rounds.idle < _PATIENCE * max(effort, 1):
-        if search.exhausted() or not rounds.play(share * work):
-            break
-        share = min(share * _GROWTH, _LARGEST_ROUND)
-    return rounds.pruned()
+    # Matrix products add up in another order on each number of threads.
+    with threadpool_limits(1, user_api="blas"), Selection(search) as selection:
+        Scheduler(search, selection, effort, stale).run()
+        return selection.pruned()

@@ -1,19 +1,18 @@
 """What is worth asking of a body, or of a feature that has helped."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 from sqlfeat.features.canonical import canonical
 from sqlfeat.features.graph import Graph
-from sqlfeat.features.model import LABEL, Aggregate, Arithmetic, Body, Feature, LabelColumn, Ref, Span, Window
+from sqlfeat.features.model import LABEL, Aggregate, Arithmetic, Body, Feature, Ref, Span, Window
+from sqlfeat.features.templates import COUNT, Template
 from sqlfeat.features.windows import spread
+from sqlfeat.searching.strategies.auto.constants import SURVEY_COLUMNS, WINDOWS
 
 _Made = Iterable[Aggregate | None]
 Merit = Callable[[Body, Ref], float]  # how much a column has helped, in any body
-
-_VALUES_AT_FIRST, _VALUES_FURTHER_OUT, _FEW_VALUES, _CONDITIONS = 30, 6, 7, 60
 
 
 class Proposals:
@@ -21,31 +20,32 @@ class Proposals:
         self._graph, self._merit = graph, merit
 
     def survey(self, body: Body) -> list[Feature]:
-        """A first look, by what is cheap once a body is scanned: counts, means and latest values."""
-        graph = self._graph
+        """A first look, by the aggregates that say to be tried first."""
+        graph, is_near = self._graph, len(body.tables) == 1
         if not (clocks := graph.clocks(body)):
             return [*graph.aggregates(body), *self.conditions(body, None)]
-        numbers, is_near = self._best_numbers(body), len(body.tables) == 1
-        # In a wide table, more windows wait until a column has shown its worth.
-        is_thorough = is_near and len(numbers) <= _FEW_VALUES
-        made = [
-            graph.aggregate(function, body, value)
-            for function, value in graph.measures(body)
-            if function in ("count", "since_last", "since_first")
-            or (function == "mean" and value in numbers)
-            or (function == "last" and (is_near or graph.join_tree(body).dead_ends))
+        width = SURVEY_COLUMNS if is_near else SURVEY_COLUMNS // 4
+        has_dead_end = bool(graph.join_tree(body).dead_ends)
+        first = [
+            (template, value)
+            for template, value in self._measures(body, None if is_near else width // WINDOWS)
+            if template.tried == "first"
+            and (is_near or (template.unit != "total" and (template.rows != "latest" or has_dead_end)))
         ]
+        made = [graph.aggregate(template.name, body, value) for template, value in first]
+        counted = [template.name for template, value in first if value is None]
+        valued = [(t.name, value) for t, value in first if value and t.rows == "all" and t.unit != "time"]
+        # In a wide table, more windows wait until a column has shown its worth.
+        windows = min(max((width - len(made)) // (len(valued) + 1), 1), WINDOWS if is_near else 1)
         for clock in clocks:
             spans, recents = graph.ladders(body, clock)
-            few = [*spread(spans, 3 if is_thorough else 1), *spread(recents, is_near)]
-            counted = spread(spans, 5 if is_near else 2)
-            made += [graph.aggregate("count", body, None, each, clock) for each in counted]
-            made += [graph.aggregate("mean", body, v, each, clock) for v in numbers for each in few]
-            if is_thorough:
-                made += [graph.aggregate("sum", body, v, each, clock) for v in numbers for each in few[:2]]
-        if graph.join_tree(body).dead_ends:
-            return [*self._needed(made), *self.conditions(body, None)]
-        return [*self._needed(made)]
+            few = [*spread(spans, max(windows - 1, 1)), *spread(recents, is_near)]
+            many = spread(spans, WINDOWS * 3 // 2 if is_near else WINDOWS // 2)
+            made += [graph.aggregate(name, body, None, window, clock) for name in counted for window in many]
+            made += [
+                graph.aggregate(name, body, v, window, clock) for name, v in valued[:width] for window in few
+            ]
+        return [*self._needed(made), *(self.conditions(body, None) if has_dead_end else ())]
 
     def contrasts(self, features: Sequence[Feature]) -> Iterator[Feature]:
         """Each feature less the same one by the label row's other link to that table: home less away.
@@ -58,26 +58,24 @@ class Proposals:
             each
             for each in features
             if isinstance(each, Aggregate)
-            and not (each.codes or each.body.conditions or each.function == "exists")
+            and not (
+                each.codes or each.body.conditions or self._graph.templates[each.function].unit == "none"
+            )
         ]
         for one, other in combinations(links, 2):
             if one.has_parent_of(other):
-                own = (each for each in plain if each.body.label_columns == [*one.child_columns])
+                own = (part for part in plain if part.body.label_columns == [*one.child_columns])
                 yield from (Arithmetic("-", each, _rebound(each, *other.child_columns)) for each in own)
 
     def others(self, body: Body, model: Aggregate | None) -> list[Feature]:
         """The aggregates that a survey leaves out, in the window of the body's best feature."""
-        graph, numbers = self._graph, self._best_numbers(body)[:_VALUES_FURTHER_OUT]
+        graph = self._graph
         window, clock = (model.window, model.clock) if model else (None, None)
-        made = [
-            graph.aggregate(function, body, value, window, clock)
-            for function, value in graph.measures(body)
-            if value in numbers or "number" not in graph.templates[function].takes
-        ]
-        found = self._needed(made)
-        count = graph.aggregate("count", body, None, window, clock)
-        distinct = [each for each in found if each.function == "count_distinct"]
-        return [*found, *(Arithmetic("/", count, each) for each in distinct if count)]
+        measures = self._measures(body, SURVEY_COLUMNS // len(graph.templates))
+        found = self._needed(graph.aggregate(t.name, body, value, window, clock) for t, value in measures)
+        count = graph.aggregate(COUNT, body, None, window, clock)
+        items = [part for part in found if "item" in graph.templates[part.function].takes]
+        return [*found, *(Arithmetic("/", count, part) for part in items if count)]
 
     def conditions(self, body: Body, model: Aggregate | None) -> list[Feature]:
         """How many of the rows pass each test, and what share of them."""
@@ -86,8 +84,8 @@ class Proposals:
             (model.window, model.clock) if model and isinstance(model.window, Span) else (None, None)
         )
         tests = sorted(graph.conditions(body), key=lambda each: -self._merit(body, each.column))
-        made = [graph.aggregate("count", replace(body, conditions=(t,)), None, window, clock) for t in tests]
-        counts = self._needed(made)[:_CONDITIONS]
+        made = [graph.aggregate(COUNT, replace(body, conditions=(t,)), None, window, clock) for t in tests]
+        counts = self._needed(made)[: SURVEY_COLUMNS // 2]
         return [*counts, *(share for each in counts for share in self._shares(each, ()))]
 
     def variations(self, feature: Aggregate, parents: Sequence[Body]) -> list[Feature]:
@@ -99,18 +97,20 @@ class Proposals:
             if feature.clock in (None, clock)
             for window in self._windows_near(feature, clock)
         ]
-        if feature.function == "last" and not feature.codes:
-            made += [
-                graph.aggregate("mean", body, feature.value, window, feature.clock)
-                for window in graph.ladders(body.joins, feature.clock or 0)[1][:4]
+        if graph.templates[feature.function].rows == "latest" and not feature.codes:
+            made += [  # the same value, over a few more of the latest rows
+                graph.aggregate(template.name, body, value, window, feature.clock)
+                for template, value in self._measures(body.joins, None)
+                if value == feature.value and (template.tried, template.unit) == ("first", "value")
+                for window in graph.ladders(body.joins, feature.clock or 0)[1][:WINDOWS]
             ]
         made += [
             graph.aggregate(function, body, value, feature.window, feature.clock)
             for function, value in graph.measures(body.joins)
-            if value == feature.value or (body.conditions and function in ("since_last", "sum"))
+            if value == feature.value or (body.conditions and graph.templates[function].tried == "first")
         ]
         tested = [
-            graph.aggregate("count", replace(body, conditions=(each,)), None, feature.window, feature.clock)
+            graph.aggregate(COUNT, replace(body, conditions=(each,)), None, feature.window, feature.clock)
             for each in graph.conditions(body.joins)
             if each.column == feature.value and isinstance(feature.window, Span | None)
         ]
@@ -118,21 +118,15 @@ class Proposals:
         shares = [share for each in found if each.body.conditions for share in self._shares(each, ())]
         return [*found, *shares, *self._shares(feature, parents)]
 
-    def ratios(self, leaders: Sequence[Feature], partners: Sequence[Feature]) -> Iterator[Feature]:
-        """Ratios and differences of each leader with the partners that are in the same unit."""
-        for leader in leaders:
-            if (unit := self._unit(leader)) is not None:
-                alike = [each for each in partners if self._unit(each) == unit and _are_kin(leader, each)]
-                for partner in alike[:12]:
-                    first, second = sorted((leader, partner), key=_narrowness)
-                    yield Arithmetic("/", first, second)
-                    if unit != "count":
-                        yield Arithmetic("-", first, second)
-
     def _shares(self, part: Aggregate, parents: Sequence[Body]) -> Iterator[Feature]:
-        if part.function not in ("count", "sum") or not isinstance(part.window, Span | None):
+        template = self._graph.templates[part.function]
+        if (
+            template.unit not in ("count", "total")
+            or "item" in template.takes
+            or not isinstance(part.window, Span | None)
+        ):
             return
-        wholes = [part.body.joins] if part.body.conditions else parents if part.function == "count" else ()
+        wholes = [part.body.joins] if part.body.conditions else parents if part.value is None else ()
         for whole in wholes:
             clock = part.clock if whole == part.body.joins else None
             if total := self._graph.aggregate(part.function, whole, part.value, part.window, clock):
@@ -143,33 +137,25 @@ class Proposals:
         for ladder in self._graph.ladders(feature.body.joins, clock):
             if feature.window in ladder:
                 place = ladder.index(feature.window)
-                near += ladder[max(place - 2, 0) : place + 3]
-            elif feature.function != "count" or (ladder[:1] and isinstance(ladder[0], Span)):
-                near += spread(ladder, 3)
+                near += ladder[max(place - WINDOWS // 2, 0) : place + WINDOWS // 2 + 1]
+            elif feature.value or (ladder[:1] and isinstance(ladder[0], Span)):
+                near += spread(ladder, WINDOWS - 1)
         return near
 
-    def _best_numbers(self, body: Body) -> list[Ref]:
-        numbers = sorted(self._graph.values(body, "number"), key=lambda ref: -self._merit(body, ref))
-        return numbers[
-            : _VALUES_AT_FIRST if len(self._graph.join_tree(body).many) == 1 else _VALUES_FURTHER_OUT
+    def _measures(self, body: Body, numbers: int | None) -> list[tuple[Template, Ref | None]]:
+        """With no more than so many of its numbers, which come in the order of their merit."""
+        graph = self._graph
+        ranked = sorted(graph.values(body, "number"), key=lambda ref: -self._merit(body, ref))
+        places: dict[Ref | None, int] = {ref: place for place, ref in enumerate(ranked)}
+        measures = sorted(graph.measures(body), key=lambda measure: places.get(measure[1], -1))
+        return [
+            (graph.templates[name], v)
+            for name, v in measures
+            if numbers is None or places.get(v, -1) < numbers
         ]
 
     def _needed(self, made: _Made) -> list[Aggregate]:
         return [each for each in dict.fromkeys(made) if each and self._graph.is_needed(each)]
-
-    def _unit(self, feature: Feature) -> Hashable:
-        if isinstance(feature, LabelColumn | Aggregate) and feature.codes:
-            return None
-        if isinstance(feature, LabelColumn):
-            return feature.column
-        if not isinstance(feature, Aggregate) or feature.function in ("exists", "trend"):
-            return None
-        takes = self._graph.templates[feature.function].takes
-        if feature.value is None or "item" in takes:
-            return "count"
-        if "time" in takes or feature.value.column == "gap":
-            return "time"
-        return (feature.value.column, "total") if "sum" in feature.function else feature.value.column
 
 
 def _rebound(feature: Aggregate, column: str) -> Aggregate:
@@ -179,35 +165,3 @@ def _rebound(feature: Aggregate, column: str) -> Aggregate:
         for equal in feature.body.equalities
     )
     return canonical(replace(feature, body=replace(feature.body, equalities=equalities)))
-
-
-def _are_kin(first: Feature, second: Feature) -> bool:
-    """Whether a reader would see why the two are compared: they differ, but in one respect."""
-    if not (isinstance(first, Aggregate) and isinstance(second, Aggregate)):
-        return first != second
-    if first.body.joins != second.body.joins:
-        alike = first.function == second.function and not (first.body.conditions or second.body.conditions)
-        return alike and first.window == second.window and _are_nested(first, second)
-    measures = [(each.function, each.value) for each in (first, second)]
-    differences = [first.body != second.body, first.window != second.window, measures[0] != measures[1]]
-    # The latest value against the usual one is the exception.
-    return sum(differences) == 1 or (
-        first.body == second.body and first.function == "last" != second.function
-    )
-
-
-def _are_nested(*features: Aggregate) -> bool:
-    """Whether one reads only tables of the other. A count is compared only with that of a wider set."""
-    part, whole = sorted(features, key=_narrowness)
-    is_wider = set(whole.body.label_columns) <= set(part.body.label_columns)
-    is_count = part.function.startswith("count")
-    return Counter(whole.body.tables) <= Counter(part.body.tables) and (is_wider or not is_count)
-
-
-def _narrowness(feature: Feature) -> tuple[float, ...]:
-    """The part comes before the whole, and the short window before the long."""
-    if not isinstance(feature, Aggregate):
-        return (-9,)
-    body, window = feature.body, feature.window
-    length = window.length if isinstance(window, Span) else 0 if window or feature.clock is not None else 1e30
-    return -len(body.label_columns), -len(body.conditions), length, -len(body.tables), -len(feature.function)

@@ -44,7 +44,7 @@ def candidate_tables(search: Search, features: int, per_table: int) -> list[Cand
             search.stopped = "budget"
             break
         new: list[Feature] = [feature for feature in graph.features_of(body) if feature not in search.start]
-        if new and search.affordable(_spread(new, per_table)):
+        if new and search.evaluator.affordable(_spread(new, per_table)):
             offered[body] = new
     # What a small table leaves of its share goes to the larger ones.
     for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda pair: len(pair[1]))):
@@ -91,9 +91,10 @@ class Pool:
         self.rng = np.random.default_rng(search.seed)
         sample, self._start = search.sample, list(search.best)
         self._drawn = drawn = _draw(sample, rows, self.rng)
-        self._folds = [(self._among(fit), self._among(scored)) for fit, scored in sample.folds]
+        self._folds = [(self._among(fit), self._among(scored)) for fit, scored in sample.holdout]
         self.train = self._among(sample.fitting)
-        self.y = sample.y[drawn]
+        self.truth = sample.truth_of(drawn)
+        self.y = self.truth.y
         self.base = search.matrix(self._start)[drawn]
         self.columns: dict[Feature, Floats] = {}
         self._joined: dict[int, list[Feature]] = {}
@@ -109,7 +110,8 @@ class Pool:
     def join(self, table: int) -> list[Feature]:
         """The table's features that could be computed and that vary."""
         if table not in self._joined:
-            found = self.search.evaluator.columns(self.tables[table].features)
+            evaluator = self.search.evaluator
+            found = evaluator.columns(evaluator.affordable(self.tables[table].features))
             x = side_by_side(len(self.y), (column[self._drawn] for column in found.values()))
             varies = {
                 feature: column
@@ -136,7 +138,7 @@ class Pool:
         """The paper's M(T, T_val). Each set of features is fitted once."""
         if (key := frozenset(features)) not in self._scores:
             x = self.matrix(sorted(key, key=self._numbers.__getitem__))
-            self._scores[key] = self.search.learner.quick().validate(x, self.y, self._folds)
+            self._scores[key] = self.search.learner.quick().validate(x, self.truth, self._folds)
         return self._scores[key]
 
     def reward(self, features: Iterable[Feature], over: Iterable[Feature] = ()) -> float:
@@ -146,10 +148,9 @@ class Pool:
 
     def importance(self, x: Floats) -> Floats:
         """XGBoost's gain from each column, whichever model does the scoring."""
-        learner = self.search.learner
         with self.search.modelling.running():
-            boosting = Boosting(learner.kind, learner.classes, self.search.seed)
-            return boosting.fit(x[self.train], self.y[self.train]).importance()
+            boosting = Boosting(self.search.learner.objective, self.search.seed)
+            return boosting.fit(x[self.train], self.truth[self.train]).importance()
 
     def ranked(self, features: Sequence[Feature], beside: Sequence[Feature] = ()) -> list[Feature]:
         """The features, most important first, in a model that also has those `beside` them."""
@@ -180,7 +181,7 @@ def best_first(features: Sequence[Feature], weights: Sequence[float] | Floats) -
 
 def _draw(sample: Sample, rows: int, rng: np.random.Generator) -> Indices:
     """Section II-B's stratified sample. Where the search cross-validates, it needs every row."""
-    if len(sample.folds) > 1:
+    if len(sample.holdout) > 1:
         return np.arange(len(sample.y))
     parts, lots = [(sample.train, rows * 2 // 3), (sample.valid, rows // 3)], rng.random(len(sample.y))
     return np.union1d(*(stratified(part, sample.y, sample.kind, size, lots) for part, size in parts))

@@ -1,0 +1,55 @@
+"""Whether a gain is more than the luck of so many tries."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtri
+
+from sqlfeat.models.base import Indices
+from sqlfeat.searching.strategies.auto.constants import FALSE_DISCOVERIES, FALSE_PLANS, PROMOTED
+from sqlfeat.searching.strategies.auto.screening import Binned, Screen
+
+
+def bonferroni(tried: int) -> float:
+    """The gain that luck hardly ever gives to the best of so many."""
+    return float(chdtri(1, FALSE_PLANS / max(tried, 1)))
+
+
+def benjamini_hochberg(tried: int, rank: int) -> float:
+    """The gain that the column of this rank needs: the more have been found, the less."""
+    return float(chdtri(1, FALSE_DISCOVERIES * min(rank / max(tried, 1), 1)))
+
+
+class WildBootstrap:
+    """Tests many weak signals together: the best few columns' gains, against the same with random signs.
+
+    All rows of an entity get one sign, since they are not independent evidence.
+    """
+
+    def __init__(self, entities: Indices, seed: int) -> None:
+        draws = round(1 / FALSE_PLANS)
+        signs = (
+            np.random.default_rng(seed).integers(2, size=(draws, entities.max() + 1), dtype=np.int8) * 2 - 1
+        )
+        signs[0] = 1  # the residuals as they are
+        self._signs, self._best = signs[:, entities], np.zeros((draws, 0))
+
+    def observe(self, screen: Screen, columns: Sequence[Binned]) -> None:
+        ranked = screen.ranked(columns)
+        gains = sum(((self._signs * left) @ ranked.T) ** 2 for left in screen.left) / (ranked**2).sum(axis=1)
+        self._best = -np.sort(-np.hstack([self._best, gains]))[:, : PROMOTED // 2]
+
+    @property
+    def is_significant(self) -> bool:
+        totals = self._best.sum(axis=1)
+        return bool(totals[0] > totals[1:].max())
+
+
+def interacting(screen: Screen, columns: Sequence[Binned]) -> list[tuple[int, int, float]]:
+    """The pairs whose product explains more of the residuals than luck could, the greatest gain first."""
+    ranked, weighted = screen.ranked(columns, weighted=False), screen.ranked(columns)
+    scores = (weighted * screen.left[0]) @ ranked.T
+    # By the residuals' own squares, since a product of two skewed columns rests on few rows.
+    gains = np.triu(scores**2 / ((weighted * screen.left[0]) ** 2 @ ranked.T**2 + 1e-9), 1)
+    found = np.argwhere(gains > bonferroni(len(columns) ** 2 // 2))
+    return sorted(((int(a), int(b), float(gains[a, b])) for a, b in found), key=lambda pair: -pair[2])

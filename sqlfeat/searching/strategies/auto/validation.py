@@ -1,0 +1,102 @@
+"""Cross-validation of a set of columns, with what each is worth."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlfeat.models.base import Floats, Fold
+from sqlfeat.models.boosting import Boosting, xgb
+from sqlfeat.models.learner import Learner
+from sqlfeat.searching.sample import Sample
+from sqlfeat.searching.strategies.auto.constants import RUNG_ROWS, STEP
+
+# The final model's trees, on coarser bins.
+_TREES = {"max_depth": 5, "subsample": 0.7, "colsample_bytree": 0.5, "max_bin": 32}
+
+
+@dataclass(frozen=True)
+class Trial:
+    losses: Floats  # of units that can be compared with those of another trial: scored rows, or folds
+    worth: Floats  # what the loss would grow by without each column, as a chi-squared statistic
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+    def standard_error(self, other: "Trial") -> float:
+        """Of the difference between their losses."""
+        return float((self.losses - other.losses).std() / np.sqrt(len(self.losses)))
+
+
+@dataclass(frozen=True)
+class Fit(Trial):
+    margin: Floats  # out of fold, but for the first rows in time, which no fold scores
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    sample: Sample
+    learner: Learner
+    seed: int
+    threads: Executor
+
+    def start(self, x: Floats) -> Callable[[], Fit]:
+        """The folds are fitted in the background, the largest first. The function waits for them."""
+        folds = self.sample.folds[::-1]
+        running = [self.threads.submit(self._fit, x, fold, place == 0) for place, fold in enumerate(folds)]
+
+        def finished() -> Fit:
+            truth, margins, worths = (
+                self.sample.truth,
+                *zip(*(future.result() for future in running), strict=True),
+            )
+            total, losses, times = np.zeros_like(margins[0]), np.zeros(len(x)), np.zeros(len(x))
+            for (_, rows), margin in zip(folds, margins, strict=True):
+                margin = margin[rows] if len(margin) == len(x) else margin
+                total[rows] += margin
+                losses[rows] += self.learner.objective.losses(truth.y[rows], margin)
+                times[rows] += 1
+            scored, times = times > 0, np.maximum(times, 1)
+            margin = np.where(scored[:, None], total / times[:, None], margins[0])
+            evidence = self.learner.objective.evidence(truth[scored], margin[scored]) / times.max()
+            return Fit((losses * truth.weights / times)[scored], evidence * np.sum(worths, axis=0), margin)
+
+        return finished
+
+    def by_learner(self, x: Floats) -> Trial:
+        """By the user's own model and score. Worth is then permutation importance, on the last fold."""
+        learner, truth, metric = self.learner, self.sample.truth, self.learner.metric
+        models = [learner.fit(x[fit], truth[fit]) for fit, _ in self.sample.folds]
+        scores = [
+            learner.score(m, x[rows], truth[rows])
+            for m, (_, rows) in zip(models, self.sample.folds, strict=True)
+        ]
+        rows, worth = self.sample.folds[-1][1], np.zeros(x.shape[1])
+        for column in range(self.sample.baseline.shape[1], x.shape[1]):
+            shuffled = x[rows]
+            np.random.default_rng(self.seed).shuffle(shuffled[:, column])
+            worth[column] = metric.gain(scores[-1], learner.score(models[-1], shuffled, truth[rows]))
+        return Trial(np.nan_to_num([metric.gain(0, score) for score in scores]), np.nan_to_num(worth))
+
+    def _fit(self, x: Floats, fold: Fold, predicts_all: bool) -> tuple[Floats, Floats]:
+        """The margins of the scored rows or of all, and the scored rows' loss without each column's share."""
+        (fit, scored), objective, truth = fold, self.learner.objective, self.sample.truth
+        if not x.shape[1]:
+            return np.tile(objective.intercept(truth[fit]), (len(x), 1)), np.zeros(0)
+        step = STEP if len(x) > RUNG_ROWS else STEP / 2  # few rows can afford steadier verdicts
+        held_out = x[scored], truth[scored]
+        booster = Boosting(objective, self.seed).grow(
+            x[fit], truth[fit], _TREES | {"eta": step}, round(14 / step), held_out, round(1 / step)
+        )
+        shares = booster.predict(
+            xgb().DMatrix(x[scored], nthread=1), pred_contribs=True, approx_contribs=True
+        )
+        shares = shares.reshape(len(scored), -1, x.shape[1] + 1)
+        margin, y, weights = shares.sum(axis=2), truth.y[scored].astype(np.float32), truth.weights[scored]
+        loss = objective.losses(y, margin)
+        worth = [weights @ (objective.losses(y, margin - shares[:, :, j]) - loss) for j in range(x.shape[1])]
+        if predicts_all:
+            margin = booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1)
+        return margin.astype(np.float64), np.array(worth)
