@@ -77,7 +77,8 @@ FIXED = {"retail/churn": _shopping(), "flights/late": _flying()}
 
 def graph_of(folder: Path, task: sqlfeat.Task) -> Graph:
     with sqlfeat.connect(folder) as db:
-        return Graph(*measure(db, resolve(db, task).schema, None), builtin_templates())
+        schema, summaries, _ = measure(db, resolve(db, task).schema, None)
+        return Graph(schema, summaries, builtin_templates())
 
 
 def save_plan(graph: Graph, features: Mapping[str, Feature], folder: Path) -> Path:

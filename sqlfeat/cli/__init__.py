@@ -1,5 +1,6 @@
 """The command line: a thin layer over the Python API. Each command imports what it needs when it runs."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,9 @@ import typer
 import sqlfeat
 from sqlfeat.cli import deploy, find, inspect, review
 from sqlfeat.cli.console import complain
+
+# A statement is thousands of small nodes. At Python's 700, collecting them takes a third of the compiler's time.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -62,4 +66,5 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # SQL that is sent to a file is UTF-8 in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     sys.exit(run(sys.argv[1:]))

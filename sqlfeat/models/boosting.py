@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
@@ -13,7 +14,7 @@ import numpy as np
 
 from sqlfeat.models.base import Floats, Truth
 from sqlfeat.models.calibration import calibrated
-from sqlfeat.models.objective import Objective
+from sqlfeat.models.objective import Objective, huber_weights
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -86,34 +87,47 @@ class Boosting:
         rounds: int,
         stop_on: tuple[Floats, Truth] | None = None,
         patience: int | None = None,
+        rounded: bool = False,
     ) -> Booster:
-        """On one thread unless the settings say otherwise, so that any number of cores gives one result."""
-        parameters, scale = self._parameters(truth, x.shape[1], settings), self._scale(truth)
+        """On one thread unless the settings say otherwise, so that any number of cores gives one result.
+
+        With `rounded`, an absolute error gives way to Huber's, by which a split's gain is more telling.
+        """
+        rounded = rounded and self.objective.loss == "absolute"
+        scale = self._scale(truth, rounded)
+        parameters = self._parameters(truth, scale) | dict(settings)
+        if x.shape[1] <= _FEW_COLUMNS:
+            parameters["colsample_bytree"] = 1
+        gradients = None
+        if rounded:
+            parameters |= {"objective": _OBJECTIVES["squared"], "eval_metric": "mae"}
+            gradients = partial(_huber_gradients, truth.y, truth.weights * scale)
         shape = {"max_bin": parameters["max_bin"], "nthread": parameters["nthread"]}
         # Finding the bins takes as long as growing the trees, so it is done on some of the rows.
         bins = xgb().QuantileDMatrix(x[:: len(x) // _ROWS_FOR_BINS + 1], **shape)
         train = xgb().QuantileDMatrix(x, truth.y, weight=truth.weights * scale, ref=bins, **shape)
         if stop_on is None:
-            return cast("Booster", xgb().train(parameters, train, rounds))
+            return cast("Booster", xgb().train(parameters, train, rounds, obj=gradients))
         rows, held_out = stop_on
         valid = xgb().DMatrix(rows, held_out.y, weight=held_out.weights, nthread=shape["nthread"])
         booster: Booster = xgb().train(
             parameters,
             train,
             rounds,
+            obj=gradients,
             evals=[(valid, "valid")],
             early_stopping_rounds=patience,
             verbose_eval=False,
         )
         return booster[: booster.best_iteration + 1]
 
-    def _scale(self, truth: Truth) -> float:
+    def _scale(self, truth: Truth, rounded: bool) -> float:
         """XGBoost ignores gains below a fixed size. This makes the units of target and weights irrelevant."""
-        spread = np.clip(truth.y.var(), 1e-30, 1e30) if self.objective.loss == "squared" else 1
+        spread = np.clip(truth.y.var(), 1e-30, 1e30) if rounded or self.objective.loss == "squared" else 1
         return float(1 / spread / truth.weights.mean())
 
-    def _parameters(self, truth: Truth, columns: int, settings: Mapping[str, Any]) -> dict[str, Any]:
-        objective, unit = self.objective, self._scale(truth) * truth.weights.mean()
+    def _parameters(self, truth: Truth, scale: float) -> dict[str, Any]:
+        objective, unit = self.objective, scale * truth.weights.mean()
         # A leaf's weight is its rows times p(1 - p), so a rare class needs a lower limit to get any leaf.
         usual = np.bincount(truth.y.astype(int), truth.weights).max() if objective.classes else 0
         others = len(truth) * (1 - usual / truth.weights.sum())
@@ -125,10 +139,13 @@ class Boosting:
             "nthread": 1,
             "seed": self.seed,
             "verbosity": 0,
-            **settings,
         }
-        if columns <= _FEW_COLUMNS:
-            parameters["colsample_bytree"] = 1
         if objective.loss == "softmax":
             return parameters | {"num_class": objective.classes}
         return parameters | {"base_score": objective.predicted(objective.intercept(truth)[None])[0]}
+
+
+def _huber_gradients(y: Floats, weights: Floats, predicted: Floats, _: object) -> tuple[Floats, Floats]:
+    errors = predicted - y
+    weights = weights * huber_weights(errors)
+    return errors * weights, weights

@@ -74,7 +74,7 @@ class Objective:
         """The loss's negative gradient in each output, and the variance that it is expected to have."""
         if self.kind == "number":
             errors = y[:, None] - margin
-            return np.sign(errors) if self.loss == "absolute" else errors, np.ones_like(errors)
+            return errors * huber_weights(errors) if self.loss == "absolute" else errors, np.ones_like(errors)
         chances = self.predicted(margin).reshape(margin.shape)
         seen = y[:, None] == (np.arange(self.classes) if self.loss == "softmax" else 1)
         return seen - chances, np.maximum(chances * (1 - chances), _TINY)
@@ -88,3 +88,13 @@ class Objective:
         dispersion = {"absolute": loss, "squared": 2 * loss}.get(self.loss, 1.0)
         squares = np.abs(self.residuals(truth.y, margin)[0]).sum(axis=1) ** 2 + _TINY
         return float(2 / dispersion / np.average(truth.weights, weights=truth.weights * squares))
+
+
+def huber_weights(errors: Floats) -> Floats:
+    """With these, least squares lowers the absolute error, rounded off within its mean.
+
+    The errors' bare signs would rate a cent that is gained on one row like a fortune on another.
+    """
+    sizes = np.abs(errors)
+    corner = sizes.mean() or 1.0
+    return np.asarray(corner / np.maximum(sizes, corner))

@@ -7,8 +7,6 @@ from sqlfeat.features.model import Feature, aggregates
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.labels import Labels
 
-# Until statements have been timed, the database is taken to have done this work in this time.
-_PRIOR_WORK, _PRIOR_SECONDS = 1e7, 0.2
 _MARGIN = 1.3
 _FIXED_SECONDS = 0.6
 _SECONDS_PER_FEATURE = 0.015  # compiling, describing and plotting it
@@ -17,11 +15,9 @@ _SECONDS_PER_VALUE = 0.7e-6  # fitting the final model on it, and saving it
 
 def closing_seconds(search: Search, features: Sequence[Feature], labels: Labels) -> float:
     """The time to compute the features for all label rows, fit the final model and write the results."""
-    graph, sample, statements = search.graph, search.sample, search.evaluator.log.statements
-    seconds = _PRIOR_SECONDS + sum(statement.seconds for statement in statements)
-    pace = seconds / (_PRIOR_WORK + sum(statement.work for statement in statements))
+    graph, sample, log = search.graph, search.sample, search.evaluator.log
     wanted = [aggregate for feature in features for aggregate in aggregates(feature)]
-    database = pace * estimated_work(graph.schema, graph.templates, wanted, labels.total)
+    database = log.seconds_for(estimated_work(graph.schema, graph.templates, wanted, labels.total))
     columns = len(features) + 2 * sample.baseline.shape[1] + 5
     values = columns * (len(labels.rows) * max(search.learner.objective.classes - 1, 1) + labels.total / 5)
     return float(

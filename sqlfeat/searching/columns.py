@@ -12,6 +12,7 @@ Values = NDArray[np.float32]
 
 _OPERATORS = {"-": np.subtract, "/": np.divide, "+": np.add, "*": np.multiply}
 _ROUNDING = 1e-12  # of a column's large values: far above the noise of a sum, and far below a real difference
+_MOST_NOISE = 1e-6  # engines agree to within this, so a greater value is real, however large the others
 _ROWS_FOR_SIZE = 500
 
 
@@ -23,7 +24,7 @@ def repeatable(values: Floats) -> Values:
     """
     sizes = np.abs(values[:: len(values) // _ROWS_FOR_SIZE + 1])
     sizes = np.sort(sizes[sizes < np.inf])
-    noise = _ROUNDING * sizes[int(0.98 * len(sizes))] if len(sizes) else 0
+    noise = min(_ROUNDING * sizes[int(0.98 * len(sizes))], _MOST_NOISE) if len(sizes) else 0
     with np.errstate(over="ignore"):
         rounded = (values * (1 + _ROUNDING * np.pi)).astype(np.float32)
     rounded[np.abs(values) < noise] = 0

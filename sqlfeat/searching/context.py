@@ -81,6 +81,11 @@ class Search:
         self.progress(self.trace[-1])
         self._set_deadline()
 
+    def move_to(self, sample: Sample, evaluator: Evaluator) -> None:
+        """Go on with other rows. The evaluator must have the best plan's columns for them."""
+        self.sample, self.evaluator, evaluator.deadline = sample, evaluator, self.deadline
+        self._best_columns = evaluator.columns(self.best)
+
     def tried(self, arm: str, count: int, kept: int = 0) -> None:
         before = self.arms.get(arm, Tally())
         self.arms[arm] = Tally(before.tried + count, before.kept + kept)

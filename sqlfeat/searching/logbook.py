@@ -9,6 +9,9 @@ from sqlglot import exp
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.features.model import Feature
 
+# Until statements have been timed, the database is taken to have done this work in this time.
+_PRIOR_WORK, _PRIOR_SECONDS = 1e7, 0.2
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -20,9 +23,7 @@ class Skipped:
 @dataclass(frozen=True)
 class Statement:
     what: str
-    query: Callable[
-        [], exp.Query
-    ]  # built again if it is shown: so many trees would slow the garbage collector
+    query: Callable[[], exp.Query]  # built when shown: so many trees would slow the garbage collector
     dialect: Dialect
     seconds: float
     work: float  # as estimated beforehand
@@ -41,6 +42,11 @@ class Logbook:
 
     def failed(self, what: str, features: Iterable[Feature], reason: str) -> None:
         self.failures.append(Skipped(what, reason, len(list(features))))
+
+    def seconds_for(self, work: float) -> float:
+        """At the pace of the statements so far. Only a budget may depend on it."""
+        seconds = _PRIOR_SECONDS + sum(statement.seconds for statement in self.statements)
+        return work * seconds / (_PRIOR_WORK + sum(statement.work for statement in self.statements))
 
     @property
     def skipped(self) -> list[Skipped]:

@@ -1,6 +1,6 @@
 """The label rows that a strategy sees: a stratified sample of the training and validation rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +56,22 @@ class Sample:
         strata = np.zeros(len(self.y), int) if self.kind == "number" else self.y.astype(int)
         weights = self.truth.weights[rows] * inverse_shares(strata, rows)
         return Truth(self.y[rows], weights / weights.mean())
+
+    def part(self, rows: Indices) -> "Sample":
+        def within(folds: tuple[Fold, ...]) -> tuple[Fold, ...]:
+            return tuple(
+                (np.flatnonzero(np.isin(rows, fit)), np.flatnonzero(np.isin(rows, scored)))
+                for fit, scored in folds
+            )
+
+        return replace(
+            self,
+            truth=self.truth_of(rows),
+            folds=within(self.folds),
+            holdout=within(self.holdout),
+            entities=np.unique(self.entities[rows], return_inverse=True)[1],
+            baseline=self.baseline[rows],
+        )
 
 
 def draw_lots(entities: Indices, seed: int, at_once: int = _ENTITIES_AT_ONCE) -> Floats:

@@ -86,9 +86,7 @@ class Splitter:
         forward = self._forward_folds(rows, count) if self.by(rows) == "time" else []
         if usable := tuple(fold for fold in forward if can_score(y, kind, fold)):
             return usable
-        repeats = range(_REPEATS_OF_FEW if len(rows) < _FEW else 1)
-        dealt = (fold for repeat in repeats for fold in self._entity_folds(rows, y, count, repeat))
-        return tuple(fold for fold in dealt if can_score(y, kind, fold))
+        return group_folds(self.entities, y, kind, rows, self.seed)
 
     def _order(self, rows: Indices) -> Floats:
         if self.times is not None and self.by(rows) == "time":
@@ -117,16 +115,18 @@ class Splitter:
             for begin, end in zip(begins, [*begins[1:], np.inf], strict=True)
         ]
 
-    def _entity_folds(self, rows: Indices, y: Floats, count: int, repeat: int) -> list[Fold]:
-        """Entities are dealt out in the order of their targets, so each fold gets its share of a class."""
-        _, entity = np.unique(self.entities[rows], return_inverse=True)
-        rng, means = (
-            np.random.default_rng([self.seed, repeat]),
-            np.bincount(entity, y[rows]) / np.bincount(entity),
-        )
+
+def group_folds(entities: Indices, y: Floats, kind: TargetKind, rows: Indices, seed: int) -> tuple[Fold, ...]:
+    """Entities are dealt out in the order of their targets, so each fold gets its share of a class."""
+    count, repeats = (_FOLDS_OF_FEW, _REPEATS_OF_FEW) if len(rows) < _FEW else (_FOLDS, 1)
+    _, entity = np.unique(entities[rows], return_inverse=True)
+    means, folds = np.bincount(entity, y[rows]) / np.bincount(entity), list[Fold]()
+    for repeat in range(repeats):
+        rng = np.random.default_rng([seed, repeat])
         hands = np.argsort(rng.random((len(means) // count + 1, count))).ravel()
-        fold = hands[np.argsort(np.lexsort([rng.random(len(means)), means]))][entity]
-        return [(rows[fold != number], rows[fold == number]) for number in range(count)]
+        hand = hands[np.argsort(np.lexsort([rng.random(len(means)), means]))][entity]
+        folds += [(rows[hand != number], rows[hand == number]) for number in range(count)]
+    return tuple(fold for fold in folds if can_score(y, kind, fold))
 
 
 def can_score(y: Floats, kind: TargetKind, fold: Fold, least: int = 1) -> bool:

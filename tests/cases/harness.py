@@ -87,7 +87,8 @@ class Case:
 
     def graph(self):
         with sqlfeat.connect(self.store.source) as db:
-            return Graph(*measure(db, resolve(db, self.task).schema, None), builtin_templates())
+            schema, summaries, _ = measure(db, resolve(db, self.task).schema, None)
+            return Graph(schema, summaries, builtin_templates())
 
     def plan(self, *features):
         # Sizes only steer the choice of shape, and take Spark a dozen statements.

@@ -30,7 +30,7 @@ def with_cutoffs(cutoff):
 def plan_for(connection):
     """As if each customer had many orders."""
     with sqlfeat.connect(connection) as db:
-        graph = Graph(*measure(db, resolve(db, TASK).schema, None), builtin_templates())
+        graph = Graph(*measure(db, resolve(db, TASK).schema, None)[:2], builtin_templates())
     size = KeySize(("customer_id",), 200, 5_000, 1, graph.schema["orders"].lifespan)
     orders = replace(graph.schema["orders"], rows=10**6, key_sizes=(size,))
     return sqlfeat.Plan.build(graph.schema.with_tables([orders]), graph.templates, FEATURES)

@@ -46,7 +46,7 @@ def plan_of(case, function, column):
     with sqlfeat.connect(case.store.source) as db:
         resolved = resolve(db, case.task)
         schema, _ = with_matches(db, resolved.schema, resolved.matches, frozenset())
-        graph = Graph(*measure(db, schema, None), builtin_templates())
+        graph = Graph(*measure(db, schema, None)[:2], builtin_templates())
     features = graph.breadth_first()
     found = next(f for f in features if f.function == function and f.value and f.value.column == column)
     return sqlfeat.Plan.build(graph.schema, graph.templates, {"found": found})

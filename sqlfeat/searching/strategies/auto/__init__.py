@@ -1,7 +1,7 @@
 """The default strategy: best-first search of the refinement graph, with successive halving.
 
 Each round pulls the most promising `arms`, screens their columns on a `rung` of few rows against the model's
-residuals, and promotes the best to all rows. Those that pass a test of `significance` join the `selection`.
+residuals, and lets those that pass `admission` join the `selection`. The best are then judged on all rows.
 """
 
 from typing import Annotated
@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from sqlfeat.features.model import Feature
 from sqlfeat.searching.context import Search
+from sqlfeat.searching.strategies.auto.rung import lowest_rows
 from sqlfeat.searching.strategies.auto.scheduler import Scheduler
 from sqlfeat.searching.strategies.auto.selection import Selection
 
@@ -19,7 +20,13 @@ def auto(
     search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0, stale: bool = False
 ) -> list[Feature]:
     """`effort` scales the work. `stale` says that the tables will end long before the cutoffs to come."""
+    sample, evaluator = search.sample, search.evaluator
+    if (rows := lowest_rows(sample, search.seed)) is not None:
+        search.move_to(sample.part(rows), evaluator.on(rows))
     # Matrix products add up in another order on each number of threads.
     with threadpool_limits(1, user_api="blas"), Selection(search) as selection:
-        Scheduler(search, selection, effort, stale).run()
+        scheduler = Scheduler(search, selection, effort, stale)
+        scheduler.explore()
+        if rows is not None:
+            scheduler.promote(sample, evaluator)
         return selection.pruned()

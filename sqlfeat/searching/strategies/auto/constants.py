@@ -3,7 +3,7 @@
 # Scheduling. Work is in the compiler's units: one pair of rows joined and counted.
 WORK = 1.2e9  # of a whole search: about half a minute on two cores, by when scores have levelled off
 ROUNDS = 8  # that share the work. Each ends in a cross-validation, which costs as much as its queries.
-COLUMN_WORK = 1e5  # to compile, plan and screen one column takes as long as this many pairs
+COLUMN_WORK = 2e5  # to compile, plan and screen one column takes as long as this many pairs
 PATIENCE = 3  # rounds with no progress: one or two are often just an unlucky choice of joins
 RUNG_ROWS = 15_000  # a gain that so many rows cannot show is worth under 0.001 AUC
 PROMOTED = 48  # from the first rung in each round: enough to fill a plan in two rounds, after repeats

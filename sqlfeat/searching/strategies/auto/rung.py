@@ -1,4 +1,4 @@
-"""Some of the sample's rows, with the columns that have been computed on them and wait for promotion."""
+"""The columns that have been computed on the search's current rows, and wait for a place in the plan."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -7,32 +7,33 @@ import numpy as np
 from sqlfeat.features.model import Feature, leaves
 from sqlfeat.models.base import Floats, Indices
 from sqlfeat.searching.context import Search
-from sqlfeat.searching.sample import draw_lots, stratified
+from sqlfeat.searching.sample import Sample, draw_lots, stratified
+from sqlfeat.searching.split import can_score
 from sqlfeat.searching.strategies.auto.constants import RUNG_ROWS
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen, standard_residuals
 
 
+def lowest_rows(sample: Sample, seed: int) -> Indices | None:
+    """Whole entities where there are many, so that less history is read too. None if the rows are few."""
+    rows = np.arange(len(sample.y))
+    if len(rows) < 1.5 * RUNG_ROWS:
+        return None
+    are_many = sample.entities.max() ** 2 > len(rows)
+    lots = draw_lots(sample.entities if are_many else rows, seed, at_once=1)
+    part = sample.part(rows := stratified(rows, sample.y, sample.kind, RUNG_ROWS, lots))
+    return rows if all(can_score(part.y, part.kind, fold) for fold in part.folds + part.holdout) else None
+
+
 class Rung:
-    def __init__(self, search: Search, rows: Indices) -> None:
-        self.rows, self._search = rows, search
-        self.evaluator = search.evaluator if len(rows) == len(search.sample.y) else search.evaluator.on(rows)
+    def __init__(self, search: Search) -> None:
+        self._search = search
         self.columns: dict[Feature, Binned] = {}
         self.gains: dict[Feature, float] = {}  # of the columns that the current model has screened
-
-    @classmethod
-    def lowest(cls, search: Search) -> "Rung":
-        """Whole entities where there are many, so that less history is read too."""
-        sample, rows = search.sample, np.arange(len(search.sample.y))
-        if len(rows) < 2 * RUNG_ROWS:
-            return cls(search, rows)
-        are_many = sample.entities.max() ** 2 > len(rows)
-        lots = draw_lots(sample.entities if are_many else rows, search.seed, at_once=1)
-        return cls(search, stratified(rows, sample.y, sample.kind, RUNG_ROWS, lots))
 
     def compute(self, features: Sequence[Feature]) -> list[Feature]:
         """Give those that were computed. A constant column does not wait."""
         computed = []
-        for feature, values in self.evaluator.arriving(features):
+        for feature, values in self._search.evaluator.arriving(features):
             computed.append(feature)
             with self._search.modelling.running():
                 if binned := Binned.of(values):
@@ -40,13 +41,10 @@ class Rung:
         return computed
 
     def refit(self, margin: Floats, x: Floats) -> None:
-        """From now on, screen by this model's residuals. Both are given for all of the sample's rows."""
-        sample, rows = self._search.sample, self.rows
-        blocks = np.unique(sample.blocks[rows], return_inverse=True)[1]
-        residuals = standard_residuals(
-            self._search.learner.objective, sample.truth_of(rows), margin[rows], blocks
-        )
-        self.screen = Screen(*residuals, blocks, list(filter(None, map(Binned.of, x[rows].T.copy()))))
+        """From now on, screen by the residuals of this model, which has these columns."""
+        sample, objective = self._search.sample, self._search.learner.objective
+        residuals = standard_residuals(objective, sample.truth, margin, sample.blocks)
+        self.screen = Screen(*residuals, sample.blocks, list(filter(None, map(Binned.of, x.T.copy()))))
         self.gains = {}
 
     def best_first(self) -> list[Feature]:
@@ -70,4 +68,5 @@ class Rung:
             self.columns.pop(feature, None)
             self.gains.pop(feature, None)
         wanted = {leaf for feature in (*self.columns, *needed) for leaf in leaves(feature)}
-        self.evaluator.forget(leaf for feature in features for leaf in leaves(feature) if leaf not in wanted)
+        unwanted = (leaf for feature in features for leaf in leaves(feature) if leaf not in wanted)
+        self._search.evaluator.forget(unwanted)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from time import monotonic
 from typing import Self
 
@@ -12,6 +13,7 @@ from sqlfeat.features.model import Feature, LabelColumn
 from sqlfeat.models.boosting import Boosting
 from sqlfeat.models.metrics import default_metric
 from sqlfeat.searching.context import Search
+from sqlfeat.searching.split import group_folds
 from sqlfeat.searching.strategies.auto.constants import TOLERANCE
 from sqlfeat.searching.strategies.auto.prices import Handicaps
 from sqlfeat.searching.strategies.auto.significance import bonferroni
@@ -21,19 +23,16 @@ from sqlfeat.searching.strategies.auto.validation import CrossValidation, Fit, T
 class Selection:
     def __init__(self, search: Search) -> None:
         self.handicaps = Handicaps(search.graph)
-        self.worth: dict[Feature, float] = {}  # of each that is kept or being judged, the highest first
+        # Of each feature that is kept or being judged, the highest first.
+        self.worth: dict[Feature, float] = dict.fromkeys(search.best, bonferroni(1))
         self.is_founded = bool(search.start)  # whether anything has passed a test against luck
+        self.has_improved = False  # by the last cross-validation
         self._search, self._threads = search, ThreadPoolExecutor(os.cpu_count(), "sqlfeat")
-        self._validation = CrossValidation(search.sample, search.learner, search.seed, self._threads)
-        self._least_loss, self._fit_seconds = np.inf, 0.0
         self._running: Callable[[], Fit] | None = None
-        self._dated: Callable[[], Fit] | None = None
-        self.admit(dict.fromkeys(search.best, bonferroni(1)))
-        # The screen passes over columns that tell the date. Where the date matters, it is said outright.
-        if search.sample.is_forward and (cutoff := search.graph.schema.cutoff) and not search.start:
-            self._date = LabelColumn(cutoff.name)
-            if search.evaluator.columns([self._date]):
-                self._dated = self._validation.start(search.matrix([self._date]))
+        self._has_trend = False
+        self.restart()
+        if search.sample.is_forward and (cutoff := search.graph.schema.cutoff):
+            self._follow_trend(LabelColumn(cutoff.name))
 
     def __enter__(self) -> Self:
         return self
@@ -41,43 +40,48 @@ class Selection:
     def __exit__(self, *_: object) -> None:
         self._threads.shutdown(cancel_futures=True)
 
+    def restart(self) -> None:
+        """Begin to cross-validate on the rows that the search now has."""
+        search, sample, self._least_loss = self._search, self._search.sample, np.inf
+        if self._has_trend:
+            # Trees cannot know the level of a time to come, so any hint at the date would seem to help.
+            folds = group_folds(sample.entities, sample.y, sample.kind, np.arange(len(sample.y)), search.seed)
+            sample = replace(sample, folds=folds if len(folds) >= len(sample.folds) else sample.folds)
+        self._validation = CrossValidation(sample, search.learner, search.seed, self._threads)
+        self._running = self._validation.start(search.matrix(list(self.worth)))
+
     def admit(self, gains: Mapping[Feature, float]) -> None:
         """Start a cross-validation with these newcomers. Until it ends, the screen's gains stand for it."""
-        search = self._search
+        search, self.is_founded = self._search, True
         self.worth |= gains
-        x = search.matrix(list(self.worth))
-        if gains:
-            search.keep(self._best_first(), search.trace[-1].score)
-        if not gains or not search.out_of_time():
-            self._running = self._validation.start(x)
+        search.keep(self._best_first(), search.trace[-1].score)
+        if not search.out_of_time():
+            self._running = self._validation.start(search.matrix(list(self.worth)))
 
-    def settle(self) -> bool:
-        """Wait for the cross-validation and drop the worthless. Say whether the loss has fallen."""
+    def settle(self) -> Fit | None:
+        """Wait for the cross-validation, if one is running, and drop the worthless."""
         search, running, self._running = self._search, self._running, None
         if running is None:
-            return False
+            return None
         with search.modelling.running():
-            self.fit = self._with_date(running())
-        worths = self.fit.worth[search.sample.baseline.shape[1] :].tolist()
+            fit = running()
+        worths = fit.worth[search.sample.baseline.shape[1] :].tolist()
         # One verdict on a weak feature is mostly luck, so the earlier ones count too.
         self.worth = {f: (old + new) / 2 for (f, old), new in zip(self.worth.items(), worths, strict=True)}
-        self.worth = {
-            f: self.worth[f] for f in self._best_first()[: search.max_features] if self.worth[f] > 1
-        }
+        best = self._best_first()[: search.max_features]
+        self.worth = {feature: self.worth[feature] for feature in best if self.worth[feature] > 1}
         valid, objective = search.sample.valid, search.learner.objective
-        search.keep(
-            list(self.worth),
-            objective.metric(search.sample.truth[valid], objective.predicted(self.fit.margin[valid])),
-        )
-        if has_fallen := self.fit.loss < self._least_loss * (1 - TOLERANCE):
-            self._least_loss = self.fit.loss
-        return has_fallen
+        score = objective.metric(search.sample.truth[valid], objective.predicted(fit.margin[valid]))
+        search.keep(list(self.worth), score)
+        self.has_improved = fit.loss < self._least_loss * (1 - TOLERANCE)
+        self._least_loss = fit.loss if self.has_improved else self._least_loss
+        return fit
 
     def pruned(self) -> list[Feature]:
         """Recursive elimination, a quarter at a time, by the one-standard-error rule."""
         search = self._search
         self.settle()
-        plan = features = search.best if self.is_founded else []
+        plan = features = search.best
         best, seconds = None, 0.0
         while features and not search.out_of_time(seconds):
             began, trial = monotonic(), self._trial(features)
@@ -97,15 +101,18 @@ class Selection:
             x = search.matrix(features)
             return self._validation.start(x)() if is_ours else self._validation.by_learner(x)
 
-    def _with_date(self, blind: Fit) -> Fit:
-        """The first model, with the cutoff as a feature if the target has a clear trend."""
-        dated, self._dated = self._dated and self._dated(), None
-        if dated and blind.loss - dated.loss > max(
-            bonferroni(1) ** 0.5 * blind.standard_error(dated), 10 * TOLERANCE * blind.loss
-        ):
-            self.worth, self.is_founded = {self._date: float(dated.worth[-1])}, True
-            return dated
-        return blind
+    def _follow_trend(self, date: Feature) -> None:
+        """The screen passes over columns that tell the date. Where the date matters, it is said outright."""
+        search, own = self._search, self._search.sample.baseline
+        if not search.evaluator.columns([date]):
+            return
+        with search.modelling.running():
+            running = [self._validation.start(x) for x in (own, search.matrix([date]))]
+            blind, dated = (finished() for finished in running)
+        luck = bonferroni(1) ** 0.5 * blind.standard_error(dated)
+        if blind.loss - dated.loss > max(luck, 10 * TOLERANCE * blind.loss):
+            self.worth[date], self.is_founded, self._has_trend = float(dated.worth[-1]), True, True
+            self.restart()
 
     def _best_first(self) -> list[Feature]:
         features = list(self.worth)

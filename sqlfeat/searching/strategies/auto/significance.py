@@ -45,11 +45,14 @@ class WildBootstrap:
         return bool(totals[0] > totals[1:].max())
 
 
-def interacting(screen: Screen, columns: Sequence[Binned]) -> list[tuple[int, int, float]]:
-    """The pairs whose product explains more of the residuals than luck could, the greatest gain first."""
-    ranked, weighted = screen.ranked(columns, weighted=False), screen.ranked(columns)
-    scores = (weighted * screen.left[0]) @ ranked.T
+def best_interaction(screen: Screen, columns: Sequence[Binned]) -> tuple[int, int, float]:
+    """The pair whose product explains most of the residuals, and its gain, or 0 if luck could give that."""
+    if len(columns) < 2:
+        return 0, 0, 0
+    ranked = screen.ranked(columns, weighted=False)
+    weighted = screen.ranked(columns) * screen.left[0]
     # By the residuals' own squares, since a product of two skewed columns rests on few rows.
-    gains = np.triu(scores**2 / ((weighted * screen.left[0]) ** 2 @ ranked.T**2 + 1e-9), 1)
-    found = np.argwhere(gains > bonferroni(len(columns) ** 2 // 2))
-    return sorted(((int(a), int(b), float(gains[a, b])) for a, b in found), key=lambda pair: -pair[2])
+    gains = np.triu((weighted @ ranked.T) ** 2 / (weighted**2 @ ranked.T**2 + 1e-9), 1)
+    one, other = divmod(int(gains.argmax()), len(columns))
+    gain = float(gains[one, other])
+    return one, other, gain * (gain > bonferroni(len(columns) ** 2 // 2))

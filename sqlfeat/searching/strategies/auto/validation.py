@@ -88,7 +88,13 @@ class CrossValidation:
         step = STEP if len(x) > RUNG_ROWS else STEP / 2  # few rows can afford steadier verdicts
         held_out = x[scored], truth[scored]
         booster = Boosting(objective, self.seed).grow(
-            x[fit], truth[fit], _TREES | {"eta": step}, round(14 / step), held_out, round(1 / step)
+            x[fit],
+            truth[fit],
+            _TREES | {"eta": step},
+            round(14 / step),
+            held_out,
+            round(1 / step),
+            rounded=True,
         )
         shares = booster.predict(
             xgb().DMatrix(x[scored], nthread=1), pred_contribs=True, approx_contribs=True
