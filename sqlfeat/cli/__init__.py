@@ -15,7 +15,7 @@ import sqlfeat
 from sqlfeat.cli import deploy, find, inspect, review
 from sqlfeat.cli.console import complain
 
-# A statement is thousands of small nodes. At Python's 700, collecting them takes a third of the compiler's time.
+# A statement is thousands of small nodes, and at Python's 700 the collector would walk them over and over.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
 app = typer.Typer(

@@ -16,7 +16,7 @@ from sqlfeat.schema.model import Column, Role, Table, Type
 from sqlfeat.schema.spans import DAY
 
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
-FREQUENT_VALUES = 24
+FREQUENT_VALUES = 120
 SAMPLE_ROWS = 50_000
 _ROWS = exp.Count(this=exp.Star())
 _SAMPLE = "sqlfeat_sample"

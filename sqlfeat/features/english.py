@@ -119,6 +119,8 @@ class _Wording:
     def _rows_again(self, said: Feature | None) -> str | None:
         if not isinstance(said, Aggregate) or self.body not in (said.body, said.body.joins):
             return None
+        if self.template.rows == "one" and self.body == said.body:
+            return "that row"
         rows = "those rows"
         if self.body != said.body:
             tested = (self._column(condition.column, self.subject) for condition in said.body.conditions)

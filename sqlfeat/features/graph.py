@@ -38,6 +38,7 @@ class Summary:
 
     frequent: tuple[Constant, ...] = ()  # most frequent first
     thresholds: tuple[float, ...] = ()
+    kinds: tuple[Constant, ...] = ()  # the frequent values, and after them those that are merely not rare
 
 
 Summaries = Mapping[tuple[str, str], Summary]  # by table and column
@@ -194,6 +195,11 @@ class Graph:
                 Condition(ref, "<=", value) for value in summary.thresholds[: len(summary.thresholds) // 2]
             ]
         return found
+
+    def kinds(self, body: Body) -> list[list[Condition]]:
+        """For each category of the rows, a test for each of its values."""
+        refs = self.values(body, "code") if self.join_tree(body).many else ()
+        return [[Condition(ref, "=", kind) for kind in self._summary(body, ref).kinds] for ref in refs]
 
     def _clocks(self, body: Body) -> list[int]:
         """The instances whose time a window can follow: the nearest and the farthest that have one."""

@@ -20,6 +20,11 @@ Indices = NDArray[np.intp]
 Fold = tuple[Indices, Indices]  # the rows to fit on, and those to score
 
 
+def random_stream(seed: int, purpose: str) -> np.random.Generator:
+    """One that neither another purpose shares, nor the user's own script with the same seed."""
+    return np.random.default_rng([seed, *purpose.encode()])
+
+
 def side_by_side(rows: int, columns: Iterable[Floats]) -> Floats:
     """The matrix that models take, in which what is too large for 32 bits counts as NULL."""
     x = np.column_stack([np.empty((rows, 0), np.float32), *columns])

@@ -120,7 +120,8 @@ class Verdict:
                 f"Scored on {rows.test:,} test rows ({_HELD_OUT[rows.held_out_by]}) that steered no choice."
             )
         where = f"in {rows.folds} folds" if rows.folds > 1 else f"on {rows.valid:,} validation rows"
-        return f"No test row has a label. Scored {where} that also steered the search, so expect less."
+        why = "The test rows allow no score" if rows.test else "No test row has a label"
+        return f"{why}. Scored {where} that also steered the search, so expect less."
 
     @property
     def stop(self) -> str | None:

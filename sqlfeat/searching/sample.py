@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Fold, Indices, TargetKind, Truth
+from sqlfeat.models.base import Floats, Fold, Indices, TargetKind, Truth, random_stream
 
 MAX_ROWS = 60_000
 _NUMBER_STRATA = 10
@@ -79,7 +79,7 @@ def draw_lots(entities: Indices, seed: int, at_once: int = _ENTITIES_AT_ONCE) ->
 
     Statements read the history of the sampled entities alone, so fewer entities mean less to read.
     """
-    rng = np.random.default_rng(seed)
+    rng = random_stream(seed, f"lots by {at_once}")
     batches = rng.permutation(entities.max() + 1) // at_once
     return np.asarray(batches[entities] + rng.random(len(entities)))
 

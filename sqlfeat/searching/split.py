@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sqlfeat.errors import InputError
-from sqlfeat.models.base import Floats, Fold, Indices, TargetKind
+from sqlfeat.models.base import Floats, Fold, Indices, TargetKind, random_stream
 
 Parts = NDArray[np.int8]
 
@@ -91,7 +91,7 @@ class Splitter:
     def _order(self, rows: Indices) -> Floats:
         if self.times is not None and self.by(rows) == "time":
             return self.times[rows]
-        return np.random.default_rng(self.seed).random(int(self.entities.max()) + 1)[self.entities[rows]]
+        return random_stream(self.seed, "split").random(int(self.entities.max()) + 1)[self.entities[rows]]
 
     def _with_gaps(self, parts: Parts) -> Parts:
         """Set aside rows whose labels were still unknown when a later part begins."""
@@ -122,7 +122,7 @@ def group_folds(entities: Indices, y: Floats, kind: TargetKind, rows: Indices, s
     _, entity = np.unique(entities[rows], return_inverse=True)
     means, folds = np.bincount(entity, y[rows]) / np.bincount(entity), list[Fold]()
     for repeat in range(repeats):
-        rng = np.random.default_rng([seed, repeat])
+        rng = random_stream(seed, f"folds {repeat}")
         hands = np.argsort(rng.random((len(means) // count + 1, count))).ravel()
         hand = hands[np.argsort(np.lexsort([rng.random(len(means)), means]))][entity]
         folds += [(rows[hand != number], rows[hand == number]) for number in range(count)]

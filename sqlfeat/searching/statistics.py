@@ -27,7 +27,7 @@ MIN_OCCURRENCES = 10
 _LONGEST_VALUE = 200
 # Beyond these sizes, the fixed-point numbers of running totals overflow or lose digits.
 _TOO_LARGE, _TOO_SMALL = 1e18, 1e-3
-_MAX_KEY_PAIRS = 6
+_MAX_KEY_PAIRS, _CODES = 6, 24
 _NUMBERS_PER_QUERY = 200
 _CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 
@@ -149,11 +149,15 @@ class _Survey:
             self.columns[column.name] = replace(column, distinct=distinct)
             fanout = 1 + step * (squares / rows - 1)
             self.sizes[column.name,] = KeySize((column.name,), distinct, _rounded(fanout), 1, table.lifespan)
+            if column.type not in _CODED_TYPES:
+                continue
+            counts = {_parsed(column, t): n for t, n, *_ in own if n >= MIN_OCCURRENCES and _is_quotable(t)}
             # Of a key, only values that stand for a good share of the rows are worth a feature.
-            least = max(MIN_OCCURRENCES, rows * (0.02 if column.role is Role.IDENTIFIER else 0.002))
-            frequent = [text for text, count, *_ in own if count >= least and _is_quotable(text)]
-            if column.type in _CODED_TYPES:
-                self.summaries[column.name] = Summary(tuple(_parsed(column, text) for text in frequent))
+            is_key = column.role is Role.IDENTIFIER
+            common = [value for value, count in counts.items() if count >= rows * (0.02 if is_key else 0.002)]
+            self.summaries[column.name] = Summary(
+                tuple(common[:_CODES]), kinds=tuple(common if is_key else counts)
+            )
 
     def _cutoffs(self, column: Column) -> _Questions:
         """How many there are, if they are few, and the step that they keep to."""

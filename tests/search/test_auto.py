@@ -12,7 +12,7 @@ BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_a
 
 
 def found(accepted, **settings):
-    return sqlfeat.search(shop(accepted), TASK, max_candidates=150, **settings)
+    return sqlfeat.search(shop(accepted), TASK, max_candidates=400, **settings)
 
 
 def foremost(result):

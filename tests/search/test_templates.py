@@ -11,7 +11,6 @@ RANGE = """\
 -- merged: MAX(value) - MIN(value)
 MAX(value) - MIN(value)
 """
-POOL = {"features": 600, "per_table": 200}
 
 
 def test_a_users_aggregate_is_searched_and_stays_in_the_plan(tmp_path):
@@ -20,7 +19,7 @@ def test_a_users_aggregate_is_searched_and_stays_in_the_plan(tmp_path):
         WHERE customer_id = o.customer_id AND placed_at < o.made_at)"""
     connection = shop(spread)
     task = sqlfeat.Task(**TASK.model_dump(exclude_unset=True, by_alias=True), aggregates=tmp_path)
-    result = sqlfeat.search(connection, task, strategy="filter", max_features=3, options=POOL)
+    result = sqlfeat.search(connection, task, max_features=3)
     result.plan.save(tmp_path / "plan.json")
     template.unlink()
 

@@ -23,7 +23,7 @@ from sqlfeat.searching.strategies.auto.constants import (
 from sqlfeat.searching.strategies.auto.proposals import Proposals
 from sqlfeat.searching.strategies.auto.significance import bonferroni
 
-Kind = Literal["survey", "others", "conditions", "variations"]
+Kind = Literal["survey", "others", "conditions", "kinds", "variations"]
 
 _NOISE = bonferroni(1)
 
@@ -87,9 +87,9 @@ class Arms:
         return sorted(rates, key=lambda arm: (not self.is_first_look(arm), -rates[arm]))
 
     def is_first_look(self, arm: Arm) -> bool:
-        return (
-            arm.kind == "survey" and self._is_near(arm.body) and self._far_table(arm.body) in arm.body.tables
-        )
+        if not (self._is_near(arm.body) and self._far_table(arm.body) in arm.body.tables):
+            return False
+        return arm.kind == "survey" or (arm.kind == "kinds" and self._proposals.is_long(arm.body))
 
     def are_due(self) -> bool:
         """Whether a table next to the label row has not yet been asked each kind of question."""
@@ -117,6 +117,8 @@ class Arms:
         if arm.kind == "survey":
             found = proposals.survey(body)
             return [*found, *proposals.contrasts(found)] if self.is_first_look(arm) else found
+        if arm.kind == "kinds":
+            return proposals.kinds(body)
         model = next((part for part in leaders if part.window), None)
         return (proposals.others if arm.kind == "others" else proposals.conditions)(body, model)
 
@@ -126,9 +128,11 @@ class Arms:
             yield Arm(body, "survey"), self._prior(body) * (2 + inherited) / (2 if ROOT in parents else 4)
             # What a survey leaves out may be all that a table has to tell.
             is_open = body in self._leaders or (self._is_near(body) and Arm(body, "survey") in self._pulled)
+            promise = PATH_DECAY**0.5 * max(self._merit(body), PATH_DECAY)
             if is_open and self._graph.join_tree(body).many:
-                promise = PATH_DECAY**0.5 * max(self._merit(body), PATH_DECAY)
                 yield from ((Arm(body, "others"), promise), (Arm(body, "conditions"), promise))
+            if (is_open and self._graph.kinds(body)) or self.is_first_look(Arm(body, "kinds")):
+                yield Arm(body, "kinds"), promise
         for body, leaders in self._leaders.items():
             fresh = [merit for part, merit in leaders.items() if part not in self._varied]
             if fresh and self._graph.join_tree(body).many:

@@ -88,6 +88,25 @@ class Proposals:
         counts = self._needed(made)[: SURVEY_COLUMNS // 2]
         return [*counts, *(share for each in counts for share in self._shares(each, ()))]
 
+    def is_long(self, body: Body) -> bool:
+        """Whether its rows may each hold one measurement, whose meaning a category gives."""
+        return len(self._graph.values(body, "number")) == 1 and bool(self._graph.kinds(body))
+
+    def kinds(self, body: Body) -> list[Feature]:
+        """The best number, for each kind of row apart: the last blood pressure, and the mean pulse."""
+        graph = self._graph
+        measures = [
+            (template.name, value)
+            for template, value in self._measures(body, 1)
+            if (template.tried, template.unit) == ("first", "value") and value in graph.values(body, "number")
+        ]
+        by_merit = sorted(graph.kinds(body), key=lambda tests: -self._merit(body, tests[0].column))
+        bodies = [replace(body, conditions=(test,)) for tests in by_merit for test in tests]
+        made = (
+            graph.aggregate(name, each, value) for each in bodies[:SURVEY_COLUMNS] for name, value in measures
+        )
+        return [*self._needed(made)]
+
     def variations(self, feature: Aggregate, parents: Sequence[Body]) -> list[Feature]:
         """The feature's neighbours: in another window, by another function, as a share of a wider body."""
         graph, body = self._graph, feature.body

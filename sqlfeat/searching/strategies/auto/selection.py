@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from time import monotonic
 from typing import Self
 
@@ -86,13 +87,24 @@ class Selection:
         while features and not search.out_of_time(seconds):
             began, trial = monotonic(), self._trial(features)
             seconds = monotonic() - began
-            if best and trial.loss - best.loss > min(trial.standard_error(best), TOLERANCE * abs(best.loss)):
+            best = trial if best is None or trial.loss < best.loss else best
+            excess, noise = trial.loss - best.loss, self._noise(trial, best)
+            if excess > 2 * noise:  # short of that, it may be the bad luck of one fit
                 break
-            plan, best = features, trial if best is None or trial.loss < best.loss else best
+            plan = features if excess <= noise else plan
             worths = trial.worth[search.sample.baseline.shape[1] :] / self.handicaps.of(features)
             order = np.argsort(-worths, kind="stable")[: len(features) * 3 // 4]
             features = [features[place] for place in order]
         return plan
+
+    def _noise(self, trial: Trial, best: Trial) -> float:
+        """Where next to no loss is left, even a sure difference is measured by what has been gained."""
+        gained = self._blind.loss - best.loss
+        return max(min(trial.standard_error(best), TOLERANCE * abs(best.loss)), TOLERANCE / 2 * gained)
+
+    @cached_property
+    def _blind(self) -> Trial:
+        return self._trial([])
 
     def _trial(self, features: Sequence[Feature]) -> Trial:
         search, learner = self._search, self._search.learner

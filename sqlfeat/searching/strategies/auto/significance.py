@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtri
 
-from sqlfeat.models.base import Indices
+from sqlfeat.models.base import Indices, random_stream
 from sqlfeat.searching.strategies.auto.constants import FALSE_DISCOVERIES, FALSE_PLANS, PROMOTED
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
 
@@ -29,7 +29,7 @@ class WildBootstrap:
     def __init__(self, entities: Indices, seed: int) -> None:
         draws = round(1 / FALSE_PLANS)
         signs = (
-            np.random.default_rng(seed).integers(2, size=(draws, entities.max() + 1), dtype=np.int8) * 2 - 1
+            random_stream(seed, "signs").integers(2, size=(draws, entities.max() + 1), dtype=np.int8) * 2 - 1
         )
         signs[0] = 1  # the residuals as they are
         self._signs, self._best = signs[:, entities], np.zeros((draws, 0))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Fold
+from sqlfeat.models.base import Floats, Fold, random_stream
 from sqlfeat.models.boosting import Boosting, xgb
 from sqlfeat.models.learner import Learner
 from sqlfeat.searching.sample import Sample
@@ -76,7 +76,7 @@ class CrossValidation:
         rows, worth = self.sample.folds[-1][1], np.zeros(x.shape[1])
         for column in range(self.sample.baseline.shape[1], x.shape[1]):
             shuffled = x[rows]
-            np.random.default_rng(self.seed).shuffle(shuffled[:, column])
+            random_stream(self.seed, "shuffle").shuffle(shuffled[:, column])
             worth[column] = metric.gain(scores[-1], learner.score(models[-1], shuffled, truth[rows]))
         return Trial(np.nan_to_num([metric.gain(0, score) for score in scores]), np.nan_to_num(worth))
 

@@ -1,0 +1,53 @@
+"""Which of a rung's columns go on to cross-validation. The first to go must beat luck."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlfeat.features.model import Arithmetic, Feature, complexity
+from sqlfeat.searching.context import Search
+from sqlfeat.searching.strategies.auto import significance
+from sqlfeat.searching.strategies.auto.constants import PROMOTED, WAITING
+from sqlfeat.searching.strategies.auto.rung import Rung
+from sqlfeat.searching.strategies.auto.screening import Binned
+from sqlfeat.searching.strategies.auto.selection import Selection
+
+
+class Admission:
+    def __init__(self, search: Search, selection: Selection, rung: Rung) -> None:
+        self._search, self._selection, self._rung = search, selection, rung
+        self._bootstrap = significance.WildBootstrap(search.sample.entities, search.seed)
+
+    def passing(self, best: Sequence[Feature], fresh: Sequence[Feature], tried: int) -> dict[Feature, float]:
+        """With their gains. `fresh` are the columns that have not been seen here before."""
+        selection, pair = self._selection, self._pair(best)
+        admitted = self._rung.select(
+            best,
+            selection.handicaps.of(best),
+            PROMOTED // 2,
+            lambda rank: significance.benjamini_hochberg(tried, len(selection.worth) + rank),
+        )
+        if not (selection.is_founded or pair or self._beats_luck(admitted.values(), fresh, tried)):
+            return {}
+        return admitted | pair
+
+    def _beats_luck(self, gains: Iterable[float], fresh: Sequence[Feature], tried: int) -> bool:
+        """By one strong column, or by many weak ones together."""
+        if max(gains, default=0) > significance.bonferroni(tried):
+            return True
+        self._bootstrap.observe(self._rung.screen, [self._rung.columns[feature] for feature in fresh])
+        return self._bootstrap.is_significant
+
+    def _pair(self, best: Sequence[Feature]) -> dict[Feature, float]:
+        """Two columns and their product, if it beats any one column.
+
+        The simplest columns are tested, since no gain of their own can tell which to try.
+        """
+        search, rung = self._search, self._rung
+        known = search.evaluator.columns([*search.graph.own_features(), *self._selection.worth])
+        columns = {feature: binned for feature, values in known.items() if (binned := Binned.of(values))}
+        columns |= {f: rung.columns[f] for f in sorted(rung.columns, key=complexity)[: WAITING // 2]}
+        columns = {f: binned for f, binned in columns.items() if not isinstance(f, Arithmetic)}
+        one, other, gain = significance.best_interaction(rung.screen, list(columns.values()))
+        if gain <= max((rung.gains[feature] for feature in best[:1]), default=0) or not gain:
+            return {}
+        both = list(columns)[one], list(columns)[other]
+        return {feature: gain for feature in (*both, Arithmetic("*", *both)) if feature not in known}
