@@ -17,7 +17,8 @@ def arguments() -> Namespace:
     add("--only", nargs="+", default=[], help="some of a part's tasks, peers, strategies, sizes or steps")
     add("--again", action="store_true", help="measure again what has been measured")
     add("--results", type=Path, default=RESULTS, help="another folder for the results; the docs stay as is")
-    add("--suite", type=Path, help="the folder that holds data/, referee.py and peers.py")
+    add("--suite", type=Path, default=Path("build/suite"), help="the folder that holds the tasks, in data/")
+    add("--earlier", type=Path, metavar="COMMAND", help="the sqlfeat of an earlier release, for `sooner`")
     add("--peer-python", default="peers/{}/bin/python", help="each peer's Python, with {} for its name")
     add("--postgres", metavar="URL", help="a scratch server, in which databases are created")
     add("--generated", type=Path, default=Path("build/generated"), help="where generated data is kept")
@@ -34,6 +35,7 @@ def main() -> None:
         with TemporaryDirectory(prefix="sqlfeat-benchmark-") as scratch:
             suite = Suite(
                 home=given.suite,
+                earlier=given.earlier,
                 peer_python=given.peer_python,
                 postgres=given.postgres,
                 generated=given.generated,

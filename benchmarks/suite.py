@@ -1,12 +1,10 @@
-"""What the parts work with. The real tasks and their referee are kept outside, for the data's terms."""
+"""What the parts work with. The real tasks' data is kept outside, for the sake of its terms."""
 
 import json
-import runpy
 import sys
 import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from tempfile import mkdtemp
@@ -16,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from benchmarks import referee
 from benchmarks.processes import Measured, finished, measure
 
 MAIN_TASKS = (
@@ -27,6 +26,7 @@ MAIN_TASKS = (
     "dblp/venue",
 )
 F1_TASKS = ("f1/dnf", "f1/top3", "f1/position")
+SEEDS = range(3)
 RESULT_FIELDS = ("features", "candidates_evaluated", "metric", "baseline", "valid", "test")
 PROFILE_FIELDS = ("database", "transfer", "model", "python")
 SQLFEAT = Path(sys.executable).with_name("sqlfeat")
@@ -34,7 +34,8 @@ SQLFEAT = Path(sys.executable).with_name("sqlfeat")
 
 @dataclass(frozen=True)
 class Suite:
-    home: Path | None  # holds data/, referee.py and peers.py
+    home: Path  # holds data/
+    earlier: Path | None  # the `sqlfeat` command of an earlier release
     peer_python: str  # with {} for a peer's name
     postgres: str | None
     generated: Path
@@ -49,13 +50,14 @@ class Suite:
         names = list(names)
         return [name for name in names if name in self.only] or names
 
-    def file(self, name: str) -> Path:
-        if self.home is None:
-            raise SystemExit("This part needs --suite, the folder of data/, referee.py and peers.py.")
-        return self.home.resolve() / name
+    def tasks(self, names: Iterable[str]) -> list[str]:
+        """The chosen ones whose data is at hand."""
+        if not (found := [name for name in self.chosen(names) if self.task_file(name).exists()]):
+            raise SystemExit(f"{self.home} has none of this part's tasks. Run `make benchmark-data`.")
+        return found
 
     def task_file(self, task: str) -> Path:
-        return self.file(f"data/{task}.toml")
+        return self.home.resolve() / f"data/{task}.toml"
 
     def folder(self, task: str) -> Path:
         return self.task_file(task).parent
@@ -66,13 +68,9 @@ class Suite:
     def measure(self, *command: Any) -> Measured:
         return measure(list(command), self.seconds, self.gigabytes)
 
-    @cached_property
-    def _referee(self) -> Any:
-        return runpy.run_path(str(self.file("referee.py")))["score"]
-
     def score(self, task: str, features: Path | None) -> dict[str, Any]:
         table = pq.read_table(features) if features else None
-        verdict = self._referee(self.folder(task), self.task_file(task), table)
+        verdict = referee.score(self.folder(task), self.task_file(task), table)
         return {"metric": verdict["metric"], "score": verdict["test"]}
 
     def relabelled(self, task: str, targets: Callable[[pa.Table, dict[str, str]], pa.Array]) -> Path:
@@ -96,11 +94,16 @@ class Suite:
         return self.relabelled(task, without_test)
 
     def search(
-        self, database: Path | str, task_file: Path, *options: Any, out: Path | None = None
+        self,
+        database: Path | str,
+        task_file: Path,
+        *options: Any,
+        out: Path | None = None,
+        command: Path = SQLFEAT,
     ) -> Measured:
         """The whole `sqlfeat search` command, from start to exit."""
         out = out or self.new_folder() / "run"
-        found = self.measure(SQLFEAT, "search", database, "--task", task_file, "--out", out, *options)
+        found = self.measure(command, "search", database, "--task", task_file, "--out", out, *options)
         if finished(found):
             result = json.loads((out / "result.json").read_text())
             found |= {name: result[name] for name in RESULT_FIELDS}
@@ -108,9 +111,9 @@ class Suite:
             found["trace"] = _changes(result["trace"])
         return found
 
-    def refereed_search(self, task: str, *options: Any) -> Measured:
+    def refereed_search(self, task: str, *options: Any, command: Path = SQLFEAT) -> Measured:
         out = self.new_folder() / "run"
-        found = self.search(self.blinded(task), self.task_file(task), *options, out=out)
+        found = self.search(self.blinded(task), self.task_file(task), *options, out=out, command=command)
         return found | self.score(task, out / "features.parquet") if finished(found) else found
 
     def timed(

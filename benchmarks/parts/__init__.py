@@ -1,12 +1,16 @@
 """Each part is a module with `run(suite, records)`, which measures, and `report(records)`, in Markdown."""
 
-# `rate` and `accuracy` read the records of `peers`, and `postgres` those of `apply` and `accuracy`.
+# `rate` and `accuracy` read the records of `peers`.
 PARTS = (
     "startup",
     "apply",
     "accuracy",
+    "sooner",
+    "planted",
+    "repeats",
     "peers",
     "rate",
+    "searched",
     "same_features",
     "postgres",
     "scale",

@@ -5,14 +5,12 @@ from statistics import fmean
 from benchmarks.parts.peers import PEERS
 from benchmarks.processes import Measured, finished
 from benchmarks.records import Records, figure, scored, table, usage
-from benchmarks.suite import F1_TASKS, MAIN_TASKS, Suite
+from benchmarks.suite import F1_TASKS, MAIN_TASKS, SEEDS, Suite
 
-F1_SEEDS = range(5)
-STALE = "stale=true"
 UNSPLIT_TASK = "mutagenesis/mutagenic"  # it has no test rows for the referee
 ALL_TASKS = (*MAIN_TASKS, *F1_TASKS, UNSPLIT_TASK)
 
-# Quoted from the suite's own page, which has the sources; not measured here.
+# Quoted, not measured here.
 REFERENCE_SQL = dict(
     zip(MAIN_TASKS + F1_TASKS, (0.844, 0.806, 0.755, 0.345, 0.937, 0.816, 0.648, 0.847, 4.80), strict=True)
 )
@@ -25,15 +23,21 @@ PUBLISHED_F1 = {
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.chosen(ALL_TASKS):
+    for task in suite.tasks(ALL_TASKS):
         if task == UNSPLIT_TASK:
             records.take((task, 0), suite.search, suite.folder(task), suite.task_file(task))
             continue
         records.take((task, "no features"), suite.score, task, None)
-        for seed in F1_SEEDS if task in F1_TASKS else [0]:
+        for seed in SEEDS:
             records.take((task, seed), suite.refereed_search, task, "--seed", seed)
-        for seed in F1_SEEDS if task in F1_TASKS else ():
-            records.take((task, STALE, seed), suite.refereed_search, task, "--seed", seed, "--option", STALE)
+
+
+def over_seeds(records: Records, *key: object) -> str:
+    """The mean score, and the range."""
+    scores = [found["score"] for seed in SEEDS if (found := records.finished(*key, seed))]
+    if len(scores) < len(SEEDS):
+        return f"{len(scores)} runs finished"
+    return f"**{figure(fmean(scores))}** ({figure(min(scores))} to {figure(max(scores))})"
 
 
 def _costs(records: Records) -> str:
@@ -57,18 +61,11 @@ def report(records: Records) -> str:
         runs = [records.get(task, "no features"), *(peers.get(task, peer) for peer in PEERS)]
         return [*map(scored, runs), figure(REFERENCE_SQL[task])]
 
-    def over_seeds(task: str, *option: str) -> str:
-        scores = [found["score"] for seed in F1_SEEDS if (found := records.finished(task, *option, seed))]
-        if len(scores) < len(F1_SEEDS):
-            return f"{len(scores)} runs finished"
-        return f"**{figure(fmean(scores))}** ({figure(min(scores))} to {figure(max(scores))})"
-
     rivals = ["No features", *PEERS.values(), "Reference SQL"]
-    main = [[heading(task), *others(task), f"**{scored(records.get(task, 0))}**"] for task in MAIN_TASKS]
+    main = [[heading(task), *others(task), over_seeds(records, task)] for task in MAIN_TASKS]
     f1 = [
         *zip(rivals, *map(others, F1_TASKS), strict=True),
-        [f"sqlfeat, mean and range of {len(F1_SEEDS)} seeds", *map(over_seeds, F1_TASKS)],
-        [f"The same with `--option {STALE}`", *(over_seeds(task, STALE) for task in F1_TASKS)],
+        ["sqlfeat", *(over_seeds(records, task) for task in F1_TASKS)],
         *([f"Published: {name}", *map(figure, scores)] for name, scores in PUBLISHED_F1.items()),
     ]
     return "\n\n".join(

@@ -67,7 +67,7 @@ def _step(suite: Suite, task: str, step: str) -> Measured:
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.chosen(FIXED):
+    for task in suite.tasks(FIXED):
         for step in suite.chosen([*COMPARED, "command", "plain"]):
             records.take((task, step), _step, suite, task, step)
 

@@ -123,7 +123,7 @@ def _surveyed_links(url: str) -> list[Link]:
 
 def _chinook(suite: Suite) -> Measured:
     with _scratch_database(suite) as (owner, reader):
-        _execute(owner, suite.file("data/chinook/chinook.sql").read_text(encoding="utf-8") + ";ANALYZE")
+        _execute(owner, (suite.home / "data/chinook/chinook.sql").read_text(encoding="utf-8") + ";ANALYZE")
         found = suite.search(reader, _saved(suite, LAPSES), "--max-candidates", CANDIDATES)
         found.pop("trace", None)
         declared = _surveyed_links(reader)
@@ -154,12 +154,12 @@ def _wide(suite: Suite) -> Measured:
 
 def run(suite: Suite, records: Records) -> None:
     steps = suite.chosen(["links", "chinook", "wide", "scores"])
-    for task in suite.chosen(TASKS) if "links" in steps else ():
+    for task in suite.tasks(TASKS) if "links" in steps else ():
         records.take((task, "links"), _links, suite, task)
     for name, step in (("chinook", _chinook), ("wide", _wide)):
         if name in steps:
             records.take((name,), step, suite)
-    for task in suite.chosen(SCORED_TASKS) if "scores" in steps else ():
+    for task in suite.tasks(SCORED_TASKS) if "scores" in steps else ():
         if not (records.get(task, "links") or {}).get("same_search"):
             records.take((task, "with file"), _score, suite, task, True)
             records.take((task, "without file"), _score, suite, task, False)

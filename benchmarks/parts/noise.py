@@ -18,7 +18,7 @@ def _search(suite: Suite, task: str) -> Measured:
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.chosen(TASKS):
+    for task in suite.tasks(TASKS):
         records.take((task,), _search, suite, task)
 
 

@@ -81,7 +81,7 @@ def _beside(ours: Measured, theirs: Measured) -> Measured:
 def run(suite: Suite, records: Records) -> None:
     steps = {"apply": _apply, "search": _search}
     for step in suite.chosen(steps):
-        for task in suite.chosen(FIXED):
+        for task in suite.tasks(FIXED):
             for connections in CONNECTIONS[step]:
                 records.take((task, step, connections), steps[step], suite, task, connections)
 

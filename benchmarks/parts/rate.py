@@ -40,7 +40,7 @@ def _search(suite: Suite, task: str, peers: dict[str, Measured]) -> Measured:
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.chosen(TASKS):
+    for task in suite.tasks(TASKS):
         if not (peers := finished_runs(records, task)):
             print(f"{task}: no peer has finished it. Run the part `peers` first.")
             continue

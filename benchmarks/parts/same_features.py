@@ -78,7 +78,7 @@ def _theirs(suite: Suite, task: str, tool: str) -> Measured:
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.chosen(TASKS):
+    for task in suite.tasks(TASKS):
         records.take((task, "sqlfeat"), lambda task=task: _ours(suite, task)[0])
         for tool in suite.chosen(TOOLS):
             records.take((task, tool), _theirs, suite, task, tool)

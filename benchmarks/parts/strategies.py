@@ -11,7 +11,7 @@ BUDGET = 20
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.chosen(TASKS):
+    for task in suite.tasks(TASKS):
         for strategy in suite.chosen(STRATEGIES):
             records.take(
                 (task, strategy), suite.refereed_search, task, "--strategy", strategy, "--budget", BUDGET

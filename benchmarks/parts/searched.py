@@ -1,0 +1,61 @@
+"""The plans that the default search gives: their rate beside the fastest peer's, and on ten times the data."""
+
+from pathlib import Path
+
+import duckdb
+
+from benchmarks.parts.peers import PEERS, measure_peer
+from benchmarks.parts.rate import rate
+from benchmarks.processes import Measured, finished
+from benchmarks.records import Records, ratio, table, usage
+from benchmarks.suite import SEEDS, Suite
+
+TASK, PEER, ENTITY = "retail/churn", "getml", "household_id"
+
+
+def _tenfold(suite: Suite) -> Path:
+    """Ten copies of every household, in the order of the original rows."""
+    folder = suite.new_folder()
+    for path in suite.blinded(TASK).glob("*.parquet"):
+        rows = duckdb.read_parquet(str(path))
+        if keys := [name for name in (ENTITY, "basket_id") if name in rows.columns]:
+            renumbered = ", ".join(f"{name} * 10 + copy AS {name}" for name in keys)
+            copies = "SELECT *, UNNEST(RANGE(10)::INTEGER[]) AS copy FROM rows"
+            rows = rows.query("rows", f"SELECT * EXCLUDE copy REPLACE ({renumbered}) FROM ({copies})")
+        rows.to_parquet(str(folder / path.name), compression="zstd")
+    return folder
+
+
+def _measure(suite: Suite, seed: int, tenfold: Path) -> Measured:
+    run = suite.new_folder() / "run"
+    if not finished(
+        found := suite.search(suite.blinded(TASK), suite.task_file(TASK), "--seed", seed, out=run)
+    ):
+        return found
+    plan, out = run / "plan.json", run / "applied.parquet"
+    transform = suite.timed("transform", plan, suite.folder(TASK), out) | {"features": found["features"]}
+    peer = measure_peer(suite, TASK, PEER)
+    return {
+        "features": found["features"],
+        "times_the_peer": rate(transform) / rate(peer),
+        "apply": suite.timed("apply", plan, suite.folder(TASK), out) | {"output": ""},
+        "apply_tenfold": suite.timed("apply", plan, tenfold, out) | {"output": ""},
+    }
+
+
+def run(suite: Suite, records: Records) -> None:
+    tenfold = _tenfold(suite)
+    for seed in SEEDS:
+        records.take((seed,), _measure, suite, seed, tenfold)
+    records.take(("search",), suite.search, tenfold, suite.task_file(TASK))
+
+
+def report(records: Records) -> str:
+    def row(seed: int, found: Measured) -> list[object]:
+        once, tenfold = found["apply"], found["apply_tenfold"]
+        faster = f"**{found['times_the_peer']:.0f}**"
+        return [seed, found["features"], faster, usage(once), usage(tenfold), f"**{ratio(tenfold, once)}**"]
+
+    header = ["Seed", "Features", f"Rate over {PEERS[PEER]}", "`apply`", "On ten times the data", "Ratio"]
+    rows = [row(seed, found) for seed in SEEDS if (found := records.finished(seed))]
+    return f"{table(header, rows)}\n\nThe whole search on ten times the data: {usage(records.get('search'))}."
