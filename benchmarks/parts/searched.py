@@ -1,4 +1,4 @@
-"""The plans that the default search gives: their rate beside the fastest peer's, and on ten times the data."""
+"""The plans that the search gives: their rate beside the fastest peer's, and on ten times the data."""
 
 from pathlib import Path
 

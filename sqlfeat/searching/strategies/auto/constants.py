@@ -1,4 +1,4 @@
-"""Every number that steers the default search. docs/auto.md has the ablations."""
+"""The numbers that steer the default search."""
 
 # Scheduling. Work is in the compiler's units: one pair of rows joined and counted.
 WORK = 1.2e9  # of a whole search: about half a minute on two cores, by when scores have levelled off
@@ -6,7 +6,7 @@ ROUNDS = 8  # that share the work. Each ends in a cross-validation, which costs 
 COLUMN_WORK = 2e5  # to compile, plan and screen one column takes as long as this many pairs
 PATIENCE = 3  # rounds with no progress: one or two are often just an unlucky choice of joins
 RUNG_ROWS = 15_000  # a gain that so many rows cannot show is worth under 0.001 AUC
-PROMOTED = 48  # from the first rung in each round: enough to fill a plan in two rounds, after repeats
+PROMOTED = 48  # runners-up go on to all rows, and half as many to each cross-validation: 3 rounds fill a plan
 WAITING = 400  # columns are screened again by each new model, at a tenth of a query's cost
 
 # Proposals.
