@@ -85,7 +85,7 @@ class CrossValidation:
         (fit, scored), objective, truth = fold, self.learner.objective, self.sample.truth
         if not x.shape[1]:
             return np.tile(objective.intercept(truth[fit]), (len(x), 1)), np.zeros(0)
-        step = STEP if len(x) > RUNG_ROWS else STEP / 2  # few rows can afford steadier verdicts
+        step = STEP / 2 if len(x) < RUNG_ROWS * 0.75 else STEP  # few rows can afford steadier verdicts
         held_out = x[scored], truth[scored]
         booster = Boosting(objective, self.seed).grow(
             x[fit],
