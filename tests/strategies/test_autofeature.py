@@ -1,5 +1,6 @@
 """The bandit, the DQNs and the baselines, against what their paper says of them."""
 
+from collections import Counter
 from functools import cache
 from statistics import fmean
 
@@ -10,6 +11,7 @@ import pytest
 import sqlfeat
 from sqlfeat.models import relevance
 from sqlfeat.searching.strategies.autofeature import baselines
+from sqlfeat.searching.strategies.autofeature import pool as pools
 from sqlfeat.searching.strategies.autofeature.arda import arda
 from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
 from sqlfeat.searching.strategies.autofeature.bandit import Bounds, play
@@ -64,6 +66,21 @@ def test_features_are_dropped_on_a_negative_reward():
     assert len(chosen) == 2 * sum(reward >= 0 for reward in rewards)
 
 
+def test_the_bandit_goes_on_when_the_plan_is_full_and_the_signal_takes_its_places():
+    pool = Pool(planted(columns=3).prepared(max_features=2), features=72, per_table=12)
+    chosen, by_arm = played(pool, gamma=0.6, top=2, iterations=12)
+    assert [len(own) for own in by_arm.values()] == [2] * 6
+    assert (len(chosen), tables_read(chosen)) == (2, {SIGNAL})
+    assert pool.search.trace[0].score < 0.6 < 0.75 < pool.score(chosen)
+
+
+def test_rewards_come_from_the_same_trees_as_the_searchs_quick_model():
+    pool = six_tables()
+    features, sample = pool.ranked(pool.join_all())[:8], pool.search.sample
+    usual = pool.search.learner.quick().validate(pool.search.matrix(features), sample.truth, sample.holdout)
+    assert pool.score(features) == pytest.approx(usual, abs=0.01)
+
+
 def test_a_regression_reward_is_a_share_of_the_baselines_error():
     pool = six_tables("number")
     features = pool.join_all()
@@ -93,6 +110,28 @@ def test_a_table_is_reached_through_another(chain):
     assert "courses" in tables_read(result.plan.features.values())
     assert result.test > 0.9
     assert len(result.table) == 400
+
+
+def test_thin_joins_are_gathered_into_as_many_tables_as_the_paper_has(monkeypatch):
+    rng, ids, names = np.random.default_rng(0), np.arange(200), ("cites", "quotes", "answers")
+    source = {"docs": pa.table({"id": ids, "y": ids % 2})} | {
+        name: pa.table({"doc": ids.repeat(3), "other": rng.integers(0, 200, 600)}) for name in names
+    }
+    tables = {"docs": {"key": "id"}} | {name: {} for name in names}
+    linked = links(*(f"{name}.{column} -> docs.id" for name in names for column in ("doc", "other")))
+    search = World(source, sqlfeat.Task(table="docs", target="y", tables=tables, links=linked)).prepared()
+    gathered = Pool(search)
+    monkeypatch.setattr(pools, "MOST_TABLES", 1_000)
+    apart = Pool(search).tables
+
+    assert len(gathered.tables) == 34 < len(apart)
+    assert Counter(each for table in gathered.tables for each in table.features) == Counter(
+        each for table in apart for each in table.features
+    )
+    joined = set()
+    for _ in gathered.tables:
+        joined |= {table for table in range(34) if gathered.reachable(table, joined)}
+    assert len(joined) == 34
 
 
 def test_masks_and_state_follow_what_is_joined(chain):
@@ -135,7 +174,7 @@ def test_the_trained_policy_beats_its_untrained_self(branching):
         with one_thread():
             agent = Agent(Augmentation(pool, table_actions=branching))
             before.append(pool.score(agent.infer(steps=3)))
-            agent.train(episodes=50, steps=3)
+            assert list(agent.train(episodes=100, steps=3))[-1] == 300
             after.append(pool.score(agent.infer(steps=3)))
     assert min(after) > 0.85
     assert fmean(after) > fmean(before) + 0.1

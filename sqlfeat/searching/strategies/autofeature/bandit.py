@@ -40,18 +40,19 @@ def bandit(
 
 
 def play(pool: Pool, bounds: Bounds, top: int, iterations: int) -> list[Feature]:
-    """Algorithm 1."""
+    """Algorithm 1. The paper's plan has no limit. In a full one, the least important features give way."""
     chosen: list[Feature] = []
     untried: dict[int, list[Feature]] = {}  # of each table that has been joined, best first
     for _ in range(iterations):
         arms = [arm for arm in range(len(pool.tables)) if untried.get(arm, pool.reachable(arm, untried))]
-        if not arms or len(chosen) >= pool.room or pool.out_of_time():
+        if not arms or not pool.room or pool.out_of_time():
             break
         arm = bounds.highest(arms, pool.rng)
         if arm not in untried:
             untried[arm] = pool.ranked(pool.join(arm), beside=chosen)
-        count = min(top, pool.room - len(chosen))
-        augmented, untried[arm] = chosen + untried[arm][:count], untried[arm][count:]
+        augmented, untried[arm] = chosen + untried[arm][:top], untried[arm][top:]
+        if len(augmented) > pool.room:
+            augmented = pool.ranked(augmented)[: pool.room]
         reward = pool.reward(augmented, over=chosen)
         bounds.rewards[arm].append(reward)
         if reward >= 0:

@@ -13,34 +13,44 @@ from sqlfeat.features.model import Feature
 from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
 from sqlfeat.searching.strategies.autofeature.pool import Count, Pool
 
-EPISODES, STEPS = 40, 30
+EPISODES, STEPS = 100, 30  # about where the learning curves of docs/papers.md go flat
+_LEAST_EPISODES = 40
 _HIDDEN, _BATCH, _LEARNING_RATE = 64, 32, 1e-3
-_DISCOUNT = 0.7
-_REWARD_SCALE = 10  # gains in AUC are far smaller than a fresh network's outputs
-_TARGET_EVERY = 50  # updates between copies to the target network
-_LEAST_EPSILON = 0.1
+_DISCOUNT = 0.3  # a join is paid in advance for its features, so there is little to wait for
+_REWARD_SCALE = 10  # gains in AUC are small beside the steps that Adam takes
+_OUTPUT_SCALE = 0.01  # of the initial weights, or their noise would outbid the gains that have been learned
+_UPDATE_EVERY, _TARGET_EVERY = 2, 50  # steps between updates, and between copies to the target network
+_EXPLORING, _LEAST_EPSILON = 0.5, 0.05  # epsilon falls from 1 over this share of the episodes
 _ALPHA, _BETA, _LEAST_PRIORITY = 0.6, 0.4, 1e-3  # of prioritised replay
 
 
-def branch_dqn(pool: Pool, *, episodes: Count = EPISODES, steps: Count = STEPS) -> list[Feature]:
+def branch_dqn(pool: Pool, *, episodes: Count | None = None, steps: Count = STEPS) -> list[Feature]:
     return _learn_and_infer(pool, episodes, steps, branching=True)
 
 
-def flat_dqn(pool: Pool, *, episodes: Count = EPISODES, steps: Count = STEPS) -> list[Feature]:
+def flat_dqn(pool: Pool, *, episodes: Count | None = None, steps: Count = STEPS) -> list[Feature]:
     return _learn_and_infer(pool, episodes, steps, branching=False)
 
 
-def _learn_and_infer(pool: Pool, episodes: int, steps: int, branching: bool) -> list[Feature]:
+def _learn_and_infer(pool: Pool, episodes: int | None, steps: int, branching: bool) -> list[Feature]:
     if not pool.tables:
         return []
+    # With many classes, each reward takes a set of trees for every class.
+    objective = pool.search.learner.objective
+    usual = max(EPISODES // objective.classes, _LEAST_EPISODES) if objective.loss == "softmax" else EPISODES
     with one_thread():
         agent = Agent(Augmentation(pool, table_actions=branching))
-        best_seen = agent.train(episodes, steps)
-        return agent.infer(steps) or best_seen
+        for _ in agent.train(episodes or usual, steps):
+            if pool.out_of_time():
+                break
+        return max(agent.infer(steps), agent.best_met, key=pool.reward)
 
 
 def _layers(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))
+    layers = nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs))
+    for weights in layers[-1].parameters():
+        weights.data *= _OUTPUT_SCALE
+    return layers
 
 
 class BranchNetwork(nn.Module):
@@ -104,19 +114,21 @@ class Agent:
         self.target = deepcopy(self.q)
         self.optimiser = torch.optim.Adam(self.q.parameters(), _LEARNING_RATE, fused=True)
         self.replay = Replay(self.pool.rng)
+        self.best_met: list[Feature] = []
 
-    def train(self, episodes: int, steps: int) -> list[Feature]:
-        """Returns the best features met on the way, which are the plan if inference finds none."""
-        best: list[Feature] = []
+    def train(self, episodes: int, steps: int) -> Iterator[int]:
+        """Gives the number of steps so far after each episode, so that a caller can draw a learning curve."""
         for episode in range(episodes):
-            epsilon = max(_LEAST_EPSILON, 1 - episode / (0.7 * episodes))
+            epsilon = max(_LEAST_EPSILON, 1 - episode / (_EXPLORING * episodes))
             for transition in self._episode(steps, epsilon):
                 self.replay.add(transition)
-                with self.pool.search.modelling.running():
-                    self._update()
-                if self.pool.reward(self.world.chosen, over=best) > 0:
-                    self.pool.keep(best := self.world.chosen)
-        return best
+                if len(self.replay.transitions) % _UPDATE_EVERY == 0:
+                    with self.pool.search.modelling.running():
+                        self._update()
+                if self.pool.reward(chosen := self.world.chosen, over=self.best_met) > 0:
+                    self.best_met = chosen
+                    self.pool.keep(chosen)
+            yield len(self.replay.transitions)
 
     def infer(self, steps: int) -> list[Feature]:
         """Follow the policy without learning, and return the best features on its path."""
@@ -129,7 +141,7 @@ class Agent:
         for step in range(1, steps + 1):
             if not mask.any() or self.pool.out_of_time():
                 return
-            if rng.random() < epsilon:
+            if epsilon and rng.random() < epsilon:
                 action = torch.tensor(rng.choice(np.flatnonzero(mask.numpy())))
             else:
                 with torch.no_grad():
@@ -141,8 +153,10 @@ class Agent:
     def _update(self) -> None:
         drawn, batch, weights = self.replay.draw()
         with torch.no_grad():
-            future = self.target(batch.next_state).masked_fill(~batch.next_mask, -torch.inf).amax(dim=1)
-            wanted = batch.reward + _DISCOUNT * future.nan_to_num(neginf=0)
+            # Double DQN: the highest of a thousand noisy values is too high, so another network prices it.
+            best = self.q(batch.next_state).masked_fill(~batch.next_mask, -torch.inf).argmax(dim=1)
+            future = self.target(batch.next_state).gather(1, best[:, None])[:, 0]
+            wanted = batch.reward + _DISCOUNT * future * batch.next_mask.any(dim=1)
         predicted = self.q(batch.state).gather(1, batch.action[:, None])[:, 0]
         loss = (weights * nn.functional.huber_loss(predicted, wanted, reduction="none")).mean()
         self.optimiser.zero_grad()

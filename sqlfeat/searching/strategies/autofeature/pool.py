@@ -1,6 +1,6 @@
 """AutoFeature's candidate tables: the first joins of the refinement graph, each with some of its features."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import inf
@@ -16,10 +16,12 @@ from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.boosting import Boosting
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.sample import Sample, stratified
+from sqlfeat.searching.strategies.autofeature.rewards import reward_learner
 
 Count = PositiveInt
 # The paper's data sets have 16 to 34 tables and 204 to 695 features, and it samples their rows.
 FEATURES, PER_TABLE, ROWS = 512, 32, 6_000
+MOST_TABLES = 34
 _MOST_JOINS = 2_000
 _LISTING = 0.2  # of the time left: where most joins are too dear, looking for more would take all of it
 
@@ -50,15 +52,34 @@ def candidate_tables(search: Search, features: int, per_table: int) -> list[Cand
     for done, (joins, own) in enumerate(sorted(offered.items(), key=lambda pair: len(pair[1]))):
         offered[joins] = _spread(own, features // (len(offered) - done))
         features -= len(offered[joins])
-    numbers = {canonical_body(joins): number for number, joins in enumerate(offered)}
+    bodies = {canonical_body(joins): joins for joins in offered}
+    parents = {joins: [bodies[short] for short in _shortened(joins) if short in bodies] for joins in offered}
+    families = _families({joins: len(own) for joins, own in offered.items()}, parents)
+    numbers = {joins: number for number, family in enumerate(families) for joins in family}
     return [
         CandidateTable(
-            join_path(graph.schema, joins),
-            tuple(own),
-            frozenset(numbers[shorter] for shorter in _shortened(joins) if shorter in numbers),
+            join_path(graph.schema, first) + (f", and {len(further)} more beyond it" if further else ""),
+            tuple(feature for joins in (first, *further) for feature in offered[joins]),
+            frozenset(numbers[parent] for parent in parents[first]),
         )
-        for joins, own in offered.items()
+        for first, *further in families
     ]
+
+
+def _families(sizes: Mapping[Body, int], parents: Mapping[Body, Sequence[Body]]) -> list[list[Body]]:
+    """The joins of each table. Where there are too many, the thinnest go into a table that they extend.
+
+    Tables of keys alone give a few features a join, which would leave a bandit nothing to come back for.
+    """
+    families, home, size = {joins: [joins] for joins in sizes}, {joins: joins for joins in sizes}, dict(sizes)
+    while len(families) > MOST_TABLES:
+        if not (pairs := [(first, home[parent]) for first in families for parent in parents[first]]):
+            break
+        gone, into = min(pairs, key=lambda pair: size[pair[0]] + size[pair[1]])
+        home |= dict.fromkeys(families[gone], into)
+        families[into] += families.pop(gone)
+        size[into] += size[gone]
+    return list(families.values())
 
 
 def _spread(features: list[Feature], count: int) -> list[Feature]:
@@ -88,7 +109,7 @@ class Pool:
         self.search, self.out_of_time = search, search.out_of_time
         self.tables = candidate_tables(search, features, per_table)
         self.room = search.max_features - len(search.best)
-        self.rng = np.random.default_rng(search.seed)
+        self.rng, self._learner = np.random.default_rng(search.seed), reward_learner(search.learner)
         sample, self._start = search.sample, list(search.best)
         self._drawn = drawn = _draw(sample, rows, self.rng)
         self._folds = [(self._among(fit), self._among(scored)) for fit, scored in sample.holdout]
@@ -138,7 +159,7 @@ class Pool:
         """The paper's M(T, T_val). Each set of features is fitted once."""
         if (key := frozenset(features)) not in self._scores:
             x = self.matrix(sorted(key, key=self._numbers.__getitem__))
-            self._scores[key] = self.search.learner.quick().validate(x, self.truth, self._folds)
+            self._scores[key] = self._learner.validate(x, self.truth, self._folds)
         return self._scores[key]
 
     def reward(self, features: Iterable[Feature], over: Iterable[Feature] = ()) -> float:
