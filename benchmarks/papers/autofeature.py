@@ -5,9 +5,9 @@ A task's pool is computed once. Each method is then replayed on it, and charged 
 
 from dataclasses import replace
 from functools import cache
-from itertools import chain, product, starmap
+from itertools import islice, product, starmap
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 
 import numpy as np
 
@@ -16,34 +16,41 @@ from benchmarks.papers.tasks import Opened, opened, timed
 from benchmarks.processes import Measured
 from benchmarks.records import Records, table
 from sqlfeat.features.model import Feature
-from sqlfeat.models.base import side_by_side
+from sqlfeat.models.base import Floats, Indices, side_by_side
 from sqlfeat.models.boosting import xgb
 from sqlfeat.models.learner import Learner
 from sqlfeat.searching import strategies
 from sqlfeat.searching.context import Search
+from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
 from sqlfeat.searching.strategies.autofeature.augmentation import Augmentation
 from sqlfeat.searching.strategies.autofeature.bandit import Bounds, play
 from sqlfeat.searching.strategies.autofeature.dqn import STEPS, Agent, one_thread
 from sqlfeat.searching.strategies.autofeature.pool import FEATURES, PER_TABLE, Pool, candidate_tables
 
-TASKS = {"f1/top3": "AUC", "papers/cites": "AUC", "baseball/salary": "MAE"}
+TASKS = {"papers/cites": "AUC", "dblp/venue": "AUC", "baseball/salary": "MAE"}
 SEEDS = range(3)
-MAX_FEATURES, ROWS, EPISODES, PULLS = 30, 1_500, 15, 20
-TOPS, GAMMAS = (1, 3, 6), (0.02, 0.2, 0.6)
+MAX_FEATURES, ROWS, PULLS, MORE_PULLS = 30, 3_000, 60, 120
+EPISODES, CURVE_EVERY = 150, 10
+TOPS, GAMMAS = (1, 3, 6), (0.002, 0.02, 0.2, 0.6)
+SWEEP = [*product(TOPS, GAMMAS, [PULLS]), *product([3], (0.02, 0.6), [MORE_PULLS])]
 FILTERS = ("chi2", "gini", "mutual-information", "xgboost")
+PAPERS_BANDIT = {"rows": ROWS, "top": 3, "gamma": 0.6, "iterations": PULLS}
 METHODS = {
     "none": {},
     "all": {"per_table": PER_TABLE},
     "random": {},
     **{f"filter {by}": {"by": by, "rows": ROWS} for by in FILTERS},
-    "forward": {"rows": ROWS, "trials": 8},
-    "backward": {"rows": ROWS, "trials": 8},
-    "arda": {"rows": ROWS, "rounds": 5},
-    "bandit": {"rows": ROWS},
+    "forward": {"rows": ROWS},
+    "backward": {"rows": ROWS},
+    "arda": {"rows": ROWS},
+    "bandit": PAPERS_BANDIT,
+    "bandit unlimited": PAPERS_BANDIT,
 }
+UNLIMITED = ("all", "bandit unlimited")
 DQNS = ("dqn", "branch-dqn")
-PROPOSED = ("bandit", "branch-dqn")
+PROPOSED = ("bandit", "bandit unlimited", "branch-dqn")
+_LAST_POINTS, _MOST_OF_GAIN = 3, 0.9  # of a learning curve
 
 
 class Bench:
@@ -59,13 +66,12 @@ class Bench:
         }
         self._own = task.search.graph.own_features()
         pooled = [feature for each in self.tables for feature in each.features]
-        self._test_columns, self._test_y = (
-            task.evaluator(test).columns(self._own + pooled),
-            task.labels.y[test],
-        )
+        self._test_columns = task.evaluator(test).columns(self._own + pooled)
+        self._test_truth = task.labels.truth(test)
 
     def size(self) -> Measured:
-        return {"tables": len(self.tables), "features": sum(len(each.features) for each in self.tables)}
+        sizes = [len(each.features) for each in self.tables]
+        return {"tables": len(sizes), "features": sum(sizes), "median": median(sizes)}
 
     def search(self, seed: int, max_features: int = MAX_FEATURES) -> Search:
         """A new search, whose evaluator already has the columns."""
@@ -77,17 +83,22 @@ class Bench:
             max_features=max_features,
         )
 
+    def scores(self, search: Search, features: list[Feature], valid: Indices) -> tuple[float, float]:
+        """On these validation rows and on the test rows, by a model fitted on all training rows."""
+        learner, sample, x = search.learner, search.sample, search.matrix(features)
+        fitted = learner.fit(x[sample.train], sample.truth[sample.train])
+        truth = self._test_truth
+        test = side_by_side(len(truth), (self._test_columns[each] for each in self._own + features))
+        return learner.score(fitted, x[valid], sample.truth[valid]), learner.score(fitted, test, truth)
+
     def test(self, search: Search, features: list[Feature]) -> float:
-        """The score on the test rows of the search's own model, fitted on all training rows."""
-        train, y = search.sample.train, self._test_y
-        fitted = search.learner.fit(search.matrix(features)[train], search.sample.y[train])
-        x = side_by_side(len(y), (self._test_columns[each] for each in self._own + features))
-        return search.learner.score(fitted, x, y)
+        return self.scores(search, features, search.sample.valid)[1]
 
     def figures(self, search: Search, features: list[Feature], seconds: float) -> Measured:
+        valid, test = self.scores(search, features, search.sample.valid)
         return {
-            "test": self.test(search, features),
-            "valid": search.score(features),
+            "test": test,
+            "valid": valid,
             "features": len(features),
             "seconds": seconds,
             "join_seconds": sum(self._join_seconds[name] for name in search.arms),
@@ -100,46 +111,59 @@ def run(data: Path, records: Records) -> None:
         with opened(data, task) as found:
             bench = Bench(found)
             records.take((task,), bench.size)
-            for seed, method in product(SEEDS, [*METHODS, *DQNS, "sensitivity"]):
+            for seed, method in product(SEEDS, [*METHODS, *DQNS, "sweep"]):
                 if metric == "AUC" or method not in ("filter chi2", "filter gini"):
-                    measure = _strategy if method in METHODS else _dqn if method in DQNS else _sensitivity
+                    measure = _strategy if method in METHODS else _dqn if method in DQNS else _sweep
                     records.take((task, method, seed), measure, bench, method, seed)
 
 
 def _strategy(bench: Bench, method: str, seed: int) -> Measured:
-    search = bench.search(seed, FEATURES if method == "all" else MAX_FEATURES)
+    search = bench.search(seed, FEATURES if method in UNLIMITED else MAX_FEATURES)
     return bench.figures(search, *timed(strategies.find(method.split()[0], METHODS[method]), search))
 
 
 def _dqn(bench: Bench, method: str, seed: int) -> Measured:
+    """The paper's plan is the one that the trained policy infers."""
     search = bench.search(seed)
     with one_thread():
-        agent = Agent(Augmentation(Pool(search, rows=ROWS), table_actions=method == "branch-dqn"))
-        untrained = agent.infer(STEPS)
-        _, training = timed(agent.train, EPISODES, STEPS)
-        features, inference = timed(agent.infer, STEPS)
-    return bench.figures(search, features, training + inference) | {
-        "training_seconds": training,
-        "untrained_valid": search.score(untrained),
+        pool = Pool(search, rows=ROWS)
+        agent = Agent(Augmentation(pool, table_actions=method == "branch-dqn"))
+        untrained, episodes = agent.infer(STEPS), agent.train(EPISODES, STEPS)
+        steps, curve, training = [0], [pool.score(untrained)], 0.0
+        for _ in range(EPISODES // CURVE_EVERY):
+            done, seconds = timed(list, islice(episodes, CURVE_EVERY))
+            training += seconds
+            steps.append(done[-1])
+            curve.append(pool.score(features := agent.infer(STEPS)))
+    return bench.figures(search, features, training) | {
+        "steps": steps,
+        "curve": curve,
         "untrained_test": bench.test(search, untrained),
+        "best_met_test": bench.test(search, agent.best_met),
     }
 
 
-def _sensitivity(bench: Bench, _: str, seed: int) -> Measured:
-    search = bench.search(seed, PULLS * max(TOPS))
+def _sweep(bench: Bench, _: str, seed: int) -> Measured:
+    """Rewards come from half of the validation rows, so that the other half can choose the defaults."""
+    search = bench.search(seed, Settings.max_features)
+    train, valid = search.sample.train, np.random.default_rng(seed).permutation(search.sample.valid)
+    rewarding, unseen = map(np.sort, np.array_split(valid, 2))
+    search.sample = replace(search.sample, holdout=((train, rewarding),))
     pool, found = Pool(search, rows=ROWS), {}
-    for top, gamma in product(TOPS, GAMMAS):
+    for top, gamma, pulls in SWEEP:
         pool.rng = np.random.default_rng(seed)
-        features = play(pool, bounds := Bounds(gamma), top, PULLS)
-        found[f"test {top} {gamma}"] = bench.test(search, features)
-        found[f"most pulls {top} {gamma}"] = max(map(len, bounds.rewards.values()))
+        features = play(pool, bounds := Bounds(gamma), top, pulls)
+        name = f"{top} {gamma} {pulls}"
+        found[f"unseen {name}"], found[f"test {name}"] = bench.scores(search, features, unseen)
+        found[f"most pulls {name}"] = max(map(len, bounds.rewards.values()))
     return found
 
 
 def report(records: Records) -> dict[str, str]:
     _plot_methods(records)
-    _plot_sensitivity(records)
-    return {"methods": _methods_table(records), "pulls": _pulls_table(records), "dqn": _dqn_table(records)}
+    _plot_sweep(records)
+    _plot_curves(records)
+    return {"methods": _methods_table(records), "sweep": _sweep_table(records), "dqn": _dqn_table(records)}
 
 
 def _by_seed(records: Records, task: str, method: str, *fields: str) -> list[float]:
@@ -158,7 +182,7 @@ def _methods_table(records: Records) -> str:
     header, pools = ["Method"], ["The pool"]
     for task, metric in TASKS.items():
         header += [f"`{task}`, {metric}", "s"]
-        pools += ["{tables} tables, {features} features".format(**records.get(task)), ""]
+        pools += ["{tables} tables, median {median:.0f} features".format(**records.get(task)), ""]
     rows = [
         [f"`{method}`", *(cell for task in TASKS for cell in cells(task, method))]
         for method in [*METHODS, *DQNS]
@@ -166,13 +190,23 @@ def _methods_table(records: Records) -> str:
     return table(header, [pools, *rows])
 
 
-def _pulls_table(records: Records) -> str:
-    def cell(task: str, gamma: float) -> str:
-        counts = (_by_seed(records, task, "sensitivity", f"most pulls {top} {gamma}") for top in TOPS)
-        return f"{fmean(chain(*counts)):.1f}"
+def _sweep_table(records: Records) -> str:
+    def row(top: int, gamma: float, pulls: int) -> list[object]:
+        def means(field: str) -> list[float]:
+            name = f"{field} {top} {gamma} {pulls}"
+            return [fmean(_by_seed(records, task, "sweep", name)) for task in TASKS]
 
-    rows = [[gamma, *(cell(task, gamma) for task in TASKS)] for gamma in GAMMAS]
-    return table(["`gamma`", *(f"`{task}`" for task in TASKS)], rows)
+        most = " / ".join(f"{count:.0f}" for count in means("most pulls"))
+        return [top, gamma, pulls, *(f"{score:.3f}" for score in means("unseen")), most]
+
+    tasks = (f"`{task}`, {metric}" for task, metric in TASKS.items())
+    return table(["`top`", "`gamma`", "Pulls", *tasks, "Most pulls of one table"], starmap(row, SWEEP))
+
+
+def _curves(records: Records, task: str, method: str) -> tuple[Floats, Floats]:
+    """The steps and the scores, with a row for each seed."""
+    runs = [records.get(task, method, seed) for seed in SEEDS]
+    return np.array([run["steps"] for run in runs]), np.array([run["curve"] for run in runs])
 
 
 def _dqn_table(records: Records) -> str:
@@ -180,12 +214,34 @@ def _dqn_table(records: Records) -> str:
         def mean(field: str) -> float:
             return fmean(_by_seed(records, task, method, field))
 
-        scores = (f"{mean(f'untrained_{part}'):.3f} → {mean(part):.3f}" for part in ("valid", "test"))
-        seconds = (f"{mean(part):.1f}" for part in ("training_seconds", "join_seconds"))
-        return [f"`{task}`, {TASKS[task]}", f"`{method}`", *seconds, *scores]
+        steps, curve = (part.mean(axis=0) for part in _curves(records, task, method))
+        earlier, last = curve[-2 * _LAST_POINTS : -_LAST_POINTS].mean(), curve[-_LAST_POINTS:].mean()
+        learned = steps[np.argmax((curve - curve[0]) / (last - curve[0]) >= _MOST_OF_GAIN)]
+        return [
+            f"`{task}`, {TASKS[task]}",
+            f"`{method}`",
+            f"{mean('seconds'):.0f}",
+            f"{learned:,.0f}",
+            f"{curve[0]:.3f} → {earlier:.3f} → {last:.3f}",
+            f"{mean('untrained_test'):.3f} → {mean('test'):.3f}",
+            f"{mean('best_met_test'):.3f}",
+            f"{mean('features'):.0f}",
+        ]
 
-    header = ["Task", "Network", "Training, s", "Joins, s", "Validation, untrained → trained", "Test"]
+    header = ["Task", "Network", "Training, s", f"Steps to {_MOST_OF_GAIN:.0%} of the gain", "Curve"]
+    header += ["Test, untrained → trained", "Test, best set met", "Features"]
     return table(header, starmap(row, product(TASKS, DQNS)))
+
+
+def _plot_curves(records: Records) -> None:
+    with panels("dqn", 1, len(TASKS)) as grid:
+        for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
+            for number, method in enumerate(DQNS):
+                steps, curves = _curves(records, task, method)
+                axes.plot(steps.T, curves.T, color=f"C{number}", linewidth=0.5, alpha=0.5)
+                axes.plot(steps.mean(axis=0), curves.mean(axis=0), color=f"C{number}", label=method)
+            axes.set(title=task, xlabel="training steps", ylabel=f"validation {metric}")
+        grid[0, 0].legend()
 
 
 def _plot_methods(records: Records) -> None:
@@ -201,11 +257,11 @@ def _plot_methods(records: Records) -> None:
             axes.grid(axis="y", linewidth=0.3)
 
 
-def _plot_sensitivity(records: Records) -> None:
+def _plot_sweep(records: Records) -> None:
     with panels("bandit", 1, len(TASKS)) as grid:
         for axes, (task, metric) in zip(grid.flat, TASKS.items(), strict=True):
-            for shift, gamma in zip(np.linspace(-0.15, 0.15, len(GAMMAS)), GAMMAS, strict=True):
-                found = [_by_seed(records, task, "sensitivity", f"test {top} {gamma}") for top in TOPS]
+            for shift, gamma in zip(np.linspace(-0.2, 0.2, len(GAMMAS)), GAMMAS, strict=True):
+                found = [_by_seed(records, task, "sweep", f"test {top} {gamma} {PULLS}") for top in TOPS]
                 means, deviations = np.mean(found, axis=1), np.std(found, axis=1, ddof=1)
                 axes.errorbar(
                     np.arange(len(TOPS)) + shift, means, deviations, fmt="o", label=f"gamma {gamma}"

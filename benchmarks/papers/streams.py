@@ -15,7 +15,7 @@ from benchmarks.papers.tasks import Opened, opened, timed
 from benchmarks.processes import Measured
 from benchmarks.records import Records, table
 from sqlfeat.features.model import Feature
-from sqlfeat.models.base import Floats, Indices
+from sqlfeat.models.base import Floats, Indices, Truth
 from sqlfeat.searching.sample import Sample
 from sqlfeat.searching.strategies.streams import CANDIDATES, Rule, Selection, Streams, by_aggregate
 
@@ -39,7 +39,8 @@ def run(data: Path, records: Records) -> None:
 def _compare(task: Opened) -> Measured:
     y, everyone = task.labels.y, np.arange(len(task.labels.y))
     columns, seconds = _evaluate(task, everyone)
-    sample = replace(task.search.sample, y=y, entities=everyone, baseline=np.empty((len(y), 0)))
+    truth, nothing = Truth.unweighted(y), np.empty((len(y), 0))
+    sample = replace(task.search.sample, truth=truth, entities=everyone, baseline=nothing)
     steps = np.arange(1, POINTS + 1) / POINTS
     marks = {"features": np.rint(steps * len(columns)), "seconds": steps * sum(seconds.values())}
     curves, endings = defaultdict(list), []
@@ -70,7 +71,7 @@ def _compare(task: Opened) -> Measured:
 def _evaluate(task: Opened, rows: Indices) -> tuple[dict[Feature, Floats], dict[Feature, float]]:
     """The two streams' features in breadth-first order, each with an equal share of its statement's time."""
     search, evaluator = task.search, task.evaluator(rows)
-    offered = search.affordable(
+    offered = evaluator.affordable(
         [each for each in search.graph.breadth_first() if by_aggregate(each) in STREAMS]
     )
     wanted, by_join = list(islice(offered, CANDIDATES)), defaultdict(list)
