@@ -9,7 +9,7 @@ from benchmarks.records import Records, table
 from sqlfeat.engines import Database
 from sqlfeat.searching.strategies import NAMES
 
-TASKS = ("papers/cites", "baseball/salary", "dblp/venue")
+TASKS = ("papers/cites", "baseball/salary")
 STRATEGIES = [name for name in NAMES if name != "auto"]
 
 

@@ -33,7 +33,7 @@ def bandit(
     pool: Pool,
     *,
     top: Count = 3,
-    gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.6,
+    gamma: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.002,  # the paper's 0.6 swamps any reward
     iterations: Count = 60,
 ) -> list[Feature]:
     return play(pool, Bounds(gamma), top, iterations)
