@@ -24,8 +24,8 @@ from sqlfeat.execution.job import Job
 from sqlfeat.features.provenance import stored_columns, unproven_columns
 from sqlfeat.inspection import resolve
 from sqlfeat.inspection.resolution import with_dated_tables
-from sqlfeat.inspection.words import is_id_like
 from sqlfeat.schema.model import Schema
+from sqlfeat.schema.words import is_id_like
 
 _SHARES = (0.25, 0.6, 1.0)  # of the label rows, that lie at or before each cutoff that is tried
 _ROWS = 300

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from sqlfeat.inspection.words import (
+from sqlfeat.schema.model import Column, Table, Type
+from sqlfeat.schema.words import (
     entity,
     is_id_like,
     is_own_id,
@@ -17,7 +18,6 @@ from sqlfeat.inspection.words import (
     vocabulary,
     words,
 )
-from sqlfeat.schema.model import Column, Table, Type
 
 _SIDES = vocabulary(
     "from to src source dst dest destination target origin home away parent child citing cited"

@@ -8,8 +8,8 @@ from sqlfeat.inspection.draft import Draft, can_join
 from sqlfeat.inspection.keys import could_identify
 from sqlfeat.inspection.probes import TableColumn
 from sqlfeat.inspection.stated import query_table, rate_words
-from sqlfeat.inspection.words import is_id_like, is_same, subject, words
 from sqlfeat.schema.model import Link, Table
+from sqlfeat.schema.words import is_id_like, is_same, subject, words
 
 LEAST_MATCH = 0.1
 

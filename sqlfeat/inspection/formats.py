@@ -10,10 +10,10 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.computed import computed
 from sqlfeat.errors import InputError
 from sqlfeat.inspection.draft import Draft, can_join, column_of
-from sqlfeat.inspection.words import is_id_like, mentions, vocabulary
 from sqlfeat.schema.model import Column, Link, Table, Type
 from sqlfeat.schema.spans import DAY
 from sqlfeat.schema.task import TimeFormat
+from sqlfeat.schema.words import is_id_like, mentions, vocabulary
 
 _EPOCHS: Mapping[TimeFormat, int] = {
     "epoch seconds": 1,

@@ -8,10 +8,10 @@ from sqlfeat.inspection.doubts import SUBJECTS, Gravity, listed
 from sqlfeat.inspection.draft import Draft
 from sqlfeat.inspection.stated import find_table
 from sqlfeat.inspection.times import is_overwritten
-from sqlfeat.inspection.words import entity, is_own_id, vocabulary, words
 from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, ColumnName, Role, Table, Type
 from sqlfeat.schema.task import Task
+from sqlfeat.schema.words import entity, is_own_id, vocabulary, words
 
 _SPLIT_NAMES = vocabulary("split fold set subset partition dataset")
 _SPLIT_VALUES = ("train", "training", "valid", "validation", "val", "test")

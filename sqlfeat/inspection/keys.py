@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from sqlfeat.inspection.draft import Draft
-from sqlfeat.inspection.words import entity, is_id_like, is_own_id, is_same, names_table, subject
 from sqlfeat.schema.model import Column, Table, Type
+from sqlfeat.schema.words import entity, is_id_like, is_own_id, is_same, names_table, subject
 
 KEY_LENGTH = 64
 # Fewer rows than this may all differ by chance.

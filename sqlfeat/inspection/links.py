@@ -10,8 +10,8 @@ from sqlfeat.inspection.draft import Draft, can_join
 from sqlfeat.inspection.keys import could_identify, likely_composite_keys, likely_keys
 from sqlfeat.inspection.probes import PROBE_VALUES, TableColumn
 from sqlfeat.inspection.stated import rate_words
-from sqlfeat.inspection.words import is_id_like, is_own_id, names_table, words
 from sqlfeat.schema.model import Column, Link, Table, Type
+from sqlfeat.schema.words import is_id_like, is_own_id, names_table, words
 
 GOOD_MATCH = 0.9
 CANDIDATES_TRIED = 5  # for one column

@@ -17,12 +17,12 @@ from sqlfeat.inspection.entities import add_entity, namesakes
 from sqlfeat.inspection.formats import infer_formats
 from sqlfeat.inspection.sentinels import infer_sentinels
 from sqlfeat.inspection.times import infer_times
-from sqlfeat.inspection.words import is_own_id
 from sqlfeat.schema import limits
 from sqlfeat.schema.derivations import Outcomes, Query
 from sqlfeat.schema.model import Column, Label, Link, Schema, Table, Type
 from sqlfeat.schema.spans import DAY, parse_span, span_words
 from sqlfeat.schema.task import Recipe, Task
+from sqlfeat.schema.words import is_own_id
 
 
 def clock(draft: Draft, task: Task) -> Column:

@@ -11,8 +11,8 @@ from sqlfeat.errors import InputError
 from sqlfeat.inspection.doubts import SUBJECTS, Gravity
 from sqlfeat.inspection.draft import Draft, column_of
 from sqlfeat.inspection.probes import ColumnProfile
-from sqlfeat.inspection.words import is_id_like, mentions, vocabulary, words
 from sqlfeat.schema.model import Column, Role, Table, Type
+from sqlfeat.schema.words import is_id_like, mentions, vocabulary, words
 
 FEW_VALUES = 30
 MOST_CODES = 1_000

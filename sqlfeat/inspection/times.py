@@ -5,8 +5,8 @@ from sqlglot import exp
 from sqlfeat.compiler import sql, values
 from sqlfeat.inspection.doubts import listed
 from sqlfeat.inspection.draft import Draft
-from sqlfeat.inspection.words import entity, mentions, vocabulary, words
 from sqlfeat.schema.model import Column, Table, Type
+from sqlfeat.schema.words import entity, mentions, vocabulary, words
 
 _UNITS = vocabulary("year yr season quarter month week day date time timestamp ts epoch step period tick")
 _MOMENTS = vocabulary("at on date datetime timestamp ts")

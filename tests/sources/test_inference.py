@@ -11,8 +11,8 @@ import sqlfeat
 from sqlfeat import InputError, Task
 from sqlfeat.cli import run
 from sqlfeat.inspection import resolve, survey
-from sqlfeat.inspection.words import is_id_like, names_table
 from sqlfeat.schema import limits
+from sqlfeat.schema.words import is_id_like, names_table
 
 LOANS = Task(table="loans", target="defaulted", time="granted_at")
 

@@ -7,8 +7,8 @@ from sqlglot import exp
 from sqlfeat.compiler import sql, values
 from sqlfeat.inspection.audit.latest import correlation
 from sqlfeat.inspection.draft import Draft
-from sqlfeat.inspection.words import mentions, vocabulary
 from sqlfeat.schema.model import Column, Table
+from sqlfeat.schema.words import mentions, vocabulary
 
 _COUNTING = vocabulary(
     "count cnt total lifetime views visits votes upvotes downvotes likes followers score reputation karma"
