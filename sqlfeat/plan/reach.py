@@ -28,7 +28,8 @@ def pruned(schema: Schema, features: Iterable[Feature]) -> Schema:
     names = {*read, schema.label.table}
     tables = tuple(narrowed(table) for table in schema.tables if table.name in names)
     links = tuple(link for link in schema.links if {link.child, link.parent} <= names)
-    return replace(schema, tables=tables, links=links)
+    unread = sorted({*schema.links, *schema.unread_links} - {*links})
+    return replace(schema, tables=tables, links=links, unread_links=tuple(unread))
 
 
 def columns_read(

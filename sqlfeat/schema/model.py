@@ -241,6 +241,8 @@ class Schema:
     tables: tuple[Table, ...]
     links: tuple[Link, ...]
     label: Label
+    # Those that a plan has no use for, except to say what its keys name.
+    unread_links: tuple[Link, ...] = ()
 
     @cached_property
     def by_name(self) -> dict[str, Table]:
