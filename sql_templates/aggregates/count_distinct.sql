@@ -1,4 +1,4 @@
--- says: Number of distinct values of {value} among {rows}
+-- says: Number of distinct {values} among {rows}
 -- takes: item
 -- unit: count
 -- empty: 0

@@ -1,4 +1,4 @@
--- says: Number of {rows}, with weights that halve each eighth of that time
+-- says: Number of {rows}, with weights halving each eighth of that span
 -- unit: count
 -- empty: 0
 -- rows: span

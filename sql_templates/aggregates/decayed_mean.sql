@@ -1,4 +1,4 @@
--- says: Mean of {value} over {rows}, with weights that halve each eighth of that time
+-- says: Mean {value} over {rows}, with weights halving each eighth of that span
 -- takes: number
 -- rows: span
 SUM(value * POWER(0.5, 8 * age / span))

@@ -1,4 +1,4 @@
--- says: Sum of {value} over {rows}, with weights that halve each eighth of that time
+-- says: Sum of {value} over {rows}, with weights halving each eighth of that span
 -- takes: number
 -- unit: total
 -- empty: 0

@@ -1,4 +1,5 @@
 -- says: Whether there are any {rows}
+-- single: Whether there is a row for {rows}
 -- unit: none
 -- empty: 0
 -- rows: any

@@ -1,4 +1,4 @@
--- says: Mean of {value} over {rows}
+-- says: Mean {value} over {rows}
 -- takes: number
 -- tried: first
 -- merged: SUM(value) / NULLIF(COUNT(value), 0)

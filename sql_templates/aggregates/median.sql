@@ -1,3 +1,3 @@
--- says: Median of {value} over {rows}
+-- says: Median {value} over {rows}
 -- takes: number
 PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY value)

@@ -1,4 +1,5 @@
 -- says: {Units} since the latest {value} among {rows}
+-- single: {Units} since the {value} of {rows}
 -- takes: time
 -- unit: time
 -- tried: first

@@ -1,47 +1,55 @@
-"""Features in plain English."""
+"""Features in plain English. What a formula's first part has said, its second does not say again."""
 
 from dataclasses import replace
-from functools import reduce
 
+from sqlfeat.features.meaning import is_per_item, is_subset
 from sqlfeat.features.model import (
     LABEL,
     Aggregate,
     Arithmetic,
     Body,
     Calendar,
-    Condition,
     Custom,
     Feature,
     LabelColumn,
-    Recent,
     Ref,
     Span,
     is_share,
 )
+from sqlfeat.features.nouns import Nouns
+from sqlfeat.features.phrases import ONCE_PER_PATH, THOSE_ROWS, Phrases, with_codes
 from sqlfeat.features.provenance import unproven_columns
-from sqlfeat.features.structure import alike, bound_columns, determined, reading_order
-from sqlfeat.features.templates import Template, Templates
-from sqlfeat.schema.derivations import Rollup
-from sqlfeat.schema.model import Constant, Schema, Table
+from sqlfeat.features.structure import reading_order
+from sqlfeat.features.templates import COUNT, Templates
+from sqlfeat.schema.model import Schema
 from sqlfeat.schema.spans import span_words
 
+MAX_WORDS = 28  # beyond it, a formula's second part gets a line of its own
 _CALENDAR = {
     "hour": "Hour of the cutoff, in UTC",
     "weekday": "Weekday of the cutoff (1 is Monday)",
     "day": "Day of the month of the cutoff",
     "month": "Month of the cutoff",
 }
-_OPERATORS = {"=": "is", ">": "is over", "<=": "is at most"}
-_ARITHMETIC = {"-": "less", "/": "divided by", "+": "plus", "*": "times"}
-_CODES_SHOWN = 3
+_ARITHMETIC = {"-": "minus", "/": "divided by", "+": "plus", "*": "times"}
 
 
 def describe(schema: Schema, templates: Templates, feature: Feature) -> str:
-    """One sentence."""
-    phrase = _phrase(schema, templates, feature)
-    if unproven := unproven_columns(schema, feature):
-        return f"{phrase} (unproven: {', '.join(unproven)} as stored today)."
-    return phrase + "."
+    """Its sentences, and the columns in it that nothing dates."""
+    text = " ".join(sentences(schema, templates, feature))
+    unproven = ", ".join(unproven_columns(schema, feature))
+    return f"{text[:-1]} (unproven: {unproven})." if unproven else text
+
+
+def sentences(schema: Schema, templates: Templates, feature: Feature) -> list[str]:
+    """One, or two for a long formula."""
+    writer = _Writer(Nouns(schema), templates)
+    whole = writer.phrase(feature)
+    if isinstance(feature, Arithmetic) and len(whole.split()) > MAX_WORDS and not writer.idiom(feature):
+        first, second = writer.phrase(feature.left), writer.second(feature.left, feature.right)
+        if len(second.split()) > MAX_WORDS // 4:
+            return [f"{first}, {_ARITHMETIC[feature.operator]} B.", f"B is {second}."]
+    return [f"{whole}."]
 
 
 def join_path(schema: Schema, body: Body) -> str:
@@ -62,188 +70,142 @@ def join_path(schema: Schema, body: Body) -> str:
     return ", ".join(joins or body.tables)
 
 
-def _phrase(schema: Schema, templates: Templates, feature: Feature, after: Feature | None = None) -> str:
-    """What has been said of the feature that it comes `after` is not said again."""
-    match feature:
-        case Aggregate():
-            return _Wording(schema, feature, templates[feature.function]).sentence(after)
-        case LabelColumn(column, codes):
-            return f"This row's {column}{_coding(codes)}"
-        case Calendar(part):
-            return _CALENDAR[part]
-        case Custom():
-            return "Written in SQL by an analyst"
-        case Arithmetic("/", Aggregate(function="count") as part, whole) if is_share(part, whole):
-            return _Wording(schema, part, templates[part.function]).share()
-        case Arithmetic(operator, left, right):
-            first, second = _phrase(schema, templates, left), _phrase(schema, templates, right, left)
-            second = second[0].lower() + second[1:]
-            second = second if second.startswith(("the ", "this ", "whether ")) else f"the {second}"
-            second = f"({second})" if isinstance(right, Arithmetic) else second
-            return f"{first}, {_ARITHMETIC[operator]} {second}"
+class _Writer:
+    def __init__(self, nouns: Nouns, templates: Templates) -> None:
+        self._nouns, self._templates = nouns, templates
 
-
-class _Wording:
-    def __init__(self, schema: Schema, aggregate: Aggregate, template: Template) -> None:
-        self.schema, self.aggregate, self.body, self.template = schema, aggregate, aggregate.body, template
-        self.looked_up = determined(schema, self.body, [LABEL])
-        order = reading_order(self.body)
-        many = [instance for instance in order if instance not in self.looked_up]
-        # The sentence is about the rows of the instance that fixes most others: orders, not their products.
-        self.subject = max(reversed(many or order), key=lambda instance: self._reach(instance) if many else 0)
-        self.told = {self.subject}
-
-    def sentence(self, after: Feature | None) -> str:
-        aggregate, temporal = self.aggregate, self.schema.is_temporal
-        words = {
-            "rows": self._rows_again(after) or self._rows(self.subject) + self._period(),
-            "value": self._column(aggregate.value, self.subject) if aggregate.value else "",
-            "Units": "Days" if temporal else "Time",
-            "unit": "day" if temporal else "unit of time",
-        }
-        pieces = self.template.says.replace("}", "{").split("{")
-        return "".join(words.get(piece, piece) for piece in pieces) + self._lag() + _coding(aggregate.codes)
-
-    def share(self) -> str:
-        whole = _Wording(self.schema, replace(self.aggregate, body=self.body.joins), self.template)
-        tests = " and ".join(self._test(condition, self.subject) for condition in self.body.conditions)
-        return f"Of {whole._rows(self.subject)}{self._period()}, the share {tests}{self._lag()}"
-
-    def _lag(self) -> str:
-        lag = self.aggregate.lag
-        return f", with the cutoff moved {span_words(lag, self.schema.is_temporal)} back" if lag else ""
-
-    def _reach(self, instance: int) -> int:
-        return len(determined(self.schema, self.body, [instance], without=self.looked_up))
-
-    def _rows_again(self, said: Feature | None) -> str | None:
-        if not isinstance(said, Aggregate) or self.body not in (said.body, said.body.joins):
-            return None
-        if self.template.rows == "one" and self.body == said.body:
-            return "that row"
-        rows = "those rows"
-        if self.body != said.body:
-            tested = (self._column(condition.column, self.subject) for condition in said.body.conditions)
-            rows = f"such rows with any {' and '.join(dict.fromkeys(tested))}"
-        if said.window == self.aggregate.window:
-            return rows
-        period = self._period() if self.aggregate.window else ", at any time before the cutoff"
-        return rows.replace("those", "such") + period.removeprefix(",")
-
-    def _rows(self, instance: int) -> str:
-        body = self.body
-        attached = self._plain_lookups(instance)
-        self.told |= set(attached)
-        clauses, nested = [], []
-        for equal in body.equalities:
-            for own in (ref for ref in equal if ref.instance == instance):
-                label = [ref for ref in equal if ref.instance == LABEL]
-                clauses += [_having(own.column, ref.column, f"this {ref.column}") for ref in label]
-                nested += [(own, ref) for ref in equal if ref.instance not in (LABEL, *self.told)]
-        clauses += [
-            self._test(condition, instance)
-            for condition in body.conditions
-            if condition.column.instance in (instance, *attached)
-        ]
-        for other in dict.fromkeys(ref.instance for _, ref in nested):
-            if other not in self.told:
-                self.told.add(other)
-                own_columns = " and ".join(own.column for own, ref in nested if ref.instance == other)
-                theirs = " and ".join(ref.column for _, ref in nested if ref.instance == other)
-                clauses.append(
-                    self._likeness(own_columns, other)
-                    or _having(own_columns, theirs, f"the {theirs} of {self._rows(other)}")
+    def phrase(self, feature: Feature) -> str:
+        match feature:
+            case Aggregate():
+                return self._of(feature).whole()
+            case LabelColumn(column, codes):
+                return with_codes(f"This row's {column}", codes)
+            case Calendar(part):
+                return _CALENDAR[part]
+            case Custom():
+                return "Written in SQL by an analyst"
+            case Arithmetic(operator, left, right):
+                return self.idiom(feature) or (
+                    f"{self.phrase(left)}, {_ARITHMETIC[operator]} {self.second(left, right)}"
                 )
-        is_single = self.template.rows == "one" if instance == self.subject else self._is_fixed(instance)
-        noun = _noun(self.schema, body.table(self.schema, instance), is_single)
-        return reduce(_followed_by, clauses[1:], " ".join([noun, *clauses[:1]]))
 
-    def _likeness(self, column: str, parent: int) -> str | None:
-        """The short way to say that a row's parent is like the label row's."""
-        twin = alike(self.schema, self.body, parent)
-        if twin is None or twin.instance not in self.looked_up or not self._is_fixed(parent):
+    def idiom(self, ratio: Arithmetic) -> str | None:
+        """The ratios of counts that English has a word for: a share, or so many for each."""
+        match ratio:
+            case Arithmetic("/", Aggregate() as left, Aggregate() as right) if left.function == COUNT:
+                part, whole = self._of(left), self._of(right)
+            case _:
+                return None
+        if is_share(left, right) and len(part.head.conditions) == len(left.body.conditions):
+            rows = part.rows(part.things(replace(part.head, conditions=())))
+            return f"Of {rows}, the share with {part.tests(left.body.conditions)}"
+        if is_per_item(left, right) and whole.counts_its_head:
+            way = "through" if len(whole.head.relations) > len(part.head.relations) else "to"
+            things = whole.things(whole.head, may_own=False)
+            return f"Mean number of paths {way} each of the {things}{whole.period()}"
+        if is_per_item(left, right):
+            repeats = ONCE_PER_PATH if whole.meaning.has_repeats else ""
+            return f"Number of {whole.rows()}{repeats}, per distinct {whole.item}"
+        if (
+            right.function == COUNT
+            and _times(left) == _times(right)
+            and is_subset(part.meaning, whole.meaning)
+        ):
+            some, all_of = part.things(part.head), whole.things(whole.head)
+            those = all_of.replace(f"{whole.head.noun} ", "those ", all_of.startswith(f"{whole.head.noun} "))
+            period = f", both {part.period().lstrip(', ')}" if part.period() else ""
+            return f"{some[0].upper()}{some[1:]}, as a share of {those}{period}"
+        return None
+
+    def second(self, left: Feature, right: Feature) -> str:
+        if isinstance(left, Aggregate) and isinstance(right, Aggregate):
+            said, new = self._of(left), self._of(right)
+            if change := self._change(said, new):
+                return f"the same {change}"
+            text = new.whole(_rows_again(said, new), _period_again(said, new))
+        else:
+            text = self.phrase(right)
+        text = text[0].lower() + text[1:]
+        if isinstance(right, Arithmetic):
+            return f"({text})"
+        return text if text.startswith(("the ", "this ", "whether ")) else f"the {text}"
+
+    def _change(self, said: Phrases, new: Phrases) -> str | None:
+        """The one respect in which the second differs."""
+        left, right = said.aggregate, new.aggregate
+        if left != right and replace(left, window=right.window, clock=right.clock, lag=right.lag) == right:
+            return self._other_period(said, new)
+        if left.body != right.body and replace(left, body=right.body) == right:
+            if left.body.joins == right.body.joins:
+                return _other_tests(said, new)
+            return self._other_keys(left.body, right.body)
+        return None
+
+    def _other_period(self, said: Phrases, new: Phrases) -> str:
+        left, right, schema = said.aggregate, new.aggregate, self._nouns.schema
+        if left.lag == right.lag and right.clock is None:
+            return "over all time"
+        if (left.clock, left.lag) == (right.clock, right.lag) and isinstance(right.window, Span):
+            return f"over {span_words(right.window.length, schema.is_temporal)}"
+        return new.period().lstrip(", ") or "as of the cutoff"
+
+    def _other_keys(self, left: Body, right: Body) -> str | None:
+        """`for this away_team`, or `for any product`."""
+        label = self._nouns.schema.label.table
+        gone = [column for column in left.label_columns if column not in right.label_columns]
+        come = [column for column in right.label_columns if column not in left.label_columns]
+        if len(gone) != 1 or len(come) > 1 or (come and len(left.label_columns) > 1):
             return None
-        both = (parent, twin.instance)
-        bound = [equal for equal in self.body.equalities if any(ref.instance in both for ref in equal)]
-        label = [equal[0].column for equal in bound if equal[0].instance == LABEL]
-        if len(bound) > 3 or len(label) != 1 or any(c.column.instance in both for c in self.body.conditions):
-            return None
-        self.told.add(twin.instance)
-        return f"whose {column} has the same {twin.column} as this {label[0]}"
-
-    def _is_fixed(self, instance: int) -> bool:
-        return instance in (*self.looked_up, *determined(self.schema, self.body, [self.subject]))
-
-    def _plain_lookups(self, instance: int) -> list[int]:
-        """The instance's parents that only lend it columns."""
-        fixed = determined(self.schema, self.body, [instance], without=[*self.looked_up, *self.told])
-        others = [instance for instance in (LABEL, *range(len(self.body.tables))) if instance not in fixed]
-        return [
-            other
-            for other in fixed[1:]
-            if bound_columns(self.body, other, others) <= bound_columns(self.body, other, [instance])
-        ]
-
-    def _column(self, ref: Ref, speaking_of: int) -> str:
-        table = self.body.table(self.schema, ref.instance)
-        if isinstance(table.derivation, Rollup):
-            for measure in (measure for measure in table.derivation.measures if measure.name == ref.column):
-                words = {"count": "the group's size", "gap": f"the time since the previous {table.time}"}
-                return words.get(measure.function, f"the group's total {measure.column}")
-        return ref.column if ref.instance == speaking_of else f"{table.name}.{ref.column}"
-
-    def _test(self, condition: Condition, speaking_of: int) -> str:
-        column = self._column(condition.column, speaking_of)
-        return f"whose {column} {_OPERATORS[condition.operator]} {_constant(condition.value)}"
-
-    def _clock(self) -> str:
-        assert self.aggregate.clock is not None
-        time = self.body.table(self.schema, self.aggregate.clock).time
-        return self._column(Ref(self.aggregate.clock, time or ""), self.subject)
-
-    def _period(self) -> str:
-        aggregate, schema = self.aggregate, self.schema
-        whose = "" if aggregate.clock in (None, self.subject) else f", by {self._clock()}"
-        match aggregate.window:
-            case Span(length) if schema.is_temporal:
-                return f", in the {span_words(length, True).removeprefix('1 ')} before the cutoff{whose}"
-            case Span(length):
-                return f", at most {span_words(length, False)} before the cutoff{whose}"
-            case Recent(count):
-                times = "the latest value" if count == 1 else f"the {count} latest values"
-                return f", at {times} of {self._clock()} before the cutoff"
-        is_timed = (
-            schema.cutoff and self.body.table(schema, self.subject).time and self.template.rows != "one"
+        rebound = (
+            [
+                *(Ref(LABEL, column) for column in come if Ref(LABEL, *gone) in equal),
+                *set(equal) - {Ref(LABEL, *gone)},
+            ]
+            for equal in left.equalities
         )
-        return ", before the cutoff" if is_timed else ""
+        body = replace(left, equalities=tuple(tuple(sorted(equal)) for equal in rebound if len(equal) > 1))
+        if replace(body, equalities=tuple(sorted(body.equalities))) != right:
+            return None
+        return f"for {'this' if come else 'any'} {self._nouns.role(label, *(come or gone))}"
+
+    def _of(self, aggregate: Aggregate) -> Phrases:
+        return Phrases(self._nouns, self._templates, aggregate)
 
 
-def _having(own: str, theirs: str, phrase: str) -> str:
-    return f"with {phrase}" if own == theirs else f"whose {own} {'are' if ' and ' in own else 'is'} {phrase}"
+def _times(aggregate: Aggregate) -> tuple[object, ...]:
+    clock = None if aggregate.clock is None else aggregate.body.tables[aggregate.clock]
+    return aggregate.window, aggregate.lag, clock
 
 
-def _followed_by(text: str, clause: str) -> str:
-    if " whose " in text or " of " in text:
-        return f"{text}, and {clause}"
-    if clause.startswith("with this ") and " with this " in text:
-        return f"{text.replace(' and ', ', ')} and {clause.removeprefix('with this ')}"
-    return f"{text} and {clause.removeprefix('with ')}" if clause.startswith("with ") else f"{text} {clause}"
+def _other_tests(said: Phrases, new: Phrases) -> str | None:
+    before, after = said.aggregate.body.conditions, new.aggregate.body.conditions
+    if not after:
+        return f"with any {' and '.join(dict.fromkeys(said.column(test.column) for test in before))}"
+    are_at_head = (len(said.head.conditions), len(new.head.conditions)) == (len(before), len(after))
+    if not are_at_head or said.head.instance != new.head.instance:
+        return None
+    return f"with {new.tests(after)}{' instead' if before else ''}"
 
 
-def _noun(schema: Schema, table: Table, is_single: bool) -> str:
-    if isinstance(table.derivation, Rollup):
-        return f"{table.derivation.source} (grouped by {table.time})"
-    if is_single:
-        return f"the {table.name} row"
-    return table.name if table.name.endswith("s") else f"{table.name} rows"
+def _rows_again(said: Phrases, new: Phrases) -> str | None:
+    if said.aggregate.body != new.aggregate.body or said.head != new.head:
+        return None
+    if new.minds_repeats and not said.minds_repeats:
+        return None
+    if new.head.is_single:
+        return "that row"
+    return THOSE_ROWS if _period_again(said, new) == "" else "such rows"
 
 
-def _constant(value: Constant) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"'{value}'" if isinstance(value, str) else f"{value:.12g}"
-
-
-def _coding(codes: tuple[Constant, ...]) -> str:
-    shown = [f"{number} is {_constant(value)}" for number, value in enumerate(codes[:_CODES_SHOWN], start=1)]
-    return f", as a code ({', '.join(shown)}{', and so on' * (len(codes) > _CODES_SHOWN)})" if codes else ""
+def _period_again(said: Phrases, new: Phrases) -> str | None:
+    left, right = said.aggregate, new.aggregate
+    if said.period() == new.period():
+        is_plain = left.body == right.body and said.head == new.head
+        if is_plain or not (right.window or right.lag or new.clock()):
+            return ""
+        return " in that time" if isinstance(right.window, Span) and not new.clock() else None
+    return (
+        " at any time before the cutoff"
+        if left.window and not (right.clock is not None or right.lag)
+        else None
+    )

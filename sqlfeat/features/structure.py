@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from sqlfeat.features.model import LABEL, Body, Ref
+from sqlfeat.features.model import LABEL, Body
 from sqlfeat.schema.model import Schema
 
 
@@ -81,29 +81,3 @@ def reading_order(body: Body) -> list[int]:
     while rest := [instance for instance in range(len(body.tables)) if instance not in order]:
         order.append(next((instance for instance in rest if bound_columns(body, instance, order)), rest[0]))
     return order[1:]
-
-
-def alike(schema: Schema, body: Body, instance: int) -> Ref | None:
-    """Where the instance and another row of its table share a value, such as a brand: that row's column."""
-    table = body.tables[instance]
-    for equal in body.equalities if schema.unique_keys(table) else ():
-        twins = [ref for ref in equal if ref.instance != LABEL and body.tables[ref.instance] == table]
-        is_shared = len(equal) == len(twins) == 2 and twins[0].column == twins[1].column
-        if (
-            is_shared
-            and instance in (ref.instance for ref in twins)
-            and not follows_link(schema, body, *twins)
-        ):
-            return next(ref for ref in twins if ref.instance != instance)
-    return None
-
-
-def follows_link(schema: Schema, body: Body, *refs: Ref) -> bool:
-    """Whether the columns are all keys or foreign keys, and not values that rows happen to share."""
-    ends = {
-        (table, column)
-        for link in schema.links
-        for table, columns in ((link.child, link.child_columns), (link.parent, link.parent_columns))
-        for column in columns
-    }
-    return all((body.table(schema, ref.instance).name, ref.column) in ends for ref in refs)

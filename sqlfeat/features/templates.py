@@ -19,6 +19,7 @@ from sqlfeat.resources import SQL_TEMPLATES
 Reading = Literal["number", "code", "item", "time"]
 
 COUNT = "count"  # the one aggregate that the graph knows by name: a condition is first tried with it
+COUNT_DISTINCT = "count_distinct"
 
 ROW_VARIABLES = frozenset({"value", "age"})
 VARIABLES = ROW_VARIABLES | {"cutoff", "span"}
@@ -31,6 +32,7 @@ class Template:
     name: str
     sql: str
     says: str
+    single: str | None = None  # what it says of a look-up, if that is something else
     takes: tuple[Reading, ...] = ()
     empty: float | None = None
     # The same value, from partial states that can be merged.

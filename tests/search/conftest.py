@@ -13,6 +13,7 @@ def search():
         yield prepare(db, resolve(db, TASK), Settings()).search
 
 
-@pytest.fixture
-def graph(search):
-    return search.graph
+@pytest.fixture(scope="module")
+def graph():
+    with sqlfeat.connect(shop()) as db:
+        return prepare(db, resolve(db, TASK), Settings()).search.graph

@@ -1,15 +1,84 @@
+"""Names and sentences."""
+
 from dataclasses import replace
 from itertools import islice
+from random import Random
 
 import pytest
 
-from sqlfeat.features.english import describe
-from sqlfeat.features.model import Arithmetic, Condition, Ref
-from sqlfeat.features.names import MAX_BYTES, Names, feature_names
+from sqlfeat.features.canonical import canonical, joined
+from sqlfeat.features.english import MAX_WORDS, describe, sentences
+from sqlfeat.features.graph import Graph, Summary
+from sqlfeat.features.model import (
+    LABEL,
+    Aggregate,
+    Arithmetic,
+    Body,
+    Condition,
+    LabelColumn,
+    Recent,
+    Ref,
+)
+from sqlfeat.features.names import MAX_BYTES, MAX_FEATURE_BYTES, Names, feature_names
+from sqlfeat.features.templates import builtin_templates
+from sqlfeat.plan.model import PlanData
+from sqlfeat.schema.model import Column, Label, Link, Role, Schema, Table, Type
+from sqlfeat.schema.spans import DAY
+from sqlfeat.searching.strategies.auto.comparisons import comparisons
+from sqlfeat.searching.strategies.auto.proposals import Proposals
 from tests.cases.harness import over
 from tests.search.shop import OF_CUSTOMER, OF_PAIR
+from tests.support.random_databases import draw_database
+from tests.support.random_features import draw_features
 
+TEMPLATES = builtin_templates()
 ON_THE_WEB = [Condition(Ref(0, "channel"), "=", "web")]
+WEEK = over(OF_CUSTOMER, "count", days=7)
+GAPS = over("label.customer_id = orders_groups.customer_id", "max", "orders_groups.gap")
+
+
+def library() -> Graph:
+    """Does one paper cite another?"""
+    ends = {
+        "pairs": {"from_doc": "papers", "to_doc": "papers"},
+        "citation": {"from_doc": "papers", "to_doc": "papers"},
+        "written_by": {"paper_id": "papers", "author_id": "authors"},
+        "authors": {"author_id": None},
+        "papers": {"paper_id": None},
+    }
+    tables = [
+        Table(name, tuple(Column(c, Type.INTEGER, role=Role.IDENTIFIER) for c in keys), key=tuple(keys))
+        for name, keys in ends.items()
+    ]
+    tables[-1] = tables[-1].with_columns([Column("year", Type.INTEGER, role=Role.NUMBER)])
+    links = tuple(
+        Link(name, (column,), parent, tuple(ends[parent]))
+        for name, keys in ends.items()
+        for column, parent in keys.items()
+        if parent
+    )
+    schema = Schema(tuple(tables), links, Label("pairs", "cites"))
+    return Graph(schema, {("papers", "year"): Summary(thresholds=(2000, 2010))}, TEMPLATES)
+
+
+def path(start, *steps, end=None, function="count"):
+    """From a column of the label row through link tables, each given as `table.entry.exit`."""
+    body, last = Body((), ()), Ref(LABEL, start)
+    for instance, (table, entry, exit_) in enumerate(step.split(".") for step in steps):
+        body, last = joined(body, [(last, Ref(instance, entry))], table), Ref(instance, exit_)
+    body = joined(body, [(last, Ref(LABEL, end))]) if end else body
+    return canonical(Aggregate(function, body, last if function != "count" else None))
+
+
+CITES, CITED = "citation.from_doc.to_doc", "citation.to_doc.from_doc"
+WRITERS, WRITINGS = "written_by.paper_id.author_id", "written_by.author_id.paper_id"
+
+
+def worded(schema, feature):
+    """The sentence is a stored plan's, which holds no more of the schema than the feature reads."""
+    named = feature_names(schema, TEMPLATES, [feature])
+    [name] = named
+    return name, PlanData.build(schema, TEMPLATES, named).describe(name)
 
 
 @pytest.mark.parametrize(
@@ -18,54 +87,162 @@ ON_THE_WEB = [Condition(Ref(0, "channel"), "=", "web")]
         (
             over(OF_PAIR, "sum", "orders.amount", days=28),
             "customer_product_orders_sum_amount_28d",
-            "Sum of amount over orders with this customer_id and product_id, "
-            "in the 28 days before the cutoff.",
+            "Sum of amount over this customer's orders of this product in the 28 days before the cutoff.",
         ),
         (
             over("label.customer_id = customers.id", "lookup", "customers.age"),
-            "customers_age",
-            "The age of the customers row whose id is this customer_id (unproven: "
-            "customers.age as stored today).",
+            "customer_age",
+            "The age of this customer (unproven: customers.age).",
         ),
         (
-            Arithmetic(
-                "/", over(OF_CUSTOMER, "count", days=7, where=ON_THE_WEB), over(OF_CUSTOMER, "count", days=7)
-            ),
+            Arithmetic("/", over(OF_CUSTOMER, "count", days=7, where=ON_THE_WEB), WEEK),
             "customer_orders_share_channel_web_7d",
-            "Of orders with this customer_id, in the 7 days before the cutoff, "
-            "the share whose channel is 'web'.",
+            "Of this customer's orders in the 7 days before the cutoff, the share with channel 'web'.",
         ),
         (
-            Arithmetic("/", over(OF_CUSTOMER, "count", days=7), over(OF_CUSTOMER, "count", days=90)),
+            Arithmetic("/", WEEK, over(OF_CUSTOMER, "count", days=90)),
             "customer_orders_count_7d_per_90d",
-            "Number of orders with this customer_id, in the 7 days before the cutoff, "
-            "divided by the number of such rows in the 90 days before the cutoff.",
+            "Number of this customer's orders in the 7 days before the cutoff, divided by the same over "
+            "90 days.",
+        ),
+        (
+            Arithmetic("-", WEEK, replace(WEEK, lag=7 * DAY)),
+            "customer_orders_count_7d_minus_7d_ago",
+            "Number of this customer's orders in the 7 days before the cutoff, minus the same in the 7 "
+            "days ending 7 days before the cutoff.",
         ),
         (
             Arithmetic("/", over(OF_PAIR, "count"), over(OF_CUSTOMER, "count")),
-            "customer_product_orders_count_per_customer",
-            "Number of orders with this customer_id and product_id, before the cutoff, "
-            "divided by the number of orders with this customer_id, before the cutoff.",
+            "customer_product_orders_share_of_customer",
+            "This customer's orders of this product, as a share of this customer's orders, both before "
+            "the cutoff.",
+        ),
+        (
+            Arithmetic(
+                "/", over(OF_PAIR, "mean", "orders.amount"), over(OF_CUSTOMER, "mean", "orders.amount")
+            ),
+            "customer_product_orders_mean_amount_per_customer",
+            "Mean amount over this customer's orders of this product before the cutoff, divided by the "
+            "same for any product.",
+        ),
+        (
+            Arithmetic("/", WEEK, over(OF_CUSTOMER, "count_distinct", "orders.product_id", days=7)),
+            "customer_orders_count_per_product_id_7d",
+            "Number of this customer's orders in the 7 days before the cutoff, per distinct product.",
+        ),
+        (
+            replace(GAPS, window=Recent(3), clock=0),
+            "customer_order_times_max_gap_last_3",
+            "Highest preceding gap in days among this customer's distinct order times at their last 3 "
+            "distinct times before the cutoff.",
+        ),
+        (
+            LabelColumn("product_id", (7, 3, 9)),
+            "product_id_code",
+            "This row's product_id, numbered from 1: 7, 3, 9.",
         ),
     ],
 )
-def test_names_and_sentences(graph, feature, name, sentence):
-    assert list(feature_names(graph.schema, graph.templates, [feature])) == [name]
-    assert describe(graph.schema, graph.templates, feature) == sentence
+def test_rows_are_named_by_whose_they_are(graph, feature, name, sentence):
+    assert worded(graph.schema, feature) == (name, sentence)
+
+
+@pytest.mark.parametrize(
+    ("feature", "name", "sentence"),
+    [
+        (
+            Arithmetic("/", path("from_doc", CITES, CITED, end="to_doc"), path("from_doc", CITES)),
+            "shared_references_share_of_from_doc_references",
+            "Papers cited by both this from_doc and this to_doc, as a share of those cited by this from_doc.",
+        ),
+        (
+            path("from_doc", WRITERS, WRITINGS, end="to_doc"),
+            "shared_authors_count",
+            "Number of authors of both this from_doc and this to_doc.",
+        ),
+        (
+            path("from_doc", CITES, CITES, end="to_doc"),
+            "from_doc_references_among_to_doc_citers_count",
+            "Number of papers cited by this from_doc and citing this to_doc.",
+        ),
+        (
+            path("to_doc", CITED, CITED),
+            "to_doc_citers_2hop_count",
+            "Number of papers citing papers citing this to_doc, once per path.",
+        ),
+        (
+            path("to_doc", WRITERS, WRITINGS, function="count_distinct"),
+            "to_doc_authors_papers_distinct",
+            "Number of distinct papers written by this to_doc's authors.",
+        ),
+        (
+            path("from_doc", CITES, WRITERS, WRITINGS, end="to_doc"),
+            "from_doc_references_among_to_doc_authors_papers_count",
+            "Number of papers cited by this from_doc and written by this to_doc's authors, once per path.",
+        ),
+        (
+            Arithmetic("-", path("from_doc", CITED), path("to_doc", CITED)),
+            "from_doc_citers_count_minus_to_doc",
+            "Number of papers citing this from_doc, minus the same for this to_doc.",
+        ),
+    ],
+)
+def test_a_link_table_is_a_verb_between_the_things_at_its_ends(feature, name, sentence):
+    assert worded(library().schema, feature) == (name, sentence)
 
 
 def test_rows_like_the_label_rows_are_said_briefly(graph):
     counts = [replace(over(OF_CUSTOMER, "count"), body=body) for body in islice(graph.bodies(), 100)]
-    feature = feature_names(graph.schema, graph.templates, counts)["customer_orders_same_brand_count"]
-    assert describe(graph.schema, graph.templates, feature) == (
-        "Number of orders with this customer_id whose product_id has the same brand as this product_id, "
-        "before the cutoff (unproven: products.brand as stored today)."
+    feature = feature_names(graph.schema, TEMPLATES, counts)["customer_product_same_brand_orders_count"]
+    assert describe(graph.schema, TEMPLATES, feature) == (
+        "Number of this customer's orders of products with this product's brand, before the cutoff "
+        "(unproven: products.brand)."
     )
 
 
-def test_different_features_read_differently(graph):
-    features = list(islice(graph.breadth_first(), 3_000))
-    assert len({describe(graph.schema, graph.templates, each) for each in features}) == len(features)
+def check_distinct(schema, features):
+    """Any 60 of them might be a plan."""
+    by_sentence = {}
+    for feature in features:
+        assert by_sentence.setdefault(describe(schema, TEMPLATES, feature), feature) == feature
+    for start in range(0, len(features), 60):
+        names = feature_names(schema, TEMPLATES, features[start : start + 60])
+        assert len(names) == len(features[start : start + 60])
+        assert max(map(len, names)) <= MAX_FEATURE_BYTES
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_no_two_random_features_have_one_name_or_one_sentence(seed):
+    schema = draw_database(seed).schema
+    check_distinct(schema, list(draw_features(seed, schema, bodies=40, per_body=6).values()))
+
+
+@pytest.mark.parametrize("subject", ["shop", "library"])
+def test_what_a_search_would_try_reads_distinctly_and_briefly(subject, request):
+    graph = library() if subject == "library" else request.getfixturevalue("graph")
+    random, proposals = Random(0), Proposals(graph, lambda *_: 0)
+    features = list(islice(graph.breadth_first(), 2_000))
+    features += [each for body in islice(graph.bodies(), 60) for each in proposals.conditions(body, None)]
+    features += comparisons(graph, random.sample(features, 60), features[:300])
+    features = random.sample(list(dict.fromkeys(features)), 600)
+    check_distinct(graph.schema, features)
+    near = [each for body in islice(graph.bodies(), 30) for each in proposals.survey(body)]
+    lengths = [max(len(text.split()) for text in sentences(graph.schema, TEMPLATES, each)) for each in near]
+    assert len(lengths) > 50
+    assert sum(length <= MAX_WORDS for length in lengths) >= 0.95 * len(lengths)
+
+
+def test_a_long_name_keeps_the_words_that_tell_it_from_its_neighbours(graph):
+    kinds = [f"paid by gift card at the till in the {place} of the shop" for place in ("front", "back")]
+    features = [over(OF_PAIR, "count", days=7, where=[Condition(Ref(0, "channel"), "=", k)]) for k in kinds]
+    front, back = feature_names(graph.schema, TEMPLATES, features)
+    assert "_front_" in front and "_back_" in back and max(len(front), len(back)) <= MAX_FEATURE_BYTES
+    assert set(front.split("_")) <= {"customer", "product", "orders", "count", "7d", *kinds[0].split()}
+
+
+def test_a_new_feature_leaves_a_stored_one_its_name(graph):
+    [name] = feature_names(graph.schema, TEMPLATES, [WEEK])
+    assert list(feature_names(graph.schema, TEMPLATES, [WEEK], beside={name: GAPS})) == [f"{name}_2"]
 
 
 def test_long_names_stay_distinct_on_postgres():
