@@ -8,7 +8,7 @@ from time import monotonic
 from sqlfeat.engines import Database
 from sqlfeat.errors import ConnectionLostError, InputError
 from sqlfeat.features.model import Feature
-from sqlfeat.features.names import Names, feature_names
+from sqlfeat.features.names import feature_names
 from sqlfeat.inspection import Resolved
 from sqlfeat.plan.model import PlanData
 from sqlfeat.searching import strategies
@@ -76,7 +76,6 @@ def _named(search: Search, start: PlanData | None) -> dict[str, Feature]:
     kept = {
         name: feature for name, feature in (start.features.items() if start else ()) if feature in search.best
     }
-    names = Names([*kept, *search.graph.schema.label_table.by_name])
     new = [feature for feature in dict.fromkeys(search.best) if feature not in kept.values()]
-    proposed = feature_names(search.graph.schema, search.graph.templates, new)
-    return kept | {names.claim(name): feature for name, feature in sorted(proposed.items())}
+    proposed = feature_names(search.graph.schema, search.graph.templates, new, beside=kept)
+    return kept | dict(sorted(proposed.items()))
