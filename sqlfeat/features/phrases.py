@@ -98,12 +98,8 @@ class Phrases:
                 text = f"with {clock} {text}" if clock else text
             case Recent(count):
                 times = self._nouns.times(aggregate.body.tables[aggregate.clock or 0])
-                times = f"last {times[:-1]}" if count == 1 else f"last {count} distinct {times}"
-                text = (
-                    f"at the {times.replace('distinct ', '')} of {clock} {end}"
-                    if clock
-                    else f"at their {times} {end}"
-                )
+                last = f"last {times[:-1]}" if count == 1 else f"last {count} distinct {times}"
+                text = f"at the {last} of {clock} {end}" if clock else f"at their {last} {end}"
             case _:
                 is_timed = self._schema.cutoff and self._is_timed(self.head) and not self.head.is_single
                 text = " ".join([f"by {clock}"] * bool(clock) + [end] * bool(is_timed or lag or clock))
