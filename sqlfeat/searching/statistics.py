@@ -18,6 +18,7 @@ from sqlfeat.compiler.summaries import QUANTILES, TableQueries
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError
 from sqlfeat.features.graph import Summaries, Summary
+from sqlfeat.features.people import is_personal
 from sqlfeat.features.ports import Ports
 from sqlfeat.schema.model import Column, Constant, KeySize, Role, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
@@ -60,7 +61,9 @@ def measure(
         for name, summary in survey.summaries.items()
     }
     tables = (survey.table for survey in (labels, *others))
-    public = {key: summary for key, summary in summaries.items() if key not in sensitive}
+    public = {
+        key: s for key, s in summaries.items() if key not in sensitive and not is_personal(schema, *key)
+    }
     ends = {
         survey.table.name: survey.end for survey in others if survey.table.time and survey.end is not None
     }

@@ -1,0 +1,28 @@
+"""Keys that name a person. No condition or code may single one out, however many rows they have."""
+
+from sqlfeat.schema.model import Role, Schema
+from sqlfeat.schema.words import entity, is_id_like, subject, vocabulary, words
+
+_PEOPLE = vocabulary(
+    "account actor agent applicant author borrower buyer candidate cardholder client contact customer doctor "
+    "donor driver editor employee guest household login manager member owner passenger patient person player "
+    "profile recipient rider seller sender staff student subscriber teacher user username visitor worker"
+)
+_PARTICULARS = vocabulary("birth birthday birthdate dob email firstname forename lastname surname gender sex")
+
+
+def is_personal(schema: Schema, table: str, column: str) -> bool:
+    """By its own name, or by the name or the columns of the table whose rows it picks out."""
+    links = [link for link in schema.links_from(table) if column in link.child_columns]
+    is_key = bool(links) or schema[table][column].role is Role.IDENTIFIER or is_id_like(column)
+    if not is_key or schema[table][column].role is Role.NUMBER:
+        return False
+    return not _PEOPLE.isdisjoint(subject(column)[-1:]) or any(_lists_people(schema, k.parent) for k in links)
+
+
+def _lists_people(schema: Schema, name: str) -> bool:
+    table = schema[name]
+    particulars = (
+        word for column in table.columns for word in (*words(column.name), "".join(words(column.name)))
+    )
+    return entity(table.relation)[-1] in _PEOPLE or not _PARTICULARS.isdisjoint(particulars)
