@@ -146,6 +146,11 @@ def aggregates(feature: Feature) -> Iterator[Aggregate]:
     return (leaf for leaf in leaves(feature) if isinstance(leaf, Aggregate))
 
 
+def codes_of(feature: Feature) -> tuple[Constant, ...]:
+    """What its values 1, 2 and so on stand for, if it is a category."""
+    return feature.codes if isinstance(feature, Aggregate | LabelColumn) else ()
+
+
 def is_share(part: Feature, whole: Feature) -> bool:
     """Whether the whole is the part without its conditions."""
     return isinstance(part, Aggregate) and part != whole == replace(part, body=part.body.joins)

@@ -1,7 +1,6 @@
 """plan.json: a plan as versioned data."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,11 @@ import pydantic
 from sqlfeat.errors import InputError
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import Template
+from sqlfeat.plan.decisions import Decision
+from sqlfeat.plan.reading import read_json
 from sqlfeat.schema.model import Schema
 
 FORMAT_VERSION: Final = 2
-MAX_BYTES = 32 * 2**20
 REMEDY = "Give the plan.json that `sqlfeat search` wrote."
 
 
@@ -31,23 +31,11 @@ class PlanFile(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     aggregates: list[Template]
     reads: Schema
     unread_tables: dict[str, str | None]
+    decisions: list[Decision] = []
 
 
 def read_plan(path: Path) -> PlanFile:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"plan {path}: it is over the limit of {MAX_BYTES >> 20} MB. {REMEDY}")
-        text = data.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"plan {path}: {error.strerror}. {REMEDY}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"plan {path}: it is not UTF-8 text. {REMEDY}") from error
-    try:
-        content = json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"plan {path}: it is not JSON ({error}). {REMEDY}") from error
+    content = read_json(path, "plan", REMEDY)
     _check_version(content, path)
     text = json.dumps(migrated(content))
     try:
@@ -80,14 +68,6 @@ def _mark_unproven(schema: dict[str, Any]) -> None:
             for column in table["columns"]:
                 if not column["known_at"] and column["name"] != table["time"]:
                     column["provenance"] = "unproven"
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A bad merge can leave a key twice, and the last would silently win."""
-    for key, count in Counter(key for key, _ in pairs).most_common(1):
-        if count > 1:
-            raise ValueError(f"the key {key} stands twice in one object")
-    return dict(pairs)
 
 
 def _check_version(content: Any, path: Path) -> None:

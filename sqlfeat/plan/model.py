@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from html import escape
 from os import PathLike
@@ -16,6 +16,7 @@ from sqlfeat.features.model import Feature, aggregates
 from sqlfeat.features.templates import Templates, builtin_templates
 from sqlfeat.files import staged_file
 from sqlfeat.plan.custom import custom_feature
+from sqlfeat.plan.decisions import Decision, check_notes
 from sqlfeat.plan.file import FORMAT_VERSION, REMEDY, NamedFeature, PlanFile, read_plan
 from sqlfeat.plan.reach import pruned
 from sqlfeat.plan.validation import check_names, check_references
@@ -32,6 +33,7 @@ class PlanData:
     # The task's tables that no feature reads, each with its time column. `to_table` never replaces them,
     # and `add` knows which of them could show the future.
     unread_tables: Mapping[str, str | None]
+    decisions: tuple[Decision, ...] = ()
 
     @classmethod
     def build(cls, schema: Schema, templates: Templates, features: Mapping[str, Feature]) -> Self:
@@ -44,7 +46,7 @@ class PlanData:
 
     @classmethod
     def _of(cls, plan: PlanData) -> Self:
-        return cls(plan.schema, plan.templates, plan.features, plan.unread_tables)
+        return cls(plan.schema, plan.templates, plan.features, plan.unread_tables, plan.decisions)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -59,7 +61,7 @@ class PlanData:
             check_names(content.reads, [feature.name for feature in content.features])
         except ValueError as error:
             raise InputError(f"plan {path}: {error} {REMEDY}") from error
-        return cls(content.reads, templates, features, content.unread_tables)
+        return cls(content.reads, templates, features, content.unread_tables, tuple(content.decisions))
 
     def save(self, path: str | PathLike[str]) -> None:
         with staged_file(Path(path)) as staged:
@@ -74,11 +76,16 @@ class PlanData:
             ],
             reads=self.schema,
             unread_tables=dict(self.unread_tables),
+            decisions=list(self.decisions),
         )
         return content.model_dump_json(indent=1).encode() + b"\n"
 
     def _feature(self, name: str) -> Feature:
         if name not in self.features:
+            if any((each.name, each.verdict) == (name, "reject") for each in self.decisions):
+                raise InputError(
+                    f"feature {name}: it was rejected, and is gone. Use the plan from before that."
+                )
             raise InputError(
                 f"feature {name}: the plan has no such feature. {suggestion(name, self.features)}"
             )
@@ -110,8 +117,29 @@ class PlanData:
             {**self.features, name: custom_feature(self.schema, times, name, sql, dialects.named(dialect))}
         )
 
+    def decide(self, keep: Mapping[str, str] = {}, reject: Mapping[str, str] = {}) -> Self:
+        """Note why features are kept, and remove others so that no search from this plan brings them back."""
+        check_notes(keep, reject)
+        new = [
+            *(Decision(name, "keep", note, self._feature(name)) for name, note in keep.items()),
+            *(Decision(name, "reject", note, self._feature(name)) for name, note in reject.items()),
+        ]
+        return self.drop(*reject)._decided([*self.decisions, *new])
+
+    def _decided(self, decisions: Iterable[Decision]) -> Self:
+        """With the last word on each feature, where the plan still agrees with it."""
+        latest = {decision.definition: decision for decision in decisions}.values()
+        held = set(self.features.values())
+        return replace(
+            self, decisions=tuple(d for d in latest if (d.verdict == "keep") == (d.definition in held))
+        )
+
+    def _note(self, name: str) -> str | None:
+        """Why the feature was kept, if anyone decided that it should be."""
+        return next((each.note for each in self.decisions if each.definition == self.features[name]), None)
+
     def _with(self, features: Mapping[str, Feature]) -> Self:
-        plan = self.build(self.schema, self.templates, features)
+        plan = self.build(self.schema, self.templates, features)._decided(self.decisions)
         return replace(plan, unread_tables=dict(sorted({**self.unread_tables, **plan.unread_tables}.items())))
 
     def _repr_html_(self) -> str:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sqlfeat import InputError, Plan
-from sqlfeat.plan import file
+from sqlfeat.plan import reading
 from tests.product import shop
 from tests.product.test_plan_samples import SAMPLES
 
@@ -70,7 +70,7 @@ def test_damaged_constants_and_derivations_are_refused(path, old, new, message):
 
 def test_a_plan_over_the_limit_is_refused(path):
     with path.open("ab") as grown:
-        grown.truncate(file.MAX_BYTES + 1)
+        grown.truncate(reading.MAX_BYTES + 1)
     with pytest.raises(InputError, match="over the limit"):
         Plan.load(path)
 
