@@ -10,6 +10,7 @@ from sqlfeat.errors import ConnectionLostError, InputError
 from sqlfeat.features.model import Feature
 from sqlfeat.features.names import feature_names
 from sqlfeat.inspection import Resolved
+from sqlfeat.plan.decisions import Rejections
 from sqlfeat.plan.model import PlanData
 from sqlfeat.searching import strategies
 from sqlfeat.searching.closing import closing_seconds
@@ -42,6 +43,8 @@ def run_search(
         raise InputError(
             f"feature {missing[0]}: it cannot be computed: {search.evaluator.log.failures[-1].reason}"
         )
+    decisions = start.decisions if start else ()
+    search.evaluator.rejected = Rejections(decisions, kept=(*prepared.own, *search.start))
     if fixed:
         search.max_features = len(search.start)
     search.keep(search.start)
@@ -58,7 +61,8 @@ def run_search(
         outcome = conclude(db, prepared, features, settings, fixed)
     database, transfer = db.seconds.database - before.database, db.seconds.transfer - before.transfer
     python = max(monotonic() - search.began - database - transfer - search.modelling.seconds, 0)
-    return replace(outcome, profile=Profile(database, transfer, search.modelling.seconds, python))
+    profile = Profile(database, transfer, search.modelling.seconds, python)
+    return replace(outcome, plan=outcome.plan._decided(decisions), profile=profile)
 
 
 def _choose(search: Search, strategy: Strategy) -> None:
