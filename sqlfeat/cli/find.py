@@ -15,6 +15,10 @@ from sqlfeat.cli.console import complain, out, printable, progress
 from sqlfeat.errors import InputError
 
 _OUT = Option("--out", metavar="DIR", help="The folder for the plan, its SQL and the report.")
+RunFolder = Annotated[Path, _OUT]
+TaskOfPlan = Annotated[
+    Path | None, Option("--task", metavar="FILE", help="The task, if not the task.toml beside the plan.")
+]
 Seed = Annotated[int, Option(metavar="N", help="The same data and seed give the same plan.")]
 Budget = Annotated[float | None, Option(metavar="SECONDS", help="A limit on the whole command's time.")]
 _DEMO_FOLDER, _DEMO_CANDIDATES = Path("sqlfeat-demo"), 500
@@ -94,18 +98,28 @@ def search(
 def score(
     plan_path: options.PlanPath,
     db: options.Db,
-    folder: Annotated[Path, _OUT],
-    task_file: Annotated[
-        Path | None, Option("--task", metavar="FILE", help="The task, if not the task.toml beside the plan.")
-    ] = None,
+    folder: RunFolder,
+    task_file: TaskOfPlan = None,
     seed: Seed = 0,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Score an edited plan, and write its SQL, model and report."""
+    score_plan(sqlfeat.Plan.load(plan_path), plan_path, db, folder, task_file, seed, work_mem, encoding)
+
+
+def score_plan(
+    plan: sqlfeat.Plan,
+    plan_path: Path,
+    db: str,
+    folder: Path,
+    task_file: Path | None,
+    seed: int,
+    work_mem: str | None,
+    encoding: str,
+) -> None:
     from sqlfeat.models.boosting import import_without_scikit_learn
 
-    plan = sqlfeat.Plan.load(plan_path)
     beside = (plan_path if plan_path.is_dir() else plan_path.parent) / "task.toml"
     if not task_file and not beside.exists():
         raise InputError(

@@ -8,12 +8,18 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import sqlfeat
-from sqlfeat.cli import options
+from sqlfeat.cli import find, options
 from sqlfeat.cli.console import out, printable
 from sqlfeat.errors import InputError
 
 FeatureName = Annotated[str, Argument(metavar="FEATURE", help="A feature's name.")]
 FeatureNames = Annotated[list[str], Argument(metavar="FEATURE...", help="Features' names.")]
+Kept = Annotated[
+    list[str] | None, Option("--keep", metavar="FEATURE[=NOTE]", help="Note why it stays. Repeatable.")
+]
+Rejected = Annotated[
+    list[str] | None, Option("--reject", metavar="FEATURE[=NOTE]", help="Remove it for good. Repeatable.")
+]
 Edited = Annotated[
     Path | None,
     Option("--out", metavar="FILE", help="Where to save the edited plan, if not in its own place."),
@@ -28,8 +34,13 @@ def list_(plan_path: options.PlanPath) -> None:
     for name in plan.features:
         dating = f" [{provenance(plan.schema, plan.features[name])}]" if plan.schema.cutoff else ""
         print(f"{printable(name)}\n    {printable(plan.describe(name))}{dating}")
+        if (note := plan._note(name)) is not None:
+            print(printable(f"    Kept{f': {note}' if note else '.'}"))
     if not plan.features:
         print("The plan has no features.")
+    for each in plan.decisions:
+        if each.verdict == "reject":
+            print(printable(f"Rejected {each.name}{f': {each.note}' if each.note else '.'}"))
 
 
 def explain(
@@ -49,6 +60,8 @@ def explain(
     """Show a feature's value for one row, and the rows behind it."""
     from rich.table import Table
 
+    from sqlfeat.features.model import codes_of
+
     plan, tests = sqlfeat.Plan.load(plan_path), options.pairs("--where", where)
     with sqlfeat.connect(db, encoding=encoding) as database:
         found = plan.explain(
@@ -56,8 +69,10 @@ def explain(
         )
     row = ", ".join(f"{name} = {_cell(value)}" for name, value in found.label_row.items())
     among = f" (the latest of {found.matches:,}; pick another with --where)" if found.matches > 1 else ""
+    codes = dict(enumerate(codes_of(plan.features[feature]), start=1))
+    meaning = f" ({_cell(codes[found.value])})" if found.value in codes else ""
     for line in (
-        f"{feature} = {_cell(found.value)}",
+        f"{feature} = {_cell(found.value)}{meaning}",
         found.description,
         "",
         f"Label row{among}:",
@@ -136,6 +151,41 @@ def add(
     _save(sqlfeat.Plan.load(plan_path).add(feature, sql, dialect), plan_path, path)
 
 
+def decide(
+    plan_path: options.PlanPath,
+    db: options.Db,
+    folder: find.RunFolder,
+    path: Annotated[
+        Path | None, Option("--decisions", metavar="FILE", help="The decisions.json that the report saves.")
+    ] = None,
+    kept: Kept = None,
+    rejected: Rejected = None,
+    task_file: find.TaskOfPlan = None,
+    seed: find.Seed = 0,
+    work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Keep and reject features, with notes, and score what is left."""
+    from sqlfeat.plan.decisions import read_decisions
+
+    if not (path or kept or rejected):
+        raise InputError("there is nothing to decide. Give --decisions, --keep or --reject.")
+    plan = sqlfeat.Plan.load(plan_path)
+    to_keep, to_reject = read_decisions(path) if path else ({}, {})
+    plan = plan.decide({**to_keep, **_notes(plan, kept)}, {**to_reject, **_notes(plan, rejected)})
+    find.score_plan(plan, plan_path, db, folder, task_file, seed, work_mem, encoding)
+
+
+def _notes(plan: sqlfeat.Plan, given: list[str] | None) -> dict[str, str]:
+    """A name may have an = in it too, so the longest name that fits is the one that is meant."""
+    notes = {}
+    for text in given or ():
+        fitting = (name for name in plan.features if f"{text}=".startswith(f"{name}="))
+        name = max(fitting, key=len, default=text.partition("=")[0])
+        notes[name] = text[len(name) + 1 :]
+    return notes
+
+
 def _save(plan: sqlfeat.Plan, source: Path, path: Path | None) -> None:
     source = source / "plan.json" if source.is_dir() else source
     if path is None and source.name == "plan.json" and source.with_name("result.json").exists():
@@ -152,4 +202,4 @@ def _cell(value: object) -> str:
     return "NULL" if value is None else f"{value:.10g}" if isinstance(value, float) else printable(str(value))
 
 
-COMMANDS = (list_, explain, audit, drop, keep, rename, add)
+COMMANDS = (list_, explain, audit, drop, keep, rename, add, decide)
