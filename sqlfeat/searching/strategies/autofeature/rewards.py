@@ -13,8 +13,9 @@ class _Bare(Boosting):
     """On a sample this small, XGBoost's `train` and its quantile matrices take as long as the trees do."""
 
     def fit(self, x: Floats, truth: Truth, stop_on: tuple[Floats, Truth] | None = None) -> Trees:
-        rows = xgb().DMatrix(x, truth.y, weight=truth.weights * self._scale(truth), nthread=1)
-        parameters = self._parameters(truth, x.shape[1], {"eta": self.eta, "max_depth": _DEPTH})
+        scale = self._scale(truth, rounded=False)
+        rows = xgb().DMatrix(x, truth.y, weight=truth.weights * scale, nthread=1)
+        parameters = self._parameters(truth, scale) | {"eta": self.eta, "max_depth": _DEPTH}
         booster = xgb().Booster(parameters, [rows])
         for tree in range(self.rounds):
             booster.update(rows, tree)
