@@ -19,10 +19,11 @@ from sqlfeat.plan.model import PlanData
 from sqlfeat.searching.assessment import Examples, assess, importance, leak_warnings, scores_alone
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.evaluator import Evaluator
+from sqlfeat.searching.evidence import cutoffs_by_part, scores_by_size, seen_in_search, seen_in_table
 from sqlfeat.searching.labels import Labels
-from sqlfeat.searching.outcome import Outcome, Profile, Rows, Seen
+from sqlfeat.searching.outcome import Outcome, Profile, Rows
 from sqlfeat.searching.preparation import Prepared
-from sqlfeat.searching.sample import MAX_ROWS, Sample
+from sqlfeat.searching.sample import MAX_ROWS
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
 
@@ -33,6 +34,7 @@ def conclude(
     search, labels, own = prepared.search, prepared.labels, len(prepared.own)
     graph, sample, learner = search.graph, search.sample, search.learner
     table = test = None
+    held: list[Floats] = []
     x = search.matrix(list(features.values()))
     seen, holdout = Examples(x, sample.truth, sample.entities), sample.holdout
     plan = PlanData.build(graph.schema, graph.templates, features)
@@ -41,6 +43,7 @@ def conclude(
             if labels.total == len(labels.rows):
                 table = bind(Job.of(plan, db.label_frame), db).fetch()
             examples = _Examples(db, prepared, features, table)
+            held = [examples.held[feature] for feature in features.values() if feature in examples.held]
             test = examples.of(rows) if len(rows := labels.sample(Part.TEST, MAX_ROWS)) else None
             train, valid = labels.part(Part.TRAIN), labels.part(Part.VALID)
             if len(x) < len(rows := np.r_[train, valid]) and len(holdout) == 1:
@@ -74,7 +77,9 @@ def conclude(
         unproven=tuple(name for name, _ in weights.most_common()),
         model=model,
         own=prepared.own,
-        seen=_seen(sample, x, test, own),
+        seen=seen_in_table(labels, held) if held else seen_in_search(sample, x, test, own),
+        cutoffs=cutoffs_by_part(labels),
+        by_size=scores_by_size(search, x, shares),
         rows=_row_counts(labels, search),
         trace=tuple(search.trace),
         arms=search.arms,
@@ -100,13 +105,6 @@ def _failures(search: Search) -> Iterator[str]:
         yield f"Some candidates on the join {first}{more} were left out, since the database said: {reason}."
 
 
-def _seen(sample: Sample, x: Floats, test: Examples | None, own: int) -> Seen:
-    if test is None:
-        return Seen(x[:, own:], sample.y, sample.train, sample.valid)
-    held_out = len(x) + np.arange(len(test.x))
-    return Seen(np.vstack([x, test.x])[:, own:], np.r_[sample.y, test.truth.y], sample.train, held_out)
-
-
 class _Examples:
     """Any label rows' columns, taken from the table of all features where there is one."""
 
@@ -115,14 +113,14 @@ class _Examples:
     ) -> None:
         self._db, self._graph, self._labels = db, prepared.search.graph, prepared.labels
         self._wanted = [*prepared.own, *features.values()]
-        self._held: dict[Feature, Floats] = {}
+        self.held: dict[Feature, Floats] = {}
         if table is not None and (positions := self._labels.positions_in(table)) is not None:
-            self._held = {feature: _single(table[name])[positions] for name, feature in features.items()}
+            self.held = {feature: _single(table[name])[positions] for name, feature in features.items()}
 
     def of(self, rows: Indices, as_stale: bool = False) -> Examples:
         graph, labels = self._graph, self._labels
         staleness = graph.staleness if as_stale and graph.staleness.gaps else None
-        columns = {} if staleness else {feature: values[rows] for feature, values in self._held.items()}
+        columns = {} if staleness else {feature: values[rows] for feature, values in self.held.items()}
         evaluator = Evaluator(self._db, graph.schema, graph.templates, labels.rows.take(rows), staleness)
         columns |= evaluator.columns([feature for feature in self._wanted if feature not in columns])
         unknown = np.full(len(rows), np.nan, np.float32)

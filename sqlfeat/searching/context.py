@@ -77,7 +77,8 @@ class Search:
         """Make these the plan that is returned if the search is cut short."""
         self._best_columns = self._columns(features[: self.max_features])
         self.best = list(self._best_columns)
-        self.trace.append(Step(monotonic() - self.began, self.candidates, len(self.best), score))
+        seconds = monotonic() - self.began
+        self.trace.append(Step(seconds, self.candidates, len(self.best), score, len(self.sample.y)))
         self.progress(self.trace[-1])
         self._set_deadline()
 

@@ -26,6 +26,7 @@ class Step:
     candidates: int
     features: int
     score: float | None
+    rows: int = 0  # that the search had then. Scores on other rows do not compare.
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Seen:
-    """The plan's features on the rows that the final model was fitted and scored on."""
+    """The plan's features on the labelled rows, or on a sample of them."""
 
     x: Floats
     y: Floats
@@ -102,6 +103,8 @@ class Outcome:
     model: Fitted  # on the label's own columns, then the features
     own: tuple[Feature, ...]
     seen: Seen
+    cutoffs: Mapping[str, tuple[float, float]]  # the first and last of each part of the split, as numbers
+    by_size: Mapping[int, float]  # a quick model's validation score, with so many of the features
     rows: Rows
     trace: tuple[Step, ...]
     arms: Mapping[str, Tally]
