@@ -25,6 +25,7 @@ from sqlfeat.schema.model import Schema
 from sqlfeat.schema.spans import span_words
 
 MAX_WORDS = 28  # beyond it, a formula's second part gets a line of its own
+_WORDS_OF_A_PART = 5  # so few are not worth one
 _CALENDAR = {
     "hour": "Hour of the cutoff, in UTC",
     "weekday": "Weekday of the cutoff (1 is Monday)",
@@ -47,7 +48,7 @@ def sentences(schema: Schema, templates: Templates, feature: Feature) -> list[st
     whole = writer.phrase(feature)
     if isinstance(feature, Arithmetic) and len(whole.split()) > MAX_WORDS and not writer.idiom(feature):
         first, second = writer.phrase(feature.left), writer.second(feature.left, feature.right)
-        if len(second.split()) > MAX_WORDS // 4:
+        if len(second.split()) > _WORDS_OF_A_PART:
             return [f"{first}, {_ARITHMETIC[feature.operator]} B.", f"B is {second}."]
     return [f"{whole}."]
 
@@ -138,14 +139,16 @@ class _Writer:
         if left.body != right.body and replace(left, body=right.body) == right:
             if left.body.joins == right.body.joins:
                 return _other_tests(said, new)
-            return self._other_keys(left.body, right.body)
+            if said.head.instance is not None or len(left.body.label_columns) == 1:
+                return self._other_keys(left.body, right.body)
         return None
 
     def _other_period(self, said: Phrases, new: Phrases) -> str:
         left, right, schema = said.aggregate, new.aggregate, self._nouns.schema
         if left.lag == right.lag and right.clock is None:
             return "over all time"
-        if (left.clock, left.lag) == (right.clock, right.lag) and isinstance(right.window, Span):
+        is_like = (left.clock, left.lag) == (right.clock, right.lag) and isinstance(left.window, Span)
+        if is_like and isinstance(right.window, Span):
             return f"over {span_words(right.window.length, schema.is_temporal)}"
         return new.period().lstrip(", ") or "as of the cutoff"
 

@@ -49,10 +49,11 @@ class Things:
 
 @dataclass(frozen=True)
 class ChildOf:
-    """Orders of a customer. `role` is what the order calls it, unless that goes without saying."""
+    """Orders of a customer."""
 
     other: Things
-    role: str | None
+    role: str  # what the order calls it
+    is_owner: bool  # whether that goes without saying
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class ParentOf:
     """Products of some orders."""
 
     other: Things
-    role: str | None
+    role: str | None  # what the orders call them, unless that goes without saying
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class _JoinGraph:
         for ref in filter(self._is_own_key, self.key_of):
             if all(owner.instance != ref.instance for owner in self.owners.values()):
                 self.owners.setdefault(self.key_of[ref], ref)
-        self.borrowers = {owner.instance: ref for owner in self.owners.values() if (ref := self._lent(owner))}
+        self.borrowers = {own.instance: child for own in self.owners.values() if (child := self._lent(own))}
         self.lenders = {
             lender: self.role(ref) or nouns.table(self.body.tables[lender])
             for lender, ref in self.borrowers.items()
@@ -304,7 +305,7 @@ class _Walk:
             ref = min(own, key=lambda ref: graph.key_of[ref][0].instance != LABEL)
             if ref not in shared:
                 self._untold.remove(ref)
-                yield ChildOf(self._things(graph.at(graph.key_of[ref])), graph.role(ref))
+                yield ChildOf(self._things(graph.at(graph.key_of[ref])), graph.name(ref), not graph.role(ref))
             elif pairs := self._closest(shared):
                 yield self._sharing(pairs)
             else:

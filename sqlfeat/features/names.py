@@ -65,6 +65,8 @@ def condition_name(condition: Condition) -> str:
 
 def _fitted(title: Sequence[Word], rivals: Sequence[Sequence[Word]], size: int) -> str:
     """Without its lightest words, the later first. If it can, it keeps those that tell it from a rival."""
+    if len(_spelt(title).encode()) > size:
+        title, *rivals = (list(map(titles.abbreviated, words)) for words in (title, *rivals))
     kept, dropped = set(range(len(title))), list[int]()
 
     def fits(places: set[int]) -> bool:

@@ -32,6 +32,12 @@ class Nouns:
     def __init__(self, schema: Schema) -> None:
         self.schema, self._links = schema, (*schema.links, *schema.unread_links)
 
+    @property
+    def subjects(self) -> list[str]:
+        """What a label row is about."""
+        label = self.schema.label.table
+        return [self.role(label, link.child_columns[-1]) for link in self._links if link.child == label]
+
     def rows(self, table: str) -> str:
         """`orders`, `atoms`, `weather rows`."""
         derivation = self.schema[table].derivation if table in self.schema.by_name else None

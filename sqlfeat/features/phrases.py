@@ -10,6 +10,7 @@ from sqlfeat.features.meaning import Beside, ChildOf, Linked, ParentOf, Relation
 from sqlfeat.features.model import Aggregate, Condition, Recent, Ref, Span
 from sqlfeat.features.nouns import Nouns
 from sqlfeat.features.templates import COUNT, COUNT_DISTINCT, Templates
+from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Constant
 from sqlfeat.schema.spans import span_words
 
@@ -67,7 +68,7 @@ class Phrases:
             noun = f"{self.things(owner.other)}'s {self._owned(things, owner) or noun}"
         elif things.is_single and not things.is_given:
             noun = f"the {self._nouns.table(self._table(things))} row"
-        clauses = [self._clause(things, relation, relation is relations[-1]) for relation in relations]
+        clauses = self._clauses(things, relations)
         if clauses and tests and not clauses[0].startswith(("with ", "whose ")):
             return " ".join([noun, *tests, " and ".join(clauses)])
         return " ".join([noun, " and ".join([*tests, *clauses])]).rstrip()
@@ -96,6 +97,10 @@ class Phrases:
                 span = span_words(length, True).removeprefix("1 ")
                 text = f"in the {span} ending {lag}before the cutoff" if lag else f"in the {span} {end}"
                 text = f"with {clock} {text}" if clock else text
+            case Recent(count) if not clock and isinstance(
+                self._schema[self._table(self.head)].derivation, Rollup
+            ):
+                return f", the last {count} {end}"
             case Recent(count):
                 times = self._nouns.times(aggregate.body.tables[aggregate.clock or 0])
                 last = f"last {times[:-1]}" if count == 1 else f"last {count} distinct {times}"
@@ -178,7 +183,7 @@ class Phrases:
             case Linked(hop=hop):
                 is_named = relation is things.relations[0] and not things.is_given
                 return hop.lead if is_named or not hop.noun else f"among the {hop.noun} of"
-            case ChildOf(role=None):
+            case ChildOf(is_owner=True):
                 return "of"
             case ChildOf(role=role) if other.is_given and role == other.noun:
                 return "with"
@@ -196,6 +201,13 @@ class Phrases:
                 return f"whose {_listed(own)} {'is' if len(own) == 1 else 'are'} the {_listed(theirs)} of"
             case Beside():
                 return "taken with each of"
+
+    def _clauses(self, things: Things, relations: list[Relation]) -> list[str]:
+        keys = [r for r in relations if isinstance(r, ChildOf) and r.other.is_bare and r.other.is_given]
+        if len(keys := [key for key in keys if key.role == key.other.noun]) > 1:
+            rest = [relation for relation in relations if relation not in keys]
+            return [f"with this {_listed([key.role for key in keys])}", *self._clauses(things, rest)]
+        return [self._clause(things, relation, relation is relations[-1]) for relation in relations]
 
     def _clause(self, things: Things, relation: Relation, is_last: bool) -> str:
         other = self.things(relation.other)

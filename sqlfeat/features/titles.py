@@ -36,6 +36,7 @@ from sqlfeat.schema.spans import span_suffix
 
 _ARITHMETIC = {"-": "minus", "/": "per", "+": "plus", "*": "times"}
 _FUNCTIONS = {"lookup": "", COUNT_DISTINCT: "distinct"}
+_ABBREVIATIONS = {"documents": "docs", "references": "refs", "transactions": "txns"}
 _COMPARISONS = {"=": "", ">": "over", "<=": "up_to"}
 
 
@@ -52,12 +53,18 @@ class Weight(IntEnum):
 class Word(NamedTuple):
     text: str  # in snake case
     weight: Weight
-    instead: str = ""  # what a name says if it has no room for the word
+    short: str = ""  # a spelling for where room is tight
+    instead: str = ""  # what a name says if it has no room for the word at all
 
 
 def slug(text: str) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFKC", text)).lower()
     return re.sub(r"[\W_]+", "_", words).strip("_") or "unnamed"
+
+
+def abbreviated(word: Word) -> Word:
+    parts = (word.short or word.text).split("_")
+    return word._replace(text="_".join(_ABBREVIATIONS.get(part, part) for part in parts))
 
 
 def title(nouns: Nouns, feature: Feature) -> list[Word]:
@@ -111,7 +118,7 @@ class _Parts:
         again = [
             word._replace(weight=Weight.DETAIL, instead="") if word.text in told else word for word in way
         ]
-        return [*again, Word(last.text, Weight.MEASURE), *words]
+        return [*again, last._replace(weight=Weight.MEASURE, instead=""), *words]
 
 
 def _ratio_of_counts(part: _Parts, whole: _Parts) -> list[Word] | None:
@@ -136,7 +143,7 @@ def source(nouns: Nouns, things: Things, weight: Weight = Weight.END) -> list[Wo
     relations = [relation for relation in things.relations if not relation.other.is_again]
     if things.is_given:
         rest = [word for relation in relations for word in source(nouns, relation.other, Weight.PATH)]
-        return [*_words(Weight.END, things.noun), *rest]
+        return [Word(slug(things.noun), Weight.END, _side(nouns, slug(things.noun))), *rest]
     ways = [relation for relation in relations if relation.other.is_anchored]
     loose_ends = [
         Word(f"with_{source(nouns, relation.other)[0].text}", Weight.PATH)
@@ -153,6 +160,13 @@ def source(nouns: Nouns, things: Things, weight: Weight = Weight.END) -> list[Wo
     # Transactions of products of one brand are `same_brand_transactions`.
     is_implied = weight is Weight.PATH and any(map(_is_alike, ways))
     return [*before, *([] if is_implied else _words(weight, _name(things, *relations[:1]))), *loose_ends]
+
+
+def _side(nouns: Nouns, key: str) -> str:
+    """`home` for `home_team`, where the label row has an `away_team` too."""
+    side, _, kind = key.partition("_")
+    rivals = (slug(subject).partition("_") for subject in nouns.subjects)
+    return side if kind and any(other != side and same == kind for other, _, same in rivals) else ""
 
 
 def _then(way: list[Word], step: Word) -> list[Word]:
@@ -212,12 +226,11 @@ def _name(things: Things, relation: Relation | None = None) -> str:
 def _before(nouns: Nouns, relation: Relation) -> list[Word]:
     """The way to some things, without their own name."""
     other = relation.other
-    role = relation.role if isinstance(relation, ChildOf) else None
-    is_only_key = len(nouns.schema.links_from(nouns.schema.label.table)) <= 1
+    role = relation.role if isinstance(relation, ChildOf) and not relation.is_owner else None
     is_plain = other.is_given and other.is_bare and not role
-    way = [] if is_plain and is_only_key else source(nouns, other, Weight.PATH)
+    way = [] if is_plain and len(nouns.subjects) <= 1 else source(nouns, other, Weight.PATH)
     if isinstance(relation, Sharing):
-        way = [Word(word.text, Weight.FILLER) for word in way] if is_plain else way
+        way = [word._replace(weight=Weight.FILLER) for word in way] if is_plain else way
         shared = "_".join(relation.theirs)
         like = shared if relation.is_owner else f"{shared}_as_{'_'.join(relation.own)}"
         like = f"same_{shared}" if relation.own == relation.theirs else like

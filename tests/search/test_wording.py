@@ -133,8 +133,8 @@ def worded(schema, feature):
         (
             replace(GAPS, window=Recent(3), clock=0),
             "customer_order_times_max_gap_last_3",
-            "Highest preceding gap in days among this customer's distinct order times at their last 3 "
-            "distinct times before the cutoff.",
+            "Highest preceding gap in days among this customer's distinct order times, the last 3 "
+            "before the cutoff.",
         ),
         (
             LabelColumn("product_id", (7, 3, 9)),
