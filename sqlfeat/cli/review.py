@@ -69,7 +69,7 @@ def explain(
         )
     row = ", ".join(f"{name} = {_cell(value)}" for name, value in found.label_row.items())
     among = f" (the latest of {found.matches:,}; pick another with --where)" if found.matches > 1 else ""
-    codes = dict(enumerate(codes_of(plan.features[feature]), start=1))
+    codes = dict[object, object](enumerate(codes_of(plan.features[feature]), start=1))
     meaning = f" ({_cell(codes[found.value])})" if found.value in codes else ""
     for line in (
         f"{feature} = {_cell(found.value)}{meaning}",

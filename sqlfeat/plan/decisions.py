@@ -52,7 +52,7 @@ class Rejections:
         self._rejected = {_uncoded(each.definition) for each in decisions if each.verdict == "reject"}
         self._kept = set(kept)
 
-    def __contains__(self, feature: Feature) -> bool:
+    def cover(self, feature: Feature) -> bool:
         if not self._rejected or feature in self._kept:
             return False
         return not self._rejected.isdisjoint(map(_uncoded, _parts(feature)))

@@ -1,7 +1,7 @@
 """Features in, columns out. Each is computed once, in the database, with others of its body."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -26,6 +26,7 @@ from sqlfeat.features.names import Names
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.templates import Templates
 from sqlfeat.models.base import Indices
+from sqlfeat.plan.decisions import Rejections
 from sqlfeat.schema.model import Column, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
 from sqlfeat.searching.columns import Values, combined, repeatable
@@ -51,7 +52,7 @@ class Evaluator:
     ) -> None:
         """With `staleness`, a stale table is read as it stood that long before each cutoff."""
         self.deadline: float | None = None  # by `time.monotonic`: after it, only cached columns are given
-        self.rejected: Container[Feature] = ()  # left out, as if they had failed
+        self.rejections = Rejections()  # what they cover is left out, as if it had failed
         self.log = Logbook()
         self._db, self._schema, self._templates, self._staleness = db, schema, templates, staleness
         self._position = Names(rows.column_names).claim("position")
@@ -76,7 +77,7 @@ class Evaluator:
 
     def arriving(self, features: Sequence[Feature]) -> Iterator[tuple[Feature, Values]]:
         """Like `columns`, but a statement's come while the next statements run."""
-        features = [feature for feature in features if feature not in self.rejected]
+        features = [feature for feature in features if not self.rejections.cover(feature)]
         needed = dict.fromkeys(leaf for feature in features for leaf in leaves(feature))
         waiting = dict.fromkeys(features)
         for batch in self._computed(

@@ -44,7 +44,7 @@ def run_search(
             f"feature {missing[0]}: it cannot be computed: {search.evaluator.log.failures[-1].reason}"
         )
     decisions = start.decisions if start else ()
-    search.evaluator.rejected = Rejections(decisions, kept=(*prepared.own, *search.start))
+    search.evaluator.rejections = Rejections(decisions, kept=(*prepared.own, *search.start))
     if fixed:
         search.max_features = len(search.start)
     search.keep(search.start)

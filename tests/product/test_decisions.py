@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ import pyarrow as pa
 import pytest
 
 import sqlfeat
-from sqlfeat.features.model import Arithmetic, LabelColumn, aggregates, codes_of, leaves
+from sqlfeat.features.model import Arithmetic, LabelColumn, codes_of, leaves
+from sqlfeat.inspection import resolve
 from sqlfeat.plan.decisions import Decision, Rejections
+from sqlfeat.searching.preparation import prepare
+from sqlfeat.searching.settings import Settings
 from tests.product import shop
 
 PLAN = shop.plan()
@@ -30,8 +34,8 @@ def test_a_rejection_covers_formulas_and_other_codes_but_not_what_was_kept():
     recent, spent, ratio = PLAN.features.values()
     decisions = [Decision("", "reject", "", each) for each in (spent, LabelColumn("city", ("a", "b")))]
     rejected = Rejections(decisions, kept=[ratio])
-    assert Arithmetic("-", recent, ratio) in rejected and LabelColumn("city", ("b", "a")) in rejected
-    assert not any(each in rejected for each in (recent, ratio, replace(spent, function="mean")))
+    assert rejected.cover(Arithmetic("-", recent, ratio)) and rejected.cover(LabelColumn("city", ("b", "a")))
+    assert not any(map(rejected.cover, (recent, ratio, replace(spent, function="mean"))))
 
 
 @pytest.mark.parametrize("strategy", ["auto", "all", "streams"])
@@ -40,8 +44,9 @@ def test_no_later_search_brings_a_rejected_feature_back(strategy, shop_folder):
         return sqlfeat.search(shop_folder, shop.TASK, strategy=strategy, max_candidates=30, start=start).plan
 
     first = search()
-    unwanted = set(first.features.values())
-    second = search(first.decide(reject=dict.fromkeys(first.features, "no")))
+    names = list(first.features)[:3]
+    unwanted = {first.features[name] for name in names}
+    second = search(first.decide(reject=dict.fromkeys(names, "no")).keep())
     assert unwanted and second.features
     assert unwanted.isdisjoint(part for each in second.features.values() for part in (each, *leaves(each)))
     assert {each.definition for each in second.decisions} == unwanted
@@ -93,10 +98,9 @@ def test_no_condition_or_code_singles_out_a_person():
         tables[parent] = pa.table({"id": range(10), detail: list("abcdefghij")})
         task["tables"][parent] = {"key": ["id"]}
         task["links"] = [*task["links"], {"from": f"orders.{column}", "to": f"{parent}.id"}]
-    plan = sqlfeat.search(
-        tables, sqlfeat.Task(**task), strategy="all", max_candidates=150, max_features=150
-    ).plan
-    parts = [part for feature in plan.features.values() for part in aggregates(feature)]
+    with sqlfeat.connect(tables) as db:
+        graph = prepare(db, resolve(db, sqlfeat.Task(**task)), Settings()).search.graph
+    parts = list(islice(graph.breadth_first(), 1_000))
     singled_out = {test.column.column for part in parts for test in part.body.conditions}
     singled_out |= {part.value.column for part in parts if codes_of(part)}
     assert "taken_at" in singled_out and "taken_by" not in singled_out
