@@ -1,10 +1,15 @@
 """Where the marks of the page's charts go. The page's template draws them as SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
-from sqlfeat.searching.outcome import Step
+from sqlfeat.report.verdict import figure
+from sqlfeat.searching.outcome import Outcome
+
+_ACROSS, _UP = (58, 340), (164, 10)  # in the 360 by 190 pixels of a chart
+_MOST_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -30,28 +35,66 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Course:
-    """The validation score against time."""
+class Point:
+    x: float
+    y: float
+    title: str
 
+
+@dataclass(frozen=True)
+class Chart:
     x: Axis
     y: Axis
-    path: str
-    steps: list[Step]
+    lines: list[str]  # as SVG paths
+    points: list[Point]
+    unit: str = ""  # of x
 
 
-def course(trace: Sequence[Step], baseline: float, seconds: float) -> Course | None:
-    steps = [step for step in trace if step.score is not None and math.isfinite(step.score)]
-    scores = [step.score for step in steps if step.score is not None]
-    if not steps or not math.isfinite(baseline):
+def course(outcome: Outcome, seconds: float) -> Chart | None:
+    """The search's own scores against time. The final model's are of another kind, and stay out of it."""
+    steps = [
+        (step, step.score) for step in outcome.trace if step.score is not None and math.isfinite(step.score)
+    ]
+    baseline = outcome.scores.baseline_valid
+    if not outcome.plan.features and math.isfinite(baseline):
+        x, y = Axis.over([0, seconds], *_ACROSS), Axis.over([baseline * 0.99, baseline * 1.01], *_UP)
+        return Chart(x, y, [f"M{x(0)} {y(baseline)}H{x(seconds)}"], [], " s")
+    if not steps:
         return None
-    x, y = Axis.over([0, seconds], 52, 446), Axis.over([baseline, *scores], 196, 10)
-    stairs = "".join(f"H{x(step.seconds)}V{y(score)}" for step, score in zip(steps, scores, strict=True))
-    return Course(x, y, f"M{x(0)} {y(baseline)}{stairs}H{x(seconds)}", steps)
+    x, y = Axis.over([0, seconds], *_ACROSS), Axis.over([score for _, score in steps], *_UP)
+    lines = []
+    for _, run in groupby(steps, key=lambda pair: pair[0].rows):
+        (first, score), *rest = run
+        lines.append(
+            f"M{x(first.seconds)} {y(score)}" + "".join(f"H{x(s.seconds)}V{y(to)}" for s, to in rest)
+        )
+    points = [
+        Point(
+            x(step.seconds), y(score), f"{figure(score)} with {step.features} features, on {step.rows:,} rows"
+        )
+        for step, score in steps[-_MOST_POINTS:]
+    ]
+    return Chart(x, y, lines, points, " s")
 
 
-def short(number: float) -> str:
-    """Three digits at most: 0.125, 12.5, 12.5k."""
-    for size, suffix in ((1e15, None), (1e12, "T"), (1e9, "G"), (1e6, "M"), (999.5, "k")):
-        if abs(number) >= size:
-            return f"{number:.1e}" if suffix is None else f"{number / max(size, 1e3):.3g}{suffix}"
-    return f"{number:.3g}" if abs(number) >= 0.1 else f"{number:.2g}"
+def by_size(scores: Mapping[int, float]) -> Chart | None:
+    if not scores or not all(map(math.isfinite, scores.values())):
+        return None
+    x = Axis.over([0, max(scores)], *_ACROSS, count=min(max(scores), 5))
+    y = Axis.over(list(scores.values()), *_UP)
+    points = [Point(x(size), y(score), f"{figure(score)} with {size}") for size, score in scores.items()]
+    return Chart(x, y, ["M" + "L".join(f"{point.x} {point.y}" for point in points)], points)
+
+
+def numerals(numbers: Sequence[float]) -> list[str]:
+    """With three digits, or as many more as it takes to tell them apart."""
+    spellings = ([_numeral(number, digits) for number in numbers] for digits in range(3, 18))
+    return next(texts for texts in spellings if len(set(texts)) == len(set(numbers)))
+
+
+def _numeral(number: float, digits: int) -> str:
+    if number and not 1e-4 <= abs(number) < 1e9:
+        return f"{number:.{digits}g}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(number) or 1)), 0)
+    text = f"{number + 0.0:{',' * (abs(number) >= 1e4)}.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfeat.models.base import Floats, Indices
+from sqlfeat.models.base import Floats
 
 _BINS = 8
 # A bin of fewer rows is merged with its neighbour: its mean is noise, and its values could be one person's.
@@ -13,19 +13,12 @@ _LEAST_ROWS = 20
 
 @dataclass(frozen=True)
 class Bin:
-    value: float | None  # the median; None for the rows that are NULL
+    value: float | None  # the median or the code; None for the rows that are NULL, or have rare codes
     rows: int
     target: float  # the mean
 
 
-@dataclass(frozen=True)
-class Distribution:
-    nulls: float  # a share
-    drift: float | None  # the Kolmogorov-Smirnov distance, with NULL as the lowest value
-    bins: list[Bin]
-
-
-def distribution(x: Floats, target: Floats, train: Indices, held_out: Indices) -> Distribution:
+def quantile_bins(x: Floats, target: Floats) -> list[Bin]:
     known = ~np.isnan(x)
     order = np.argsort(x[known], kind="stable")
     values, targets = x[known][order], target[known][order]
@@ -33,9 +26,17 @@ def distribution(x: Floats, target: Floats, train: Indices, held_out: Indices) -
         Bin(float(values[(start + end) // 2]), end - start, float(targets[start:end].mean()))
         for start, end in _spans(values)
     ]
-    if (missing := int((~known).sum())) >= _LEAST_ROWS:
-        bins.append(Bin(None, missing, float(target[~known].mean())))
-    return Distribution(missing / max(len(x), 1), _distance(x[train], x[held_out]), bins)
+    return bins + _bin_of(None, target[~known])
+
+
+def category_bins(x: Floats, target: Floats, count: int) -> list[Bin]:
+    """A code is no quantity, so each has a bin of its own."""
+    bins = [found for code in range(1, count + 1) for found in _bin_of(code, target[x == code])]
+    return bins + _bin_of(None, target[~np.isin(x, [found.value or 0 for found in bins])])
+
+
+def _bin_of(value: float | None, targets: Floats) -> list[Bin]:
+    return [Bin(value, len(targets), float(targets.mean()))] if len(targets) >= _LEAST_ROWS else []
 
 
 def _spans(values: Floats) -> list[tuple[int, int]]:
@@ -54,7 +55,8 @@ def _spans(values: Floats) -> list[tuple[int, int]]:
     return spans
 
 
-def _distance(before: Floats, after: Floats) -> float | None:
+def drift(before: Floats, after: Floats) -> float | None:
+    """The Kolmogorov-Smirnov distance, with NULL as the lowest value."""
     if not len(before) or not len(after):
         return None
     sides = [np.sort(np.where(np.isnan(side), -np.inf, side)) for side in (before, after)]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.execution.indexes import suggested_indexes
 from sqlfeat.inspection import Resolved
@@ -11,6 +13,7 @@ from sqlfeat.searching.logbook import Statement
 from sqlfeat.searching.outcome import Outcome
 
 _SLOWEST, _SQL_SHOWN = 5, 6_000
+_EMPTYING, _ROWS_TO_TELL = 0.25, 30  # a rise in the share of NULLs, and the rows that it takes to trust one
 _STOPS = {
     "budget": "The budget ended the search, so another run may find another plan.",
     "interrupted": "The search was interrupted. This is the best plan that it had found.",
@@ -34,7 +37,35 @@ class Verdict:
     @property
     def warnings(self) -> list[str]:
         risk = [f"{self.proof} {_IF_FIXED}"] if self.rests_on_unproven else []
-        return list(dict.fromkeys([*risk, *self._left_out, *self.outcome.warnings, *self.resolved.warnings]))
+        own = [*risk, *self._emptied, *self._left_out]
+        return list(dict.fromkeys([*own, *self.outcome.warnings, *self.resolved.warnings]))
+
+    @property
+    def held_out(self) -> str:
+        return "test" if self.outcome.rows.test else "validation"
+
+    @cached_property
+    def emptying(self) -> dict[str, str]:
+        """The features that lose their values in the held-out rows, the worst first, and by how much."""
+        seen = self.outcome.seen
+        if not (len(seen.train) and len(seen.held_out) >= _ROWS_TO_TELL):
+            return {}
+        nulls, names = np.isnan(seen.x), list(self.outcome.plan.features)
+        before, after = nulls[seen.train].mean(axis=0), nulls[seen.held_out].mean(axis=0)
+        return {
+            names[n]: f"NULL in {after[n]:.0%} of {self.held_out} rows, and {before[n]:.0%} of training rows"
+            for n in np.argsort(before - after, kind="stable")
+            if after[n] - before[n] >= _EMPTYING
+        }
+
+    @property
+    def _emptied(self) -> list[str]:
+        if not self.emptying:
+            return []
+        worst, *others = self.emptying
+        more = f" Values are also lost in {listed(others, 3)}." if others else ""
+        remedy = "Check whether a source has ended, or reject such features."
+        return [f"{worst} is {self.emptying[worst]}.{more} {remedy}"]
 
     @property
     def _left_out(self) -> list[str]:
