@@ -1,7 +1,7 @@
 """The steps of the refinement graph that change a body's joins."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, combinations
 
 from sqlfeat.features.canonical import canonical_body, joined
 from sqlfeat.features.model import LABEL, Body, Ref
@@ -130,7 +130,17 @@ class Joining:
         is_small = len(body.tables) <= MAX_INSTANCES and len(parts.many) <= MAX_ONE_TO_MANY
         # A look-up that leads nowhere has to lend the feature a column, and only the far end can.
         ends_well = len(parts.dead_ends) <= 1 and set(parts.dead_ends) <= set(parts.tip)
-        return is_small and ends_well and not _goes_round(body) and self._reads_own_matches(body)
+        is_idle = _goes_round(body) or self._joins_a_row_to_itself(body)
+        return is_small and ends_well and not is_idle and self._reads_own_matches(body)
+
+    def _joins_a_row_to_itself(self, body: Body) -> bool:
+        """Two instances with one key are one row, so a smaller body says the same."""
+        return any(
+            all(Ref(other, name) in body.equal_to(Ref(one, name)) for name in key)
+            for one, other in combinations(range(len(body.tables)), 2)
+            if body.tables[one] == body.tables[other]
+            for key in self.schema.unique_keys(body.tables[one])
+        )
 
     def _reads_own_matches(self, body: Body) -> bool:
         """The matches of other label rows would make a feature depend on its batch."""

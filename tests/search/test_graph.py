@@ -2,7 +2,9 @@ from dataclasses import replace
 from itertools import islice
 
 from sqlfeat.features.canonical import canonical_body, joined
+from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import LABEL, Body, Ref, Span
+from sqlfeat.schema.model import Link, Table
 from sqlfeat.schema.spans import DAY
 from tests.cases.harness import over
 from tests.search.shop import OF_CUSTOMER, OF_PAIR
@@ -18,6 +20,18 @@ def test_no_feature_comes_twice_and_short_ones_come_first(graph):
     features = list(islice(graph.breadth_first(), 2_000))
     assert len(set(features)) == len(features) == 2_000
     assert features.index(over(OF_CUSTOMER, "count")) < features.index(over(OF_PAIR, "count"))
+
+
+def test_no_body_joins_a_row_to_itself(graph):
+    """Here a product's brand is a link too, so two products may share both it and their key."""
+    brands = Table("brands", (graph.schema["products"]["brand"],), key=("brand",))
+    schema = graph.schema.with_tables([brands], [Link("products", ("brand",), "brands", ("brand",))])
+    keys = [
+        [column for instance, column in equal if instance != LABEL and body.tables[instance] == "products"]
+        for body in Graph(schema, {}, graph.templates).bodies()
+        for equal in body.equalities
+    ]
+    assert ["brand", "brand"] in keys and ["id", "id"] not in keys
 
 
 def test_two_spellings_of_a_body_are_one():
