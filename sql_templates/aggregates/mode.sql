@@ -1,4 +1,4 @@
--- says: Most common {value} among {rows}
+-- says: Most common {value} (lowest code if tied) among {rows}
 -- takes: code
 -- unit: none
 MODE() WITHIN GROUP (ORDER BY value)

@@ -17,7 +17,7 @@ from sqlfeat.features.model import (
     is_share,
 )
 from sqlfeat.features.nouns import Nouns
-from sqlfeat.features.phrases import ONCE_PER_PATH, THOSE_ROWS, Phrases, with_codes
+from sqlfeat.features.phrases import ONCE_PER_PATH, THOSE_ROWS, Phrases, constant, with_codes
 from sqlfeat.features.provenance import unproven_columns
 from sqlfeat.features.structure import reading_order
 from sqlfeat.features.templates import COUNT, Templates
@@ -43,9 +43,13 @@ def describe(schema: Schema, templates: Templates, feature: Feature) -> str:
 
 
 def sentences(schema: Schema, templates: Templates, feature: Feature) -> list[str]:
-    """One, or two for a long formula."""
+    """One, or two for a long formula or a list of codes."""
     writer = _Writer(Nouns(schema), templates)
     whole = writer.phrase(feature)
+    if isinstance(feature, Aggregate | LabelColumn) and (listed := ", ".join(map(constant, feature.codes))):
+        legend = f"The codes, from 1, are {listed}."
+        if not whole.endswith(listed) and len(legend.split()) <= MAX_WORDS:
+            return [f"{writer.phrase(replace(feature, codes=()))}, as a code.", legend]
     if isinstance(feature, Arithmetic) and len(whole.split()) > MAX_WORDS and not writer.idiom(feature):
         first, second = writer.phrase(feature.left), writer.second(feature.left, feature.right)
         if len(second.split()) > _WORDS_OF_A_PART:
@@ -79,6 +83,8 @@ class _Writer:
         match feature:
             case Aggregate():
                 return self._of(feature).whole()
+            case LabelColumn(column) if self._nouns.schema.label_table[column].type.is_temporal:
+                return f"This row's {column}, in days since 1970"
             case LabelColumn(column, codes):
                 return with_codes(f"This row's {column}", codes)
             case Calendar(part):

@@ -13,6 +13,7 @@ class Hop(NamedTuple):
     lead: str  # documents `cited by` a document
     title: str  # the same in a name: its `references`
     noun: str | None = None  # where the link gives them a better name than their table does
+    again: str | None = None  # where a lead can take in a second hop: whose `neighbours'` neighbours include
 
 
 _CITES = Hop("citing", "citers"), Hop("cited by", "references")
@@ -124,7 +125,7 @@ class Nouns:
         if self.rows(table) == name and self.is_owner(table, start):
             return Hop("of", name, name)
         if self.rows(table) == name and self.is_owner(table, end):
-            return Hop(f"whose {name} include", f"in_{name}")
+            return Hop(f"whose {name} include", f"in_{name}", again=f"{name}'")
         return None
 
     def _ends(self, table: str) -> tuple[str, ...]:

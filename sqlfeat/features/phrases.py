@@ -210,6 +210,9 @@ class Phrases:
         return [self._clause(things, relation, relation is relations[-1]) for relation in relations]
 
     def _clause(self, things: Things, relation: Relation, is_last: bool) -> str:
+        if isinstance(relation, Linked) and (hop := relation.hop).again and _goes_on(relation):
+            first, _, rest = self._clause(relation.other, *relation.other.relations, is_last).partition(" ")
+            return f"{first} {hop.again} {rest}"
         other = self.things(relation.other)
         is_closed = self._is_closed(relation.other)
         if isinstance(relation, Sharing) and is_closed and relation.other.is_single:
@@ -237,6 +240,8 @@ class Phrases:
             return False
         if isinstance(relation, ParentOf):
             return things.is_single
+        if isinstance(relation, Linked) and len(things.relations) > 1:
+            return False
         return not isinstance(relation, Sharing) and self._lead(things, relation) == "of"
 
     def _owned(self, things: Things, owner: Relation) -> str | None:
@@ -251,6 +256,13 @@ class Phrases:
         if things.conditions or things.listed_in or len(things.relations) > 1:
             return False
         return all(not things.is_given and self._is_owner(things, relation) for relation in things.relations)
+
+
+def _goes_on(relation: Linked) -> bool:
+    """Whether nothing is said of the things at its other end, but the same hop again."""
+    other = relation.other
+    hops = [onward.hop if isinstance(onward, Linked) else None for onward in other.relations]
+    return hops == [relation.hop] and not (other.is_given or other.conditions or other.listed_in)
 
 
 def constant(value: Constant) -> str:

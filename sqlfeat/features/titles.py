@@ -123,8 +123,8 @@ class _Parts:
 
 def _ratio_of_counts(part: _Parts, whole: _Parts) -> list[Word] | None:
     left, right = part.aggregate, whole.aggregate
-    if is_share(left, right):
-        return part.whole("share" if left.function == COUNT else f"share_of_{left.function}")
+    if left.function == COUNT and is_share(left, right):
+        return part.whole("share")
     if is_per_item(left, right) and whole.meaning.is_keyed_by(right.value):
         return whole.whole("mean_paths")
     if is_per_item(left, right):
