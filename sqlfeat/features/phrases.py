@@ -106,10 +106,20 @@ class Phrases:
                 last = f"last {times[:-1]}" if count == 1 else f"last {count} distinct {times}"
                 text = f"at the {last} of {clock} {end}" if clock else f"at their {last} {end}"
             case _:
-                is_timed = self._schema.cutoff and self._is_timed(self.head) and not self.head.is_single
-                text = " ".join([f"by {clock}"] * bool(clock) + [end] * bool(is_timed or lag or clock))
+                text = f"by {clock} {end}" if clock else end if lag else self._all_time()
         is_close = self.head.depth <= 1 and not text.startswith(("with ", "by "))
         return text and f"{'' if is_close else ','} {text}"
+
+    def _all_time(self) -> str:
+        """It must be plain that it is the rows that come before the cutoff, and not some time in them."""
+        head, value = self.head, self.aggregate.value
+        if not (self._schema.cutoff and self._is_timed(head)) or head.is_single:
+            return ""
+        sets = [things for things in head.walk() if not things.is_single]
+        if len(sets) > 1 and all(map(self._is_timed, sets)):
+            return "all before the cutoff"
+        own_time = (head.instance, self._schema[self._table(head)].time)
+        return f"{'dated ' * ('time' in self._template.takes and value != own_time)}before the cutoff"
 
     def clock(self) -> str | None:
         """The time that a window or an order follows, where there is more than one that it could."""
