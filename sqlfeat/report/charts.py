@@ -68,6 +68,7 @@ def course(outcome: Outcome, seconds: float) -> Chart | None:
         lines.append(
             f"M{x(first.seconds)} {y(score)}" + "".join(f"H{x(s.seconds)}V{y(to)}" for s, to in rest)
         )
+    lines[-1] += f"H{x(seconds)}"
     points = [
         Point(
             x(step.seconds), y(score), f"{figure(score)} with {step.features} features, on {step.rows:,} rows"

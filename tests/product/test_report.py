@@ -313,6 +313,7 @@ def test_a_search_that_keeps_nothing_has_a_flat_chart(visit, tmp_path):
     assert not result.plan.features and any(step.score for step in result._verdict.outcome.trace)
     assert page.locator("#search .line").evaluate("line => line.getBBox().height") == 0
     expect(page.locator("#joins h2")).to_have_text("The tables that were searched")
+    expect(page.locator("footer")).to_contain_text(" on duckdb. ")
 
 
 def test_joins_are_not_said_to_pay_off_where_the_score_does_not(visit, odd, odd_frames, odd_run, tmp_path):

@@ -78,7 +78,6 @@ for (const link of document.querySelectorAll("[data-join]")) {
   link.addEventListener("click", () => filterBy(`join:${link.dataset.join}`));
 }
 
-// Not buttons, since Chromium leaves those out where it repeats a heading in print.
 for (const header of document.querySelectorAll("[data-sort]")) {
   header.addEventListener("click", () => sortBy(header));
   header.addEventListener("keydown", ({ key }) => key === "Enter" && sortBy(header));
