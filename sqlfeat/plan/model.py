@@ -145,7 +145,7 @@ class PlanData:
     def _repr_html_(self) -> str:
         cell = '<td style="text-align: left">'
         rows = (
-            f"<tr>{cell}<code>{escape(name)}</code>{cell}{escape(self.describe(name))}"
+            f"<tr>{cell}<code>{escape(name)}</code>{cell}{escape(self.describe(name), quote=False)}"
             for name in self.features
         )
         return f"<table>{''.join(rows)}</table>" if self.features else "<p>The plan has no features.</p>"
