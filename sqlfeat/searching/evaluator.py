@@ -26,6 +26,7 @@ from sqlfeat.features.names import Names
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.templates import Templates
 from sqlfeat.models.base import Indices
+from sqlfeat.plan.decisions import Rejections
 from sqlfeat.schema.model import Column, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
 from sqlfeat.searching.columns import Values, combined, repeatable
@@ -51,6 +52,7 @@ class Evaluator:
     ) -> None:
         """With `staleness`, a stale table is read as it stood that long before each cutoff."""
         self.deadline: float | None = None  # by `time.monotonic`: after it, only cached columns are given
+        self.rejections = Rejections()  # what they cover is left out, as if it had failed
         self.log = Logbook()
         self._db, self._schema, self._templates, self._staleness = db, schema, templates, staleness
         self._position = Names(rows.column_names).claim("position")
@@ -75,6 +77,7 @@ class Evaluator:
 
     def arriving(self, features: Sequence[Feature]) -> Iterator[tuple[Feature, Values]]:
         """Like `columns`, but a statement's come while the next statements run."""
+        features = [feature for feature in features if not self.rejections.cover(feature)]
         needed = dict.fromkeys(leaf for feature in features for leaf in leaves(feature))
         waiting = dict.fromkeys(features)
         for batch in self._computed(

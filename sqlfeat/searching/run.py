@@ -8,8 +8,9 @@ from time import monotonic
 from sqlfeat.engines import Database
 from sqlfeat.errors import ConnectionLostError, InputError
 from sqlfeat.features.model import Feature
-from sqlfeat.features.names import Names, feature_names
+from sqlfeat.features.names import feature_names
 from sqlfeat.inspection import Resolved
+from sqlfeat.plan.decisions import Rejections
 from sqlfeat.plan.model import PlanData
 from sqlfeat.searching import strategies
 from sqlfeat.searching.closing import closing_seconds
@@ -42,6 +43,8 @@ def run_search(
         raise InputError(
             f"feature {missing[0]}: it cannot be computed: {search.evaluator.log.failures[-1].reason}"
         )
+    decisions = start.decisions if start else ()
+    search.evaluator.rejections = Rejections(decisions, kept=(*prepared.own, *search.start))
     if fixed:
         search.max_features = len(search.start)
     search.keep(search.start)
@@ -58,7 +61,8 @@ def run_search(
         outcome = conclude(db, prepared, features, settings, fixed)
     database, transfer = db.seconds.database - before.database, db.seconds.transfer - before.transfer
     python = max(monotonic() - search.began - database - transfer - search.modelling.seconds, 0)
-    return replace(outcome, profile=Profile(database, transfer, search.modelling.seconds, python))
+    profile = Profile(database, transfer, search.modelling.seconds, python)
+    return replace(outcome, plan=outcome.plan._decided(decisions), profile=profile)
 
 
 def _choose(search: Search, strategy: Strategy) -> None:
@@ -76,7 +80,6 @@ def _named(search: Search, start: PlanData | None) -> dict[str, Feature]:
     kept = {
         name: feature for name, feature in (start.features.items() if start else ()) if feature in search.best
     }
-    names = Names([*kept, *search.graph.schema.label_table.by_name])
     new = [feature for feature in dict.fromkeys(search.best) if feature not in kept.values()]
-    proposed = feature_names(search.graph.schema, search.graph.templates, new)
-    return kept | {names.claim(name): feature for name, feature in sorted(proposed.items())}
+    proposed = feature_names(search.graph.schema, search.graph.templates, new, beside=kept)
+    return kept | dict(sorted(proposed.items()))
