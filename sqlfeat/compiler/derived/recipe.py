@@ -6,7 +6,7 @@ from math import ceil
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
-from sqlfeat.compiler.context import Context, Reader
+from sqlfeat.compiler.context import LABEL_ALIAS, Context, Reader
 from sqlfeat.schema.derivations import Outcomes
 from sqlfeat.schema.model import Column, Table, Type
 from sqlfeat.schema.spans import DAY
@@ -37,6 +37,11 @@ def query(recipe: Outcomes, table: Table, context: Context, read: Reader) -> exp
         [sql.join(sql.subquery(steps.outcomes(), "outcomes"), same, "LEFT")],
         order=list(map(sql.ascending, order)),
     )
+
+
+def lists(recipe: Outcomes, context: Context, read: Reader) -> exp.Expr:
+    """The test that the recipe would list the label row's entity at that row's cutoff, on a step or not."""
+    return _Steps(recipe, context, read).lists_label_row()
 
 
 class _Steps:
@@ -85,19 +90,36 @@ class _Steps:
             members = self._by_step(self._events([], []), later, span, tests, [])
             on = [sql.equal(sql.column("step", "members"), step)]
         elif self.entity.time:
-            times = [sql.alias(self._known(self.entity), "known")]
-            on = [sql.less(known, self._start_of(step))]
-            if self.entity.valid_until:
-                times.append(sql.alias(self._distance(self.entity, self.entity.valid_until), "expires"))
-                expires = sql.column("expires")
-                on.append(sql.any_of([sql.is_null(expires), sql.at_least(expires, self._start_of(step))]))
-            members = self._rows(self.entity, self.entity.key, times, [])
+            members, on = self._entities_at(self._start_of(step))
         else:
             since = sql.alias(exp.Min(this=known), "known")
             members = sql.select([*keys, since], sql.subquery(self._events([], []), "events"), group=keys)
             on = [sql.less(known, self._start_of(step))]
         cutoffs = sql.subquery(self._complete_steps(), "cutoffs")
         return sql.select([*keys, step], sql.subquery(members, "members"), [sql.join(cutoffs, on)])
+
+    def lists_label_row(self) -> exp.Expr:
+        """What `population` asks of a step."""
+        *key, cutoff, _ = self.context.schema.label_table.by_name
+        start = self._since_first(self.context.label_column(cutoff), LABEL_ALIAS)
+        members, tests = self._events([], []), [sql.less(sql.column("known", "members"), start)]
+        if span := self.recipe.active_within:
+            tests.append(sql.at_least(sql.plus(sql.column("happened", "members"), sql.literal(span)), start))
+        elif self.entity.time:
+            members, tests = self._entities_at(start)
+        for own, name in zip(self.keys, key, strict=True):
+            tests.append(sql.equal(sql.column(own, "members"), self.context.label_value(name)))
+        return exp.Exists(this=sql.select([sql.literal(1)], sql.subquery(members, "members"), where=tests))
+
+    def _entities_at(self, start: exp.Expr) -> tuple[exp.Select, list[exp.Expr]]:
+        """The rows of a timed table of entities, and the tests that one of them holds at a cutoff."""
+        times = [sql.alias(self._known(self.entity), "known")]
+        tests = [sql.less(sql.column("known", "members"), start)]
+        if self.entity.valid_until:
+            times.append(sql.alias(self._distance(self.entity, self.entity.valid_until), "expires"))
+            expires = sql.column("expires", "members")
+            tests.append(sql.any_of([sql.is_null(expires), sql.at_least(expires, start)]))
+        return self._rows(self.entity, self.entity.key, times, []), tests
 
     def _complete_steps(self) -> exp.Select:
         """Those whose horizon ends within the data. Past labels go on to the cutoffs that ask for them."""
@@ -152,9 +174,9 @@ class _Steps:
     def _distance(self, table: Table, column: str) -> exp.Expr:
         return self._since_first(table[column])
 
-    def _since_first(self, time: Column) -> exp.Expr:
+    def _since_first(self, time: Column, alias: str | None = None) -> exp.Expr:
         first = sql.native("seconds", self.first) if self.is_temporal else self.first
-        return sql.minus(values.elapsed(time), first)
+        return sql.minus(values.elapsed(time, alias), first)
 
     def _step_of(self, distance: exp.Expr) -> exp.Expr:
         return sql.cast(exp.Floor(this=sql.divided(distance, sql.literal(self.recipe.every))), "bigint")
