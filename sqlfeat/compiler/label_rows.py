@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -13,6 +13,20 @@ from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.relations import read
 from sqlfeat.features.model import LABEL, Feature, Ref, aggregates
 from sqlfeat.schema.model import Column, Table, Type
+
+SQL_TYPES = {
+    Type.BOOLEAN: "boolean",
+    Type.INTEGER: "bigint",
+    Type.DECIMAL: "decimal(38, 12)",
+    Type.FLOAT: "double",
+    Type.TEXT: "text",
+    Type.UUID: "uuid",
+    Type.DATE: "date",
+    Type.TIMESTAMP: sql.NAIVE,
+    Type.TIMESTAMPTZ: "timestamptz",
+    Type.INTERVAL: "interval",
+    Type.OTHER: "text",
+}
 
 
 @dataclass(frozen=True)
@@ -31,23 +45,24 @@ class LabelRows:
 
         Arrow lacks some types. A UUID is cast again, and a text takes the collation of its join's other end.
         """
-        cast = (replace(column, cast=True) for column in table.columns if column.type is Type.UUID)
-        collated = {}
-        for body in dict.fromkeys(
-            aggregate.body for feature in features for aggregate in aggregates(feature)
-        ):
-            for name in body.label_columns:
-                other = next((ref for ref in body.equal_to(Ref(LABEL, name)) if ref.instance != LABEL), None)
-                source = other and body.table(context.schema, other.instance)
-                if (
-                    other
-                    and source
-                    and not source.derivation
-                    and _is_bare_text(table[name], source[other.column])
-                ):
-                    none = sql.select([sql.column(other.column)], read(context, source, "other"), limit=0)
-                    collated[name] = sql.coalesce(sql.column(name), sql.subquery(none))
+        uuids, collated = [column for column in table.columns if column.type is Type.UUID], {}
+        for name, source, other in _other_ends(context, features):
+            if other.type is Type.UUID and _is_bare_text(table[name]):
+                uuids.append(table[name])
+            elif not source.derivation and _is_bare_text(table[name], other):
+                none = sql.select([sql.column(other.name)], read(context, source, "other"), limit=0)
+                collated[name] = sql.coalesce(sql.column(name), sql.subquery(none))
+        cast = (replace(column, type=Type.UUID, cast=True) for column in uuids)
         return cls(table.with_columns(cast), sql.table(sql.ROWS)).replacing(collated)
+
+    @classmethod
+    def from_parameters(cls, table: Table) -> LabelRows:
+        """One row, whose stored columns are a prepared statement's parameters."""
+        columns = (
+            sql.alias(sql.cast(sql.native("parameter", sql.literal(number)), SQL_TYPES[column.type]), name)
+            for number, (name, column) in enumerate(table.stored.items(), start=1)
+        )
+        return cls(table, sql.subquery(sql.select(list(columns) or [sql.literal(1)]), "given"))
 
     def select(self, *more: exp.Expr) -> exp.Select:
         return sql.select([*self.columns, *more], self.source)
@@ -94,6 +109,14 @@ class LabelRows:
 
     def _nested(self) -> LabelRows:
         return self if self.columns == (exp.Star(),) else LabelRows(self.table, self.aliased)
+
+
+def _other_ends(context: Context, features: Iterable[Feature]) -> Iterator[tuple[str, Table, Column]]:
+    """Each label column that is joined, with a table and a column that it is joined to."""
+    for body in dict.fromkeys(aggregate.body for feature in features for aggregate in aggregates(feature)):
+        for name in body.label_columns:
+            if other := next((ref for ref in body.equal_to(Ref(LABEL, name)) if ref.instance != LABEL), None):
+                yield name, body.table(context.schema, other.instance), body.column(context.schema, other)
 
 
 def _is_bare_text(*columns: Column) -> bool:

@@ -1,5 +1,6 @@
 """The plain form: a correlated subquery that reads as the feature's definition."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from sqlfeat.compiler.expressions import expression
 from sqlfeat.compiler.joins import join_instances
 from sqlfeat.compiler.relations import read
 from sqlfeat.compiler.visibility import visibility
-from sqlfeat.features.model import Aggregate, Feature, Recent, Span
+from sqlfeat.features.model import Aggregate, Condition, Feature, Recent, Span
 from sqlfeat.features.names import Names
 from sqlfeat.features.structure import reading_order
 from sqlfeat.features.templates import variables
@@ -20,7 +21,7 @@ from sqlfeat.features.templates import variables
 
 def source_rows(context: Context, aggregate: Aggregate) -> exp.Select:
     """The rows behind the aggregate's value for the row called `label`, with the columns that it uses."""
-    rows = _Rows(context, aggregate)
+    rows = Rows(context, aggregate)
     names = Names([_RECENCY])
     shown = {}
     for instance, interval in enumerate(rows.intervals):
@@ -40,7 +41,7 @@ def plain_expression(context: Context, feature: Feature, dialect: Dialect) -> ex
 _RECENCY = "recency"
 
 
-class _Rows:
+class Rows:
     """An aggregate's rows for one label row."""
 
     def __init__(self, context: Context, aggregate: Aggregate) -> None:
@@ -73,7 +74,8 @@ class _Rows:
         recent = sql.at_most(sql.column(_RECENCY), sql.literal(count))
         return sql.select(outer, sql.subquery(ranked, "history"), where=[recent])
 
-    def unranked(self, projections: list[exp.Expr]) -> exp.Select:
+    def unranked(self, projections: list[exp.Expr], only: Sequence[Condition] | None = None) -> exp.Select:
+        """`only` are some of the body's conditions, which then stand for all."""
         context, aggregate, body = self.context, self.aggregate, self.aggregate.body
         joined = join_instances(
             body,
@@ -82,10 +84,7 @@ class _Rows:
             partial(read, context),
             {name: context.label_value(name) for name in body.label_columns},
         )
-        for condition in body.conditions:
-            owner = self.intervals[condition.column.instance]
-            column = owner.table[condition.column.column]
-            joined.where.append(values.holds(condition, column, owner.alias))
+        joined.where += map(self.holds, body.conditions if only is None else only)
         if isinstance(aggregate.window, Span) and aggregate.clock is not None:
             edge = context.shifted(context.cutoff, -aggregate.window.length)
             joined.where += self.intervals[aggregate.clock].clock.not_before(context, edge)
@@ -97,20 +96,25 @@ class _Rows:
         ]
         return sql.select(projections, joined.source, joined.joins, where=joined.where + visible)
 
-    def _rank(self) -> exp.Expr:
+    def holds(self, condition: Condition) -> exp.Expr:
+        owner = self.intervals[condition.column.instance]
+        return values.holds(condition, owner.table[condition.column.column], owner.alias)
+
+    def recency(self) -> list[exp.Expr]:
+        """The row's time and, where one row must be the latest, what breaks a tie."""
         assert self.aggregate.clock is not None
         owner = self.intervals[self.aggregate.clock]
-        if not self.is_latest:
-            return sql.window(exp.DenseRank(), [], [sql.descending(owner.clock.value)])
         key = [values.in_byte_order(owner.table[name], owner.alias) for name in owner.table.key]
         value = [self.variables()["value"]] if self.aggregate.value else []
-        return sql.window(
-            exp.RowNumber(), [], [sql.descending(term) for term in (owner.clock.value, *key, *value)]
-        )
+        return [owner.clock.value, *key, *value] if self.is_latest else [owner.clock.value]
+
+    def _rank(self) -> exp.Expr:
+        function = exp.RowNumber() if self.is_latest else exp.DenseRank()
+        return sql.window(function, [], list(map(sql.descending, self.recency())))
 
 
 def _subquery(context: Context, dialect: Dialect, aggregate: Aggregate) -> exp.Expr:
-    rows = _Rows(context, aggregate)
+    rows = Rows(context, aggregate)
     formula = context.templates[aggregate.function].definition
     per_row = rows.variables()
     known = formulas.constants(context, aggregate, rows.context.cutoff) if context.schema.cutoff else {}

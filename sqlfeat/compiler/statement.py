@@ -11,6 +11,7 @@ from sqlfeat.compiler.ctes import Ctes
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.expressions import expression, parse
 from sqlfeat.compiler.label_rows import LabelRows
+from sqlfeat.compiler.lookups import look_up
 from sqlfeat.compiler.plain import plain_expression
 from sqlfeat.compiler.planner import Preference, plan_scans
 from sqlfeat.compiler.scan import Scan
@@ -30,9 +31,13 @@ def feature_query(
     *,
     own: Sequence[exp.Expr] | None = None,
     plain: bool = False,
+    few: bool = False,
     prefer: Preference | None = None,
 ) -> exp.Select:
-    """The label rows' columns, or `own` in their place, and then the features."""
+    """The label rows' columns, or `own` in their place, and then the features.
+
+    Where the rows are `few`, an engine that has indexes looks each one up.
+    """
     labels = labels or LabelRows.of(context, context.schema.label_table)
     everything, numbering, order = exp.Star(), [], []
     if dialect.keeps_row_order:  # joins shuffle the rows
@@ -40,7 +45,12 @@ def feature_query(
         everything.set("except_", [sql.column(_POSITION)])
         order = [sql.ascending(sql.column(_POSITION, LABEL_ALIAS))]
     ctes = _begin(context, dialect, labels, list(features.values()), numbering)
-    columns, joins = _plain(ctes, features) if plain else _tuned(ctes, features, prefer, is_measured=False)
+    if plain:
+        columns, joins = _plain(ctes, features)
+    elif few and dialect.uses_indexes:
+        columns, joins = _looked_up(ctes, features)
+    else:
+        columns, joins = _tuned(ctes, features, prefer, is_measured=False)
     for column, feature in zip(columns, features.values(), strict=True):
         column.comments = [describe(context.schema, context.templates, feature)]
     if own is None:
@@ -86,6 +96,13 @@ def _with_cutoffs_of(labels: Table, schema: Schema) -> Schema:
 def _plain(ctes: Ctes, features: Mapping[str, Feature]) -> tuple[list[exp.Expr], list[exp.Join]]:
     values = (plain_expression(ctes.context, feature, ctes.dialect) for feature in features.values())
     return list(map(sql.alias, values, features)), []
+
+
+def _looked_up(ctes: Ctes, features: Mapping[str, Feature]) -> tuple[list[exp.Expr], list[exp.Join]]:
+    wanted = (aggregate for feature in features.values() for aggregate in aggregates(feature))
+    found, joins = look_up(ctes.context, wanted)
+    values = (expression(ctes.context, feature, found.__getitem__) for feature in features.values())
+    return list(map(sql.alias, values, features)), joins
 
 
 def _tuned(

@@ -18,7 +18,9 @@ PREFERRED = {shape: Preference(shape) for shape in SHAPES} | {
     f"{shape} on periods": Preference(shape, on_periods=True)
     for shape in ("running", "blocks", "merged_pairs")
 }
-FORMS = {"plain": {"plain": True}, "tuned": {}} | {name: {"prefer": wish} for name, wish in PREFERRED.items()}
+FORMS = {"plain": {"plain": True}, "tuned": {}, "lookups": {"few": True}} | {
+    name: {"prefer": wish} for name, wish in PREFERRED.items()
+}
 
 
 def computed_by(form: str, schema: Schema, features: Mapping[str, Feature]) -> dict[str, Feature]:

@@ -30,10 +30,13 @@ class Dialect:
     keeps_row_order: bool  # so that its users expect the label rows in the order of their table
     # Every column but the one named `{0}`, whether or not there is one. None where that cannot be said.
     all_columns_but: str | None
+    # What keeps a subquery from being merged into its query. None where a value that is used twice never is.
+    optimisation_fence: str | None
     stored_row_bytes: int | None  # the most that a table's row may take
     uses_indexes: bool
     # What to SET before a statement over many label rows.
     bulk_settings: Mapping[str, str]
+    prepared_settings: Mapping[str, str]  # and before one that is run again and again, on a few
 
     # How it is best asked: docs/architecture.md gives the measurements.
     range_join_cost: float  # for each pair, beside the cost of sorting a row

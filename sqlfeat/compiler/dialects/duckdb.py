@@ -24,6 +24,8 @@ DUCKDB = Dialect(
         "parse_json": "TRY_CAST({0} AS JSON)",
         "json_field": "JSON_EXTRACT({0}, '$.\"' || {1} || '\"')",
         "json_text": "JSON_EXTRACT_STRING({0}, '$')",
+        "leaf": "{0}",
+        "parameter": "${0}",
     },
     spells_out_order=True,  # default_order and default_null_order
     default_namespace="main",
@@ -32,9 +34,11 @@ DUCKDB = Dialect(
     keeps_row_order=True,
     # Of two columns with one name it takes the first, where other engines refuse. EXCLUDE needs the column.
     all_columns_but="COLUMNS(lambda name: LOWER(name) <> LOWER({0}))",
+    optimisation_fence=None,
     stored_row_bytes=None,
     uses_indexes=False,
     bulk_settings={},
+    prepared_settings={},
     range_join_cost=1,
     has_asof_join=True,
     streams_running_totals=True,

@@ -27,6 +27,9 @@ POSTGRES = Dialect(
         "parse_json": "CAST({0} AS JSONB)",
         "json_field": "({0} -> {1})",
         "json_text": "({0} #>> '{}')",
+        # A bare literal is a NUMERIC, which would be converted in every row.
+        "leaf": "CAST({0} AS REAL)",
+        "parameter": "${0}",
     },
     spells_out_order=False,
     default_namespace="public",
@@ -34,12 +37,15 @@ POSTGRES = Dialect(
     row_address="ctid",
     keeps_row_order=False,
     all_columns_but=None,
+    optimisation_fence="OFFSET 0",
     stored_row_bytes=8160,
     uses_indexes=True,
     # It cannot estimate the rows of a CTE: a misjudged nested loop takes hours, and so does a merge join that
     # reuses a window's order to match on only the first of its keys. It also takes groups for a few, and
     # would sort millions of rows. Compiling hundreds of aggregates takes longer than running them.
     bulk_settings=dict.fromkeys(["jit", "enable_nestloop", "enable_mergejoin", "enable_sort"], "off"),
+    # Planning or compiling it anew would take longer than running it.
+    prepared_settings={"jit": "off", "plan_cache_mode": "force_generic_plan"},
     range_join_cost=3,
     has_asof_join=False,
     streams_running_totals=False,
