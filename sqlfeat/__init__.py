@@ -9,8 +9,9 @@ from sqlfeat.version import __version__ as __version__
 if TYPE_CHECKING:
     from sqlfeat.api.audit import audit
     from sqlfeat.api.plan import Plan
-    from sqlfeat.api.predictor import predict
+    from sqlfeat.api.predictor import Predictor, predict
     from sqlfeat.api.result import Result
+    from sqlfeat.api.scorer import Scorer
     from sqlfeat.api.search import score, search
     from sqlfeat.api.transformer import FeatureTransformer
     from sqlfeat.engines import connect
@@ -20,7 +21,9 @@ __all__ = [
     "FeatureTransformer",
     "InputError",
     "Plan",
+    "Predictor",
     "Result",
+    "Scorer",
     "SqlfeatError",
     "Task",
     "audit",
@@ -37,6 +40,8 @@ _HOMES = {
     "FeatureTransformer": "sqlfeat.api.transformer",
     "Plan": "sqlfeat.api.plan",
     "predict": "sqlfeat.api.predictor",
+    "Predictor": "sqlfeat.api.predictor",
+    "Scorer": "sqlfeat.api.scorer",
     "Result": "sqlfeat.api.result",
     "score": "sqlfeat.api.search",
     "search": "sqlfeat.api.search",

@@ -86,8 +86,8 @@ class Overlay(Database):
     def replace(self, create: exp.Create, rows: pa.Table | None = None) -> int | None:
         return self.db.replace(create, rows)
 
-    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
-        return self.db.append(insert, rows)
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None, first: Sequence[exp.Expr] = ()) -> int:
+        return self.db.append(insert, rows, first)
 
     def close(self) -> None:
         """The database belongs to whoever opened it."""

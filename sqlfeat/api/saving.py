@@ -9,17 +9,19 @@ from typing import Any
 import pyarrow.parquet as pq
 import pydantic_core
 
-from sqlfeat.api.predictor import MODEL_FILE, model_json
+from sqlfeat.api.predictor import MODEL_FILE
 from sqlfeat.engines import opened
 from sqlfeat.errors import ConnectionLostError, InputError, QueryError, SqlfeatError
 from sqlfeat.execution.binding import bind
 from sqlfeat.execution.job import Job
+from sqlfeat.execution.model import Meaning, Model
 from sqlfeat.execution.parquet import write_parquet
 from sqlfeat.files import staged_folder
 from sqlfeat.plan.model import PlanData
 from sqlfeat.report.page import report_html
 from sqlfeat.report.verdict import Verdict
 from sqlfeat.schema.task import Task
+from sqlfeat.searching.outcome import Outcome
 from sqlfeat.version import __version__
 
 _FEATURES_FILE, _RESULT_FILE = "features.parquet", "result.json"
@@ -32,7 +34,7 @@ def save_run(verdict: Verdict, db: Any, folder: Path, with_task: bool = True) ->
         "features.sql": Job.of(plan).exported(verdict.dialect) + "\n",
         "report.html": report_html(verdict),
         "task.toml": verdict.resolved.task_text() if with_task else None,
-        MODEL_FILE: model_json(outcome),
+        MODEL_FILE: model.content.decode() if (model := model_of(outcome)) else None,
     }
     failure = None
     # An earlier run's file must not be taken for this one's, where this one has no such file.
@@ -53,6 +55,15 @@ def save_run(verdict: Verdict, db: Any, folder: Path, with_task: bool = True) ->
     if failure:
         raise SqlfeatError(f"{folder} has the plan, but no {_FEATURES_FILE}: {failure}") from failure
     return written
+
+
+def model_of(outcome: Outcome) -> Model | None:
+    """None where the model is an estimator of the user's, which only a pickle could hold."""
+    if outcome.model.booster is None:
+        return None
+    features = tuple(outcome.plan.features.values())
+    meaning = Meaning(kind=outcome.kind, classes=outcome.classes, own=outcome.own, features=features)
+    return Model.of(outcome.model.booster, meaning)
 
 
 def _is_users(path: Path) -> bool:

@@ -1,5 +1,8 @@
-"""The commands that put a plan to work: `apply`, `sql`, `dbt` and `predict`."""
+"""The commands that put a run to work: `apply`, `sql`, `dbt` and `predict`."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +13,46 @@ from sqlfeat.cli import options
 from sqlfeat.cli.console import printable
 from sqlfeat.errors import InputError
 
+OutFile = Annotated[Path | None, Option("--out", metavar="FILE.parquet", help="Write to a file.")]
+Into = Annotated[str | None, Option(metavar="TABLE", help="Write to a new table in the database.")]
+View = Annotated[bool, Option("--view", help="With --into: make a view, not a table.")]
+Replace = Annotated[bool, Option("--replace", help="With --into: replace it if it exists.")]
+Append = Annotated[bool, Option("--append", help="With --into: add the cutoffs that it lacks.")]
+Predict = Annotated[bool, Option("--predict", help="Give the run's predictions in place of its features.")]
+
+
+@dataclass(frozen=True)
+class _Destination:
+    path: Path | None
+    into: str | None
+    view: bool
+    replace: bool
+    append: bool
+
+    def __post_init__(self) -> None:
+        if (self.path is None) == (self.into is None):
+            raise InputError("give either --out FILE.parquet or --into TABLE, and not both.")
+        flags = [flag for flag in ("view", "replace", "append") if getattr(self, flag)]
+        if self.into is None and flags:
+            raise InputError(f"--{flags[0]}: it goes with --into.")
+        if self.replace and self.append:
+            raise InputError("--replace and --append: they cannot be given together. Keep one.")
+
+    def write(
+        self, what: sqlfeat.Plan | sqlfeat.Predictor, db: str, rows: dict[str, Any], **connecting: Any
+    ) -> None:
+        with sqlfeat.connect(db, writable=self.into is not None, **connecting) as database:
+            if self.into is None:
+                assert self.path
+                count: int | None = what.to_parquet(database, self.path, **rows)
+            else:
+                if_exists: Any = "replace" if self.replace else "append" if self.append else "fail"
+                count = what.to_table(database, self.into, view=self.view, if_exists=if_exists, **rows)
+        done = "Made the view"
+        if count is not None:
+            done = f"{'Added' if self.append else 'Wrote'} {count:,} row{'s' * (count != 1)} to"
+        print(printable(f"{done} {self.path or self.into}"))
+
 
 def apply(
     plan_path: options.PlanPath,
@@ -17,98 +60,112 @@ def apply(
     table: options.RowsTable = None,
     as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
-    path: Annotated[Path | None, Option("--out", metavar="FILE.parquet", help="Write to a file.")] = None,
-    into: Annotated[str | None, Option(metavar="TABLE", help="Write to a new table in the database.")] = None,
-    view: Annotated[bool, Option("--view", help="With --into: make a view, not a table.")] = False,
-    replace: Annotated[bool, Option("--replace", help="With --into: replace it if it exists.")] = False,
-    append: Annotated[bool, Option("--append", help="With --into: add the cutoffs that it lacks.")] = False,
+    where: options.Where = None,
+    eligible: options.Eligible = False,
+    keys_only: options.KeysOnly = False,
+    path: OutFile = None,
+    into: Into = None,
+    view: View = False,
+    replace: Replace = False,
+    append: Append = False,
     connections: options.Connections = 1,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Compute a plan's features, into a file or a table."""
-    if (path is None) == (into is None):
-        raise InputError("give either --out FILE.parquet or --into TABLE, and not both.")
-    if into is None and (view or replace or append):
-        raise InputError(f"--{'view' if view else 'replace' if replace else 'append'}: it goes with --into.")
-    if replace and append:
-        raise InputError("--replace and --append: they cannot be given together. Keep one.")
-    plan = sqlfeat.Plan.load(plan_path)
-    rows: dict[str, Any] = {"table": table, "as_of": as_of, "schema": options.namespaces(schema)}
-    with sqlfeat.connect(
-        db, writable=into is not None, connections=connections, work_mem=work_mem, encoding=encoding
-    ) as database:
-        if into is None:
-            assert path
-            count: int | None = plan.to_parquet(database, path, **rows)
-        else:
-            if_exists: Any = "replace" if replace else "append" if append else "fail"
-            count = plan.to_table(database, into, view=view, if_exists=if_exists, **rows)
-    done = "Made the view" if count is None else f"{'Added' if append else 'Wrote'} {_rows(count)} to"
-    print(printable(f"{done} {path or into}"))
+    destination = _Destination(path, into, view, replace, append)
+    plan, rows = sqlfeat.Plan.load(plan_path), _rows(table, as_of, schema, eligible, keys_only, where)
+    destination.write(plan, db, rows, connections=connections, work_mem=work_mem, encoding=encoding)
+
+
+def predict(
+    run: options.RunPath,
+    db: options.Db,
+    table: options.RowsTable = None,
+    as_of: options.AsOfTime = None,
+    schema: options.Schemas = None,
+    where: options.Where = None,
+    eligible: options.Eligible = False,
+    keys_only: options.KeysOnly = False,
+    path: OutFile = None,
+    into: Into = None,
+    view: View = False,
+    replace: Replace = False,
+    append: Append = False,
+    connections: options.Connections = 1,
+    work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Score rows with a run's model, into a file or a table."""
+    from sqlfeat.models.boosting import import_without_scikit_learn
+
+    destination = _Destination(path, into, view, replace, append)
+    predictor, rows = sqlfeat.Predictor.load(run), _rows(table, as_of, schema, eligible, keys_only, where)
+    if path:
+        import_without_scikit_learn()
+    destination.write(predictor, db, rows, connections=connections, work_mem=work_mem, encoding=encoding)
 
 
 def sql(
     plan_path: options.PlanPath,
     dialect: options.SqlDialect,
+    predict: Predict = False,
     plain: Annotated[
         bool, Option("--plain", help="One short subquery a feature: slower, easier to read.")
+    ] = False,
+    parameters: Annotated[
+        bool, Option("--parameters", help="A statement to prepare, whose parameters are one row.")
     ] = False,
     table: options.RowsTable = None,
     as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
+    eligible: options.Eligible = False,
+    keys_only: options.KeysOnly = False,
 ) -> None:
-    """Print a plan as one SELECT."""
-    plan = sqlfeat.Plan.load(plan_path)
-    print(plan.sql(dialect, plain=plain, table=table, as_of=as_of, schema=options.namespaces(schema)))
+    """Print a plan, or a run's predictions, as one SELECT."""
+    what = (sqlfeat.Predictor if predict else sqlfeat.Plan).load(plan_path)
+    rows = _rows(table, as_of, schema, eligible, keys_only)
+    print(what.sql(dialect, plain=plain, parameters=parameters, **rows))
 
 
 def dbt(
     plan_path: options.PlanPath,
     dialect: options.SqlDialect,
     folder: Annotated[Path, Option("--out", metavar="DIR", help="A folder among a dbt project's models.")],
-    name: Annotated[str, Option("--name", metavar="NAME", help="The model's name.")] = "features",
+    predict: Predict = False,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The model's name, if not features or predictions.")
+    ] = None,
     table: options.RowsTable = None,
     as_of: options.AsOfTime = None,
     schema: options.Schemas = None,
+    eligible: options.Eligible = False,
+    keys_only: options.KeysOnly = False,
 ) -> None:
-    """Write a plan as a dbt model, with sources and descriptions."""
-    plan = sqlfeat.Plan.load(plan_path)
-    plan.to_dbt(folder, dialect, name=name, table=table, as_of=as_of, schema=options.namespaces(schema))
+    """Write a plan, or a run's predictions, as a dbt model with sources and descriptions."""
+    what = (sqlfeat.Predictor if predict else sqlfeat.Plan).load(plan_path)
+    if name is None:
+        name = "predictions" if predict else "features"
+    what.to_dbt(folder, dialect, name=name, **_rows(table, as_of, schema, eligible, keys_only))
     print(f"Wrote {folder / name}.sql and {name}.yml. Build it with: dbt run --select {name}")
 
 
-def predict(
-    run: options.RunPath,
-    db: options.Db,
-    path: Annotated[
-        Path, Option("--out", metavar="FILE.parquet", help="The rows, each with its prediction.")
-    ],
-    table: options.RowsTable = None,
-    as_of: options.AsOfTime = None,
-    schema: options.Schemas = None,
-    connections: options.Connections = 1,
-    work_mem: options.WorkMem = None,
-    encoding: options.Encoding = "utf-8",
-) -> None:
-    """Score rows with a run's model."""
-    from sqlfeat.api.predictor import Predictor
-    from sqlfeat.execution.job import Job
-    from sqlfeat.execution.parquet import check_destination, write_parquet
-    from sqlfeat.models.boosting import import_without_scikit_learn
-
-    import_without_scikit_learn()
-    predictor = Predictor.load(run)
-    job = Job.of(predictor.inputs, table, as_of, options.namespaces(schema))
-    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
-        check_destination(path, job, database)
-        with predictor.stream(job, database) as batches:
-            count = write_parquet(batches, path)
-    print(f"Wrote {_rows(count)} to {path}")
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+def _rows(
+    table: str | None,
+    as_of: str | None,
+    schema: list[str] | None,
+    eligible: bool,
+    keys_only: bool,
+    where: list[str] | None = None,
+) -> dict[str, Any]:
+    return {
+        "table": table,
+        "as_of": as_of,
+        "schema": options.namespaces(schema),
+        "where": options.pairs("--where", where),
+        "eligible": eligible,
+        "keys_only": keys_only,
+    }
 
 
 COMMANDS = (apply, sql, dbt, predict)

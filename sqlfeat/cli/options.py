@@ -43,6 +43,13 @@ Schemas = Annotated[
     list[str] | None,
     Option("--schema", metavar="[OLD=]NEW", help="The schema that holds the plan's tables now. Repeatable."),
 ]
+Where = Annotated[
+    list[str] | None, Option(metavar="COLUMN=VALUE", help="Only the rows with this value. Repeatable.")
+]
+Eligible = Annotated[
+    bool, Option("--eligible", help="Only the entities that the recipe would list at their cutoff.")
+]
+KeysOnly = Annotated[bool, Option("--keys-only", help="Of the rows' columns, only the keys and the cutoff.")]
 SqlDialect = Annotated[str, Option("--dialect", metavar="NAME", help="duckdb, postgres or spark.")]
 Connections = Annotated[int, Option(metavar="N", help="Postgres: statements to run at once.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="Of CSV files, such as cp1252.")]

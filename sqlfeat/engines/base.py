@@ -1,12 +1,13 @@
 """What sqlfeat needs of a database: its catalog, and the rows of a query as Arrow."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 from time import perf_counter
-from typing import Literal, Self
+from typing import Any, Literal, Self, cast
 from uuid import uuid4
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ from sqlfeat.errors import QueryError
 from sqlfeat.resources import SQL_TEMPLATES
 from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.model import Column
+
+Prepared = Callable[[pa.Table], list[tuple[Any, ...]]]
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Database(ABC):
 
     def __init__(self) -> None:
         self.seconds = Seconds()
+        self._one_at_a_time = Lock()
 
     @abstractmethod
     def catalog(self) -> Catalog: ...
@@ -67,6 +71,18 @@ class Database(ABC):
                 yield self.fetch(query, rows, timeout)
             except QueryError as error:
                 yield error
+
+    def prepare(self, query: exp.Query, schema: pa.Schema) -> Prepared:
+        """The query as a function of a few rows with this schema. Any threads may call it."""
+        printed = exp.Var(this=self.dialect.render(query))
+
+        def run(rows: pa.Table) -> list[tuple[Any, ...]]:
+            with self._one_at_a_time:
+                return [
+                    tuple(row.values()) for row in self.fetch(cast("exp.Query", printed), rows).to_pylist()
+                ]
+
+        return run
 
     def lines_up(self, namespace: str | None, relation: str) -> bool:
         """Whether the statements of `fetch_many` run at once, and their rows of this table can be matched."""
@@ -94,8 +110,8 @@ class Database(ABC):
         """Like `write`, in place of a table or view of that name. A failure leaves that one as it was."""
 
     @abstractmethod
-    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
-        """Insert while no other run does, and give the number of rows."""
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None, first: Sequence[exp.Expr] = ()) -> int:
+        """Run the statements `first`, then insert while no other run does, and give the number of rows."""
 
     @abstractmethod
     def close(self) -> None:

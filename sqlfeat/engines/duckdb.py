@@ -174,9 +174,9 @@ class DuckDB(Database):
         # Dropping comes first, so that the statement fails if a source is a view of the old table.
         return self.write([dropping(create.this, create.args["kind"]), create], rows)
 
-    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None, first: Sequence[exp.Expr] = ()) -> int:
         with _APPENDING:
-            return self.write([insert], rows) or 0
+            return self.write([*first, insert], rows) or 0
 
     def close(self) -> None:
         self._worker.close()

@@ -30,7 +30,7 @@ class ConnectionPool(Generic[Member]):
         running: deque[Future[T]] = deque()
         try:
             for statement in statements:
-                running.append(self._worker.start(partial(self._on_free_connection, statement)))
+                running.append(self._worker.start(partial(self.borrow, statement)))
                 if len(running) > _WAITING_PER_CONNECTION * self._count:
                     yield self._result(running.popleft())
             while running:
@@ -48,7 +48,8 @@ class ConnectionPool(Generic[Member]):
     def close(self) -> None:
         self._worker.close()
 
-    def _on_free_connection(self, statement: Callable[[Member], T]) -> T:
+    def borrow(self, statement: Callable[[Member], T]) -> T:
+        """Run it in this thread, as soon as a connection is free."""
         member = self._free.get()
         try:
             return statement(member)

@@ -165,11 +165,11 @@ class SparkDatabase(Database):
             undo.pop_all()
         self.write([dropping(old)])
 
-    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None, first: Sequence[exp.Expr] = ()) -> int:
         """Spark has no lock to take, and does not count the rows."""
         count = sql.select([exp.Count(this=exp.Star())], insert.this.this)
         [(before,)] = self._collect(count)
-        self.write([insert], rows)
+        self.write([*first, insert], rows)
         return int(self._collect(count)[0][0] - before)
 
     def close(self) -> None:

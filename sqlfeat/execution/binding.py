@@ -1,5 +1,6 @@
 """A job, checked against one database: its tables are found, and read with the types that they have there."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from sqlfeat.engines.embedded import columns_of
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.execution.exact import exact_columns
 from sqlfeat.execution.job import Job
+from sqlfeat.execution.model import matrix
 from sqlfeat.execution.pieces import fetch_in_pieces, is_worth_cutting
 from sqlfeat.execution.retyping import retyped, with_actual_types
 from sqlfeat.features.model import Custom
@@ -27,7 +29,7 @@ from sqlfeat.schema.catalog import Catalog
 from sqlfeat.schema.derivations import Outcomes, Query
 from sqlfeat.schema.model import Column, Table, Type
 
-_POSITION = "sqlfeat_row"
+POSITION = "sqlfeat_row"
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Binding:
 
     @property
     def column_names(self) -> list[str]:
-        return [*self.rows.table.stored, *self.job.plan.features]
+        return [*self.job.own_columns, *self.job.outputs]
 
     def ask(self, query: exp.Query, timeout: float | None = None) -> pa.Table:
         """The result of a query that may read the label rows."""
@@ -72,45 +74,66 @@ class Binding:
         return int(self.ask(query)[0][0].as_py())
 
     def fetch(self) -> pa.Table:
+        """A model is applied in Python, since the features come here anyway."""
         with self.db.expecting(self.row_count):
             if self.job.frame is not None:
-                return self._beside(self.job.frame)
+                return self._finished(self._beside(self.job.frame))
             if self._is_cut:
                 with self.db.snapshot():
-                    return fetch_in_pieces(self.job, self.db, self._own)
-            return self.db.fetch(self.job.query(self.db.dialect, own=self._own))
+                    return self._finished(fetch_in_pieces(self._features, self.db, self._own))
+            return self._finished(self.db.fetch(self._features.query(self.db.dialect, own=self._own)))
 
     @contextmanager
     def stream(self) -> Iterator[pa.RecordBatchReader]:
         if self.job.frame is not None or self._is_cut:
             yield self.fetch().to_reader()
             return
-        query = self.job.query(self.db.dialect, own=self._own)
+        query = self._features.query(self.db.dialect, own=self._own)
         with self.db.expecting(self.row_count), self.db.stream(query) as batches:
-            yield batches
+            schema = self._finished(pa.RecordBatch.from_pylist([], batches.schema)).schema
+            yield pa.RecordBatchReader.from_batches(schema, map(self._finished, batches))
+
+    @property
+    def _features(self) -> Job:
+        return replace(self.job, model=None)
+
+    def _finished(self, rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+        """With the model's outputs, if there is one, in place of its inputs."""
+        if not (model := self.job.model):
+            return rows
+        inputs = list(self.job.plan.features)
+        predicted, rows = model.predict(matrix(rows, inputs)), rows.drop_columns(inputs)
+        for name, column in zip(self.job.outputs, model.columns(predicted), strict=True):
+            rows = rows.append_column(name, column)
+        return rows
 
     def _beside(self, frame: pa.Table) -> pa.Table:
-        """Only the columns that features read leave Python."""
-        job, time = self.job, self.labels.time
-        needed = dict.fromkeys(self.labels[name].stored.name for name in job.needed_columns)
-        sent = pa.table({_POSITION: np.arange(len(frame)), **{name: frame[name] for name in needed}})
-        columns = (*columns_of(sent.select([_POSITION])), *(self.labels[name] for name in job.needed_columns))
+        """Only the columns that features read, or that choose the rows, leave Python."""
+        job, time = self._features, self.labels.time
+        names = dict.fromkeys(
+            [*job.needed_columns, *(name for name in job.where if name in frame.schema.names)]
+        )
+        needed = dict.fromkeys(self.labels[name].stored.name for name in names)
+        sent = pa.table({POSITION: np.arange(len(frame)), **{name: frame[name] for name in needed}})
+        columns = (*columns_of(sent.select([POSITION])), *(self.labels[name] for name in names))
         job = replace(job, labels=replace(self.labels, columns=columns))
-        own = [_POSITION, *([time] if time and job.as_of is not None else [])]
+        own = [POSITION, *([time] if time and job.as_of is not None else [])]
         query = job.query(self.db.dialect, own=[sql.column(name, LABEL_ALIAS) for name in own])
-        found = self.db.fetch(query, sent).sort_by(_POSITION).drop_columns(_POSITION)
-        return pa.table({name: table[name] for table in (frame, found) for name in table.column_names})
+        found = self.db.fetch(query, sent).sort_by(POSITION)
+        chosen = frame if len(found) == len(frame) else frame.take(found[POSITION])
+        joined = {name: table[name] for table in (chosen, found) for name in table.column_names}
+        return pa.table({name: joined[name] for name in (*self.job.own_columns, *job.plan.features)})
 
     @cached_property
     def _own(self) -> list[exp.Expr]:
-        return exact_columns(self.db, self.rows, self.rows.table.stored)
+        return exact_columns(self.db, self.rows, self.job.own_columns)
 
     @cached_property
     def _is_cut(self) -> bool:
-        labels = self.labels
-        if labels.derivation or not is_worth_cutting(self.job, self.row_count):
+        labels, job = self.labels, self.job
+        if labels.derivation or job.where or job.eligible or not is_worth_cutting(job, self.row_count):
             return False
-        return self.db.lines_up(self.job.place(labels.namespace, labels.relation), labels.relation)
+        return self.db.lines_up(job.place(labels.namespace, labels.relation), labels.relation)
 
 
 def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
@@ -121,11 +144,14 @@ def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
         if isinstance(table.derivation, Query):
             return retyped(table, _described(job, db, table), wanted)
         namespace = job.place(table.namespace, table.relation)
+        stored = catalog.table(".".join(filter(None, [namespace, table.relation])))
         return retyped(
-            table, catalog.table(".".join(filter(None, [namespace, table.relation]))).columns, wanted
+            replace(table, key=stored.key) if table is job.labels else table, stored.columns, wanted
         )
 
-    needed = columns_read(schema, job.plan.features.values(), making_labels=job.labels is None)
+    needed = columns_read(
+        schema, job.plan.features.values(), making_labels=job.labels is None or job.eligible
+    )
     sources = [
         found(schema[name], columns)
         for name, columns in needed.items()
@@ -140,9 +166,23 @@ def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
     _check_room(labels, job)
     binding = Binding(replace(job, plan=replace(job.plan, schema=schema), labels=labels), db, catalog)
     _check_written_features(binding)
+    if job.where:
+        return _narrowed(binding)
     if labels.derivation:  # counting its rows would run its query twice
         return binding
     return Binding(replace(binding.job, labels=_counted(binding)), db, catalog)
+
+
+def _narrowed(binding: Binding) -> Binding:
+    """With the rows that `where` leaves counted."""
+    asked = " and ".join(f"{column} = {value}" for column, value in binding.job.where.items())
+    try:
+        rows = binding.count(replace(binding.job, eligible=False).label_rows(binding.db.dialect).aliased)
+    except QueryError as error:
+        raise InputError(f"where {asked}: {error}. Check the values against the columns' types.") from error
+    if not rows:
+        warnings.warn(f"{binding.labels.name} has no row with {asked}.", stacklevel=5)
+    return replace(binding, job=replace(binding.job, labels=replace(binding.labels, rows=rows or 1)))
 
 
 def _counted(binding: Binding) -> Table:
@@ -174,7 +214,9 @@ def _check_written_features(binding: Binding) -> None:
     job = binding.job
     for name, feature in job.plan.features.items():
         if isinstance(feature, Custom):
-            alone = replace(job, plan=replace(job.plan, features={name: feature}))
+            alone = replace(
+                job, model=None, where={}, keys_only=False, plan=replace(job.plan, features={name: feature})
+            )
             try:
                 binding.ask(alone.query(binding.db.dialect, plain=True).limit(0))
             except QueryError as error:

@@ -28,12 +28,11 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
         raise InputError(f"name {name}: dbt would overwrite the source table of that name. Choose another.")
     label = job.plan.schema.label
     columns = [
-        {"name": _escaped(feature), "description": _escaped(job.plan.describe(feature)), "quote": True}
-        for feature in job.plan.features
+        {"name": _escaped(column), "description": _escaped(text), "quote": True}
+        for column, text in zip(job.outputs, _descriptions(job), strict=True)
     ]
-    description = _escaped(
-        f"Features for predicting {label.target}, one row for each row of {job.label_table.name}."
-    )
+    what = "Predictions of" if job.model else "Features for predicting"
+    description = _escaped(f"{what} {label.target}, one row for each row of {job.label_table.name}.")
     config: dict[str, Any] = {"materialized": "table"}
     if dialect.bulk_settings:
         config["pre_hook"] = [f"SET LOCAL {key} = {value}" for key, value in dialect.bulk_settings.items()]
@@ -44,6 +43,16 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
         properties = {"version": 2, "sources": sources, "models": [model]}
         text = yaml.safe_dump(properties, sort_keys=False, allow_unicode=True, width=110)
         (stage / f"{name}.yml").write_text(f"# {SIGNATURE}\n{text}", encoding="utf-8")
+
+
+def _descriptions(job: Job) -> list[str]:
+    if job.model is None:
+        return [job.plan.describe(feature) for feature in job.plan.features]
+    target, classes = job.plan.schema.label.target, job.model.meaning.classes
+    if not classes:
+        return [f"The predicted {target}."]
+    which = classes[-1] if len(classes) == 2 else "the predicted one"
+    return [f"The likeliest {target}.", f"The probability that {target} is {which}."]
 
 
 def _read_through_sources(query: exp.Select, dialect: Dialect, model: str) -> list[dict[str, Any]]:

@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfeat.compiler import sql, values
+from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.compiler.plain import source_rows
-from sqlfeat.errors import InputError, QueryError, suggestion
+from sqlfeat.errors import InputError, QueryError
 from sqlfeat.execution.binding import Binding
+from sqlfeat.execution.selection import equals
 from sqlfeat.features.english import describe
 from sqlfeat.features.model import Aggregate, aggregates
-from sqlfeat.schema.model import Type
 
 MAX_ROWS = 1_000
 _TOTAL = "sqlfeat_total"
-_CASTS = {Type.DATE: sql.NAIVE, Type.TIMESTAMP: sql.NAIVE, Type.BOOLEAN: "boolean", Type.UUID: "text"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def explain(binding: Binding, where: Mapping[str, object], limit: int) -> Explan
         raise InputError(f"limit: found {limit}. Give a number of rows from 1 to {MAX_ROWS:,}.")
     plan, db = binding.job.plan, binding.db
     [(name, feature)] = plan.features.items()
-    tests = [_test(binding, column, value) for column, value in where.items()]
+    tests = [equals(binding.labels, column, value) for column, value in where.items()]
     # Rows that tie on all that the feature reads have the same value, so either will do.
     order = [binding.labels.time, *binding.job.needed_columns]
     chosen = sql.select(
@@ -71,24 +70,6 @@ def explain(binding: Binding, where: Mapping[str, object], limit: int) -> Explan
         ]
     row = found[0]
     return Explanation(name, plan.describe(name), row.pop(name), row, row.pop(_TOTAL), tuple(evidence))
-
-
-def _test(binding: Binding, name: str, value: object) -> exp.Expr:
-    columns = binding.labels.stored
-    if name not in columns:
-        raise InputError(
-            f"where {name}: {binding.labels.name} has no such column. {suggestion(name, columns)}"
-        )
-    column, text = columns[name], sql.literal(str(value))
-    stored = values.typed(column, LABEL_ALIAS)
-    if value is None:
-        return sql.is_null(stored)
-    if column.type is Type.TIMESTAMPTZ:
-        return sql.equal(stored, sql.cast(text, "timestamptz"))
-    if column.type.is_number:
-        return sql.equal(stored, sql.cast(text, "double" if column.type is Type.FLOAT else "decimal(38, 12)"))
-    kind = _CASTS.get(column.type, "text")
-    return sql.equal(sql.cast(stored, kind), sql.cast(text, kind))
 
 
 def _evidence(binding: Binding, chosen: exp.Select, aggregate: Aggregate, limit: int) -> Evidence:

@@ -1,6 +1,7 @@
-"""Features into a table or a view. The rows never leave the database."""
+"""Features or predictions into a table or a view. The rows never leave the database."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from sqlglot import exp
@@ -35,9 +36,9 @@ def write_into(binding: Binding, name: str, view: bool, if_exists: IfExists) -> 
                 return _append(binding, target, existing)
             return _create(binding, target, view, existing)
     except QueryError as error:
-        if if_exists == "append" and not existing:  # another run may have made it meanwhile
+        if if_exists == "append":  # another run may have made it, or widened it, meanwhile
             catalog = binding.db.catalog()
-            if _existing(binding, catalog, name):
+            if _existing(binding, catalog, name) not in (None, existing):
                 return write_into(Binding(binding.job, binding.db, catalog), name, view, if_exists)
         # The catalog does not list empty schemas, so a misspelt one could not be refused sooner.
         is_unknown = target.db not in {"", *(table.namespace for table in binding.catalog.tables)}
@@ -65,8 +66,8 @@ def _check_request(binding: Binding, name: str, view: bool, if_exists: IfExists)
     nested = [column.name for column in binding.labels.stored.values() if column.type is Type.OTHER]
     if nested and binding.job.frame is not None:
         raise InputError(f"into {name}: the frame's column {nested[0]} cannot be sent. Leave it out.")
-    features, most = len(binding.job.plan.features), binding.db.dialect.stored_row_bytes
-    own = sum(_BYTES.get(column.type, 8) for column in binding.rows.table.stored.values())
+    features, most = len(binding.job.outputs), binding.db.dialect.stored_row_bytes
+    own = sum(_BYTES.get(binding.rows.table.stored[name].type, 8) for name in binding.job.own_columns)
     size = _HEADER_BYTES + len(binding.column_names) // 8 + own + 8 * features
     if most and size > most and not view:
         raise InputError(
@@ -102,11 +103,7 @@ def _create(binding: Binding, target: exp.Table, view: bool, existing: Table | N
 def _append(binding: Binding, target: exp.Table, existing: Table) -> int:
     names, cutoff = binding.column_names, binding.labels.time
     assert cutoff
-    if differing := sorted(existing.by_name.keys() ^ set(names)):
-        raise InputError(
-            f"into {existing.name}: its columns are not this plan's ({differing[0]} is in only one of the "
-            "two). Choose another name, or use --replace."
-        )
+    added_columns = _new_columns(binding, existing)
     new, old = sql.column(cutoff, LABEL_ALIAS), sql.column(cutoff, "written")
 
     def none_written(test: exp.Expr) -> exp.Expr:
@@ -119,9 +116,49 @@ def _append(binding: Binding, target: exp.Table, existing: Table) -> int:
     ]
     query = binding.job.query(binding.db.dialect, rows=binding.rows.where(is_new))
     columns = exp.Schema(this=target, expressions=list(map(sql.name, names)))
-    added = binding.db.append(exp.Insert(this=columns, expression=query), binding.job.frame)
+    widening = [_adding(target, name) for name in added_columns]
+    added = binding.db.append(exp.Insert(this=columns, expression=query), binding.job.frame, widening)
+    if added_columns:
+        _warn(f"{existing.name} gained {_columns(added_columns)}. Its earlier rows have NULL there.")
+    if added and (unfilled := _lacking(binding, existing.by_name, names)):
+        _warn(f"{existing.name} keeps {_columns(unfilled)}, which the plan lacks. New rows have NULL there.")
     _warn_of_late_rows(binding, target)
     return added
+
+
+def _new_columns(binding: Binding, existing: Table) -> list[str]:
+    """A table may gain features. Any other new column shows that it was made for something else."""
+    job = binding.job
+    new = _lacking(binding, binding.column_names, existing.by_name)
+    foreign = [name for name in new if name not in job.plan.features]
+    if not job.model and "prediction" in _lacking(binding, existing.by_name, binding.column_names):
+        foreign.append("prediction")
+    if foreign:
+        raise InputError(
+            f"into {existing.name}: it does not hold these {job.title} ({foreign[0]} is in only one of the "
+            "two). Choose another name, use --replace, or give --keys-only if the table was made with it."
+        )
+    return new
+
+
+def _lacking(binding: Binding, names: Iterable[str], present: Iterable[str]) -> list[str]:
+    fold = str.lower if binding.db.dialect.ignores_case else str
+    known = set(map(fold, present))
+    return [name for name in names if fold(name) not in known]
+
+
+def _adding(target: exp.Table, feature: str) -> exp.Expr:
+    column = exp.ColumnDef(this=sql.name(feature), kind=exp.DataType.build("double"))
+    return exp.Alter(this=target, kind="TABLE", actions=[column])
+
+
+def _columns(names: list[str]) -> str:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return f"the column{'s' * (len(names) > 1)} {', '.join(names[:3])}{more}"
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=5)
 
 
 def _warn_of_late_rows(binding: Binding, target: exp.Table) -> None:

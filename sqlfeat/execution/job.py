@@ -5,23 +5,29 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.compiler import dialects, sql
-from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.context import LABEL_ALIAS, Context
+from sqlfeat.compiler.derived import recipe
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.expressions import needed_label_columns
+from sqlfeat.compiler.forest import predicting
 from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.relations import derived_query, read
 from sqlfeat.compiler.statement import feature_query
 from sqlfeat.compiler.written import stored_tables
 from sqlfeat.engines.embedded import as_arrow
 from sqlfeat.errors import InputError, suggestion
+from sqlfeat.execution.model import Model
+from sqlfeat.execution.selection import equals, key_columns
+from sqlfeat.features.names import Names
 from sqlfeat.plan.model import PlanData
 from sqlfeat.schema.derivations import Outcomes, Query
 from sqlfeat.schema.model import Schema, Table
@@ -43,6 +49,11 @@ class Job:
     moves: Mapping[str, str]
     named: str | None = None  # the table that the user asked for
     frame: pa.Table | None = None  # the rows of `labels`, where they are in Python
+    where: Mapping[str, object] = field(default_factory=dict)
+    eligible: bool = False  # only the entities that the recipe would list
+    keys_only: bool = False
+    has_parameters: bool = False  # which are its one row
+    model: Model | None = None  # whose inputs the features are, and whose outputs take their place
 
     @classmethod
     def of(
@@ -51,12 +62,26 @@ class Job:
         table: RowSource | None = None,
         as_of: AsOf | None = None,
         schema: Namespaces | None = None,
+        *,
+        where: Mapping[str, object] | None = None,
+        eligible: bool = False,
+        keys_only: bool = False,
     ) -> Job:
         job = cls(plan, None, _parse_time(plan.schema, as_of), _parse_moves(plan.schema, schema))
+        job = replace(job, where=where or {}, eligible=eligible, keys_only=keys_only)
+        if eligible and not job.recipe:
+            raise InputError(
+                "eligible: the plan's labels come from no recipe, so nothing says which entities count. "
+                "Choose the rows with --table or --where."
+            )
+        if table is None and eligible and job.recipe and as_of is not None:
+            table = job.recipe.entity
         if table is None:
-            return job
+            return replace(job, eligible=False)  # the recipe's own rows all are
         planned = plan.schema.label_table
-        columns = tuple(planned[name] for name in job.needed_columns)
+        # Until a database says otherwise, the table is taken to have the label table's key.
+        names = dict.fromkeys([*job.needed_columns, *(planned.key if keys_only else ())])
+        columns = tuple(planned[name] for name in names if name != planned.time or as_of is None)
         if not isinstance(table, str):
             labels = Table("given as a frame", columns, time=planned.time)
             return replace(job, labels=labels, frame=as_arrow("given as the table", table))
@@ -66,6 +91,23 @@ class Job:
         entities = _entities(plan.schema, table)
         labels = Table(table, columns, namespace, time=planned.time, derivation=entities)
         return replace(job, labels=labels, named=table)
+
+    def with_parameters(self) -> Job:
+        if self.labels:
+            raise InputError("parameters: they stand for the one row, so no table can be given. Keep one.")
+        planned = self.plan.schema.label_table
+        columns = tuple(planned[name] for name in self.needed_columns)
+        labels = Table("the parameters", columns, time=planned.time, rows=1)
+        return replace(self, labels=labels, has_parameters=True)
+
+    @property
+    def title(self) -> str:
+        return "predictions" if self.model else "features"
+
+    @property
+    def recipe(self) -> Outcomes | None:
+        derivation = self.plan.schema.label_table.derivation
+        return derivation if isinstance(derivation, Outcomes) else None
 
     @property
     def context(self) -> Context:
@@ -78,17 +120,41 @@ class Job:
     @property
     def needed_columns(self) -> list[str]:
         """The columns that a table must have to get features."""
+        planned = self.plan.schema.label_table
         names = needed_label_columns(self.plan.schema, self.plan.features.values())
-        return [name for name in names if self.as_of is None or name != self.plan.schema.label_table.time]
+        names += [name for name in planned.key if self.eligible and name not in names]
+        return [name for name in names if self.as_of is None or name != planned.time]
+
+    @property
+    def own_columns(self) -> list[str]:
+        """Those of the rows' columns that come before the features, as far as they are known."""
+        labels = self.label_table
+        cutoff = (
+            [labels.time] if labels.time and (self.as_of is not None or labels.time in labels.stored) else []
+        )
+        if not self.keys_only:
+            return list(dict.fromkeys([*labels.stored, *cutoff]))
+        if not (keys := key_columns(self.plan, labels)):
+            raise InputError(
+                f"keys-only: no key of {labels.name} is known, and the plan joins on none of its columns. "
+                f"Declare its primary key, or set `key` under [tables.{self.plan.schema.label.table}]."
+            )
+        return [*keys, *cutoff]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the columns that follow the rows' own."""
+        if self.model is None:
+            return list(self.plan.features)
+        return list(map(Names(self.own_columns).claim, self.model.outputs))
 
     @property
     def source_names(self) -> set[str]:
         """Every table of the task, whether or not a feature reads it, in its old place and its new one."""
         names = {*self.plan.unread_tables, *(t.name for t in self.plan.schema.tables if not t.derivation)}
         places = {name.rpartition(".")[::2] for name in names}
-        places |= {
-            (table.db, table.name) for table in stored_tables(self.query(dialects.DEFAULT, plain=True))
-        }
+        query = replace(self, model=None, where={}, keys_only=False).query(dialects.DEFAULT, plain=True)
+        places |= {(table.db, table.name) for table in stored_tables(query)}
         places |= {(self.place(namespace, relation) or "", relation) for namespace, relation in places}
         return {".".join(filter(None, place)) for place in places}
 
@@ -109,7 +175,14 @@ class Job:
         rows = LabelRows.of(self.context, table)
         if self.frame is not None:
             rows = LabelRows.sent(self.context, table, self.plan.features.values())
-        return rows.as_of(self.cutoff, cutoff, dialect) if self.cutoff and cutoff else rows
+        elif self.has_parameters:
+            rows = LabelRows.from_parameters(table)
+        rows = rows.as_of(self.cutoff, cutoff, dialect) if self.cutoff and cutoff else rows
+        tests = [equals(rows.table, name, value) for name, value in self.where.items()]
+        if self.eligible and self.recipe:
+            context = replace(self.context, labels=rows.table)
+            tests.append(recipe.lists(self.recipe, context, partial(read, context)))
+        return rows.where(tests)
 
     def query(
         self,
@@ -117,11 +190,16 @@ class Job:
         plain: bool = False,
         rows: LabelRows | None = None,
         own: Sequence[exp.Expr] | None = None,
+        few: bool = False,
     ) -> exp.Select:
         """`rows` are some of the `label_rows`, and `own` stands in place of their columns."""
-        rows = rows or self.label_rows(dialect)
-        query = feature_query(self.context, self.plan.features, dialect, rows, own=own, plain=plain)
-        query.comments = self._heading({} if plain else dialect.bulk_settings)
+        rows, features, few = rows or self.label_rows(dialect), self.plan.features, few or self.has_parameters
+        if own is None and self.keys_only:
+            own = [sql.column(name, LABEL_ALIAS) for name in self.own_columns]
+        query = feature_query(self.context, features, dialect, rows, own=own, plain=plain, few=few)
+        if self.model:
+            query = predicting(query, len(features), self.model.forest, dialect, self.outputs)
+        query.comments = self._heading(dialect, plain)
         return query
 
     def exportable(self, dialect: Dialect, plain: bool = False) -> exp.Select:
@@ -132,19 +210,29 @@ class Job:
     def exported(self, dialect: Dialect, plain: bool = False) -> str:
         return dialect.render(self.exportable(dialect, plain), pretty=True)
 
-    def _heading(self, settings: Mapping[str, str]) -> list[str]:
+    def _heading(self, dialect: Dialect, plain: bool) -> list[str]:
         schema = self.plan.schema
-        lines = [
-            f"Each row of {self.label_table.name}, with features for predicting {schema.label.target}.",
-            SIGNATURE,
-        ]
+        rows = "One row" if self.has_parameters else f"Each row of {self.label_table.name}"
+        what = "its prediction of" if self.model else "features for predicting"
+        lines = [f"{rows}, with {what} {schema.label.target}.", SIGNATURE]
         if schema.cutoff:
             lines[-1] += (
                 f" A feature sees only rows from strictly before the cutoff, label.{schema.cutoff.name}."
             )
+        if self.has_parameters:
+            named = (
+                f"{dialect.render(sql.native('parameter', sql.literal(number)))} is {name}"
+                for number, name in enumerate(self.label_table.stored, start=1)
+            )
+            lines.append(f"Parameters: {', '.join(named) or 'none'}.")
+        settings = (
+            dialect.prepared_settings if self.has_parameters else {} if plain else dialect.bulk_settings
+        )
         if settings:
             commands = " ".join(f"SET {name} = {value};" for name, value in settings.items())
-            lines.append(f"For many rows, first run: {commands}")
+            lines.append(
+                f"{'For one row' if self.has_parameters else 'For many rows'}, first run: {commands}"
+            )
         return lines
 
     def place(self, namespace: str | None, relation: str) -> str | None:

@@ -3,6 +3,7 @@
 import warnings
 from datetime import UTC, datetime
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -146,8 +147,56 @@ def test_appending_adds_nothing_twice(shop_store):
     shop_store.sql("INSERT INTO labels VALUES (1, '2024-03-02', NULL)")
     with pytest.warns(UserWarning, match="1 more row.* than history"):
         assert append() == 0
-    with pytest.raises(InputError, match="ratio is in only one"):
-        PLAN.drop("ratio").to_table(shop_store.source, "history", if_exists="append")
+
+
+def test_appending_a_changed_plan_adds_its_columns_and_keeps_the_history(shop_store):
+    def append(plan, as_of, **options):
+        rows = {"table": "entities", "as_of": as_of, **options}
+        return plan.to_table(shop_store.source, "history", if_exists="append", **rows)
+
+    shop_store.create("entities", "customer INTEGER, ssn TEXT", [(1, "078-05-1120")])
+    append(PLAN.drop("ratio"), "2024-02-01", keys_only=True)
+    failing = PLAN.add("failing", "CAST('x' || label.customer AS INTEGER)")
+    with pytest.raises(SqlfeatError, match="nothing was written"):
+        append(failing, "2024-03-01", keys_only=True)
+    with pytest.raises(InputError, match=r"ssn is in only one.*--keys-only"):
+        append(PLAN, "2024-03-01")
+    assert shop_store.sql("SELECT * FROM history") == [(1, datetime(2024, 2, 1), 2, 30)]
+
+    with pytest.warns(UserWarning) as caught:
+        assert append(PLAN.drop("recent"), "2024-03-01", keys_only=True) == 1
+    gained, kept = (str(warning.message) for warning in caught)
+    assert "gained the column ratio" in gained and "keeps the column recent" in kept
+    assert shop_store.sql("SELECT recent, spent, ratio FROM history ORDER BY cutoff") == [
+        (2, 30, None),
+        (None, 130, 130),
+    ]
+
+
+def test_rows_and_columns_can_be_chosen(shop_store):
+    frame = pd.DataFrame({"ssn": ["a", "b"], "customer": [2, 1]})
+    shop_store.create("people", "ssn TEXT, customer INTEGER", [("a", 2), ("b", 1)])
+    expected = [{"customer": 1, "cutoff": datetime(2024, 2, 1), "recent": 2, "spent": 30, "ratio": 15}]
+    for table in ("people", frame):
+        options = {"table": table, "as_of": "2024-02-01", "where": {"ssn": "b"}, "keys_only": True}
+        assert PLAN.transform(shop_store.source, **options).to_pylist() == expected
+        assert PLAN.to_table(shop_store.source, "chosen", if_exists="replace", **options) == 1
+        assert shop_store.sql("SELECT * FROM chosen") == [tuple(expected[0].values())]
+    assert PLAN.explain(shop_store.source, "spent", {"ssn": "b"}, table=frame, as_of="2024-02-01").value == 30
+    exported = PLAN.sql(shop_store.dialect, table="people", as_of="2024-02-01", keys_only=True)
+    assert tuple(expected[0].values()) in shop_store.sql(exported)
+
+    with pytest.warns(UserWarning, match="labels has no row with customer = 7"):
+        assert len(PLAN.transform(shop_store.source, where={"customer": 7})) == 0
+    for where, message in (({"customer": "x"}, "customer = x"), ({"custmer": 1}, "Did you mean customer")):
+        with pytest.raises(InputError, match=message):
+            PLAN.transform(shop_store.source, where=where)
+
+
+def test_a_declared_key_is_all_that_keys_only_keeps(shop_store):
+    shop_store.create("asked", "ticket INTEGER PRIMARY KEY, customer INTEGER, ssn TEXT", [(9, 1, "b")])
+    found = PLAN.keep("spent").transform(shop_store.source, "asked", "2024-02-01", keys_only=True)
+    assert found.to_pylist() == [{"ticket": 9, "cutoff": datetime(2024, 2, 1), "spent": 30}]
 
 
 def test_a_large_result_is_written_a_batch_at_a_time(tmp_path, monkeypatch):

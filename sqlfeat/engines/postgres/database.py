@@ -16,11 +16,11 @@ from sqlglot import exp
 
 from sqlfeat.compiler.dialects.postgres import POSTGRES
 from sqlfeat.compiler.sql import select, subquery, table
-from sqlfeat.engines.base import Database, catalog_query, draft_beside, dropping, renaming
+from sqlfeat.engines.base import Database, Prepared, catalog_query, draft_beside, dropping, renaming
 from sqlfeat.engines.pool import ConnectionPool
 from sqlfeat.engines.postgres import wire
 from sqlfeat.engines.postgres.catalog import catalog_of, column_of
-from sqlfeat.engines.postgres.session import PgConnection, Session, open_connection
+from sqlfeat.engines.postgres.session import PgConnection, Session
 from sqlfeat.engines.worker import Worker
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.schema.catalog import Catalog
@@ -65,7 +65,7 @@ class Postgres(Database):
         self._label_rows = 0
         with ExitStack() as resources:
             if isinstance(source, str):
-                self._session = Session(resources.enter_context(closing(open_connection(source))))
+                self._session = resources.enter_context(closing(Session.open(source)))
                 self._others = _more_sessions(source, self._session, connections - 1, resources)
             else:
                 self._session, self._others = Session(source), []
@@ -103,6 +103,19 @@ class Postgres(Database):
         ):
             for result in results:
                 yield result if isinstance(result, QueryError) else self._table(*result)
+
+    def prepare(self, query: exp.Query, schema: pa.Schema) -> Prepared:
+        """Each call takes a free connection, and replaces it if it was lost."""
+        sql = self.dialect.render(_over(schema, select([exp.Star()], subquery(query, "result"))))
+        settings = self._settings | dict(self.dialect.prepared_settings)
+
+        def run(rows: pa.Table) -> list[tuple[Any, ...]]:
+            arrays = [wire.array_text(column) for column in rows.columns]
+            return _patiently(
+                lambda: self._pool.borrow(lambda session: session.prepared(sql, arrays, settings))
+            )
+
+        return run
 
     def lines_up(self, namespace: str | None, relation: str) -> bool:
         """By their `ctid`, which stays the same under one snapshot."""
@@ -167,7 +180,7 @@ class Postgres(Database):
                     statement = statement.copy()
                     statement.set(
                         "expression",
-                        _over(rows, select([exp.Star()], subquery(statement.expression, "result"))),
+                        _over(rows.schema, select([exp.Star()], subquery(statement.expression, "result"))),
                     )
                 with session.explained(sql := self.dialect.render(statement)):
                     counts.append(self._worker.run(partial(session.change, sql, arrays)))
@@ -181,10 +194,10 @@ class Postgres(Database):
         draft = exp.Create(this=draft_beside(target), kind=kind, expression=create.expression)
         return self.write([draft, dropping(target), renaming(draft.this, table(target.name))], rows)
 
-    def append(self, insert: exp.Insert, rows: pa.Table | None = None) -> int:
+    def append(self, insert: exp.Insert, rows: pa.Table | None = None, first: Sequence[exp.Expr] = ()) -> int:
         target = self.dialect.render(insert.this.this)
         lock = exp.Command(this="LOCK", expression=f"{target} IN SHARE ROW EXCLUSIVE MODE")
-        return self.write([lock, insert], rows) or 0
+        return self.write([lock, *first, insert], rows) or 0
 
     def close(self) -> None:
         self._resources.close()
@@ -226,7 +239,7 @@ class Postgres(Database):
         settings = self._reading(0 if rows is None else len(rows), timeout)
 
         def over_rows(outer: exp.Select) -> str:
-            return self.dialect.render(outer if rows is None else _over(rows, outer))
+            return self.dialect.render(outer if rows is None else _over(rows.schema, outer))
 
         def run(session: Session) -> Packed:
             printed = exp.Var(this=sql)  # a large tree is printed once
@@ -259,8 +272,8 @@ class Postgres(Database):
         return None if all(have_joined) else "the connections cannot all hold one snapshot"
 
 
-def _over(rows: pa.Table, query: exp.Select) -> exp.Select:
-    query.set("with_", wire.rows_relation(rows.schema))
+def _over(schema: pa.Schema, query: exp.Select) -> exp.Select:
+    query.set("with_", wire.rows_relation(schema))
     return query
 
 
@@ -284,7 +297,7 @@ def _more_sessions(url: str, first: Session, wanted: int, resources: ExitStack) 
             first.execute("SELECT 1")  # a pooler hands out its connections at the first statement
     while len(others) < wanted:
         try:
-            other = Session(resources.enter_context(closing(open_connection(url, **same_server))))
+            other = resources.enter_context(closing(Session.open(url, **same_server)))
         except InputError:
             break
         if not other.answers_within(_SECONDS_TO_ANSWER, "SELECT 1"):

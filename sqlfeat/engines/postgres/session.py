@@ -3,9 +3,10 @@
 import os
 import re
 import selectors
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import psycopg
 from psycopg import pq
@@ -24,6 +25,7 @@ PgConnection = psycopg.Connection[Any]
 PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 # A standby cancels a statement whose rows it must replace, and a deadlock ends one of two.
 _TRANSIENT = ("40001", "40P01")
+_LOCAL_SETTINGS = catalog_query("postgres_settings")
 
 
 def open_connection(url: str, **overrides: Any) -> PgConnection:
@@ -63,8 +65,18 @@ def open_connection(url: str, **overrides: Any) -> PgConnection:
 
 
 class Session:
-    def __init__(self, connection: PgConnection) -> None:
-        self.connection = connection
+    """`opener` made the connection, if it is ours, and can make another."""
+
+    def __init__(self, connection: PgConnection, opener: Callable[[], PgConnection] | None = None) -> None:
+        self.connection, self._opener = connection, opener
+
+    @classmethod
+    def open(cls, url: str, **overrides: Any) -> Self:
+        return cls(open_connection(url, **overrides), partial(open_connection, url))
+
+    def close(self) -> None:
+        self._opener = None
+        self.connection.close()
 
     @property
     def is_idle(self) -> bool:
@@ -78,6 +90,38 @@ class Session:
         # A prepared statement's generic plan would not know the size of its arrays.
         cursor = self.cursor().execute(sql, parameters or None, prepare=False)
         return cursor.fetchall() if cursor.description else []
+
+    def prepared(
+        self, sql: str, parameters: Sequence[str], settings: Mapping[str, str]
+    ) -> list[tuple[Any, ...]]:
+        """Run a query that the server has to plan only once. It only reads, so it may be tried again."""
+        try:
+            return self._prepared(sql, parameters, settings)
+        except ConnectionLostError:
+            if self._opener is None:
+                raise
+        try:
+            self.connection = self._opener()
+        except InputError as error:
+            raise ConnectionLostError(
+                f"the connection to Postgres was lost, and a new one failed: {error}"
+            ) from None
+        return self._prepared(sql, parameters, settings)
+
+    def _prepared(
+        self, sql: str, parameters: Sequence[str], settings: Mapping[str, str]
+    ) -> list[tuple[Any, ...]]:
+        """No rollback ends it, at which psycopg would forget what it has prepared."""
+        with self.explained(sql):
+            if not (self.is_idle and self.connection.autocommit):
+                with self.transaction(settings, sql, keep=True):
+                    return self.cursor().execute(sql, parameters, prepare=True, binary=True).fetchall()
+            # A pipeline is one round trip and one transaction, with which the settings end.
+            local = {**settings, "transaction_read_only": "on"}
+            with self.connection.pipeline():
+                self.cursor().execute(_LOCAL_SETTINGS, [list(local), list(local.values())], prepare=True)
+                cursor = self.cursor().execute(sql, parameters, prepare=True, binary=True)
+            return cursor.fetchall()
 
     def change(self, sql: str, parameters: Sequence[str] = ()) -> int:
         """The rows that a statement stored, or -1."""
@@ -128,9 +172,7 @@ class Session:
                 keep and is_ours
             ):  # a snapshot from before a lock was granted would miss its last holder's rows
                 self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            before = self.execute(
-                catalog_query("postgres_settings"), [list(settings), list(settings.values())]
-            )
+            before = self.execute(_LOCAL_SETTINGS, [list(settings), list(settings.values())])
             yield
             for name, value, _ in before if keep and not is_ours else ():  # they would outlive a savepoint
                 self.execute("SELECT set_config($1, $2, TRUE)", [name, value])

@@ -1,0 +1,121 @@
+"""The ways to run and to export a statement, which a plan and a predictor share."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import pyarrow as pa
+
+from sqlfeat.compiler import dialects
+from sqlfeat.engines import Database, opened
+from sqlfeat.execution.binding import Binding, bind
+from sqlfeat.execution.dbt import write_dbt
+from sqlfeat.execution.freshness import warn_if_stale
+from sqlfeat.execution.into import IfExists, write_into
+from sqlfeat.execution.job import AsOf, Job, Namespaces, RowSource
+from sqlfeat.execution.parquet import check_destination, write_parquet
+
+
+class Selection(TypedDict, total=False):
+    where: Mapping[str, object] | None  # only the rows with these values
+    eligible: bool  # only the entities that the recipe would list at their cutoff
+    keys_only: bool  # of the rows' own columns, only their keys and cutoff
+
+
+class Runnable:
+    """Each row of the label table, or of `table`, followed by its features or by its prediction.
+
+    `as_of` is the cutoff of every row. `schema` is where the plan's tables are now.
+    """
+
+    def _job(
+        self, table: RowSource | None, as_of: AsOf | None, schema: Namespaces | None, selection: Selection
+    ) -> Job:
+        raise NotImplementedError
+
+    def _check(self, binding: Binding) -> None:
+        """Warn of data that would give wrong values and no error."""
+        warn_if_stale(binding)
+
+    def _bound(self, job: Job, db: Database) -> Binding:
+        binding = bind(job, db)
+        self._check(binding)
+        return binding
+
+    def sql(
+        self,
+        dialect: str,
+        *,
+        plain: bool = False,
+        parameters: bool = False,
+        table: RowSource | None = None,
+        as_of: AsOf | None = None,
+        schema: Namespaces | None = None,
+        **selection: Unpack[Selection],
+    ) -> str:
+        """One SELECT that returns what `transform` does, or one row from `parameters`."""
+        job = self._job(table, as_of, schema, selection)
+        return (job.with_parameters() if parameters else job).exported(dialects.named(dialect), plain)
+
+    def transform(
+        self,
+        db: Any,
+        table: RowSource | None = None,
+        as_of: AsOf | None = None,
+        schema: Namespaces | None = None,
+        **selection: Unpack[Selection],
+    ) -> pa.Table:
+        """The rows, in memory."""
+        job = self._job(table, as_of, schema, selection)
+        with opened(db) as database:
+            return self._bound(job, database).fetch()
+
+    def to_parquet(
+        self,
+        db: Any,
+        path: str | PathLike[str],
+        *,
+        table: RowSource | None = None,
+        as_of: AsOf | None = None,
+        schema: Namespaces | None = None,
+        **selection: Unpack[Selection],
+    ) -> int:
+        """Stream what `transform` returns to a file, and give the number of rows."""
+        job = self._job(table, as_of, schema, selection)
+        with opened(db) as database:
+            check_destination(Path(path), job, database)
+            with self._bound(job, database).stream() as batches:
+                return write_parquet(batches, Path(path))
+
+    def to_table(
+        self,
+        db: Any,
+        name: str,
+        *,
+        view: bool = False,
+        if_exists: IfExists = "fail",
+        table: RowSource | None = None,
+        as_of: AsOf | None = None,
+        schema: Namespaces | None = None,
+        **selection: Unpack[Selection],
+    ) -> int | None:
+        """Store what `transform` returns in the database, and give the number of rows added to a table."""
+        job = self._job(table, as_of, schema, selection)
+        with opened(db, writable=True) as database:
+            return write_into(self._bound(job, database), name, view, if_exists)
+
+    def to_dbt(
+        self,
+        folder: str | PathLike[str],
+        dialect: str,
+        *,
+        name: str | None = None,
+        table: RowSource | None = None,
+        as_of: AsOf | None = None,
+        schema: Namespaces | None = None,
+        **selection: Unpack[Selection],
+    ) -> None:
+        """Write a dbt model, NAME.sql, and its sources and column descriptions, NAME.yml."""
+        job = self._job(table, as_of, schema, selection)
+        write_dbt(job, dialects.named(dialect), Path(folder), job.title if name is None else name)

@@ -1,0 +1,147 @@
+"""model.json: the final XGBoost model in XGBoost's own format, and what its inputs and outputs mean."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pydantic
+
+from sqlfeat.compiler.forest import Forest, Margin, Split, Tree
+from sqlfeat.errors import InputError
+from sqlfeat.features.model import Feature
+from sqlfeat.models.base import Floats, TargetKind
+from sqlfeat.plan.file import FORMAT_VERSION, migrated
+from sqlfeat.schema.model import Constant
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+_ATTRIBUTE = "sqlfeat"
+# Those whose link function `compiler.forest` applies.
+_OBJECTIVES = {"binary:logistic", "multi:softprob", "reg:absoluteerror", "reg:squarederror"}
+
+
+class Meaning(pydantic.BaseModel):
+    """What the model's inputs and outputs are. It is stored as an attribute of the model."""
+
+    format_version: Literal[2] = FORMAT_VERSION
+    kind: TargetKind
+    classes: tuple[Constant, ...]
+    own: tuple[Feature, ...]  # the label row's own columns, which come before the plan's features
+    features: tuple[Feature, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    content: bytes
+    meaning: Meaning
+
+    @classmethod
+    def of(cls, booster: Booster, meaning: Meaning) -> Model:
+        booster = booster.copy()
+        booster.set_attr(**{_ATTRIBUTE: meaning.model_dump_json()})
+        return cls(bytes(booster.save_raw("json")), meaning)
+
+    @classmethod
+    def parse(cls, content: bytes) -> Model:
+        """Raise ValueError unless sqlfeat saved it."""
+        try:
+            meaning = json.loads(json.loads(content)["learner"]["attributes"][_ATTRIBUTE])
+            return cls(content, Meaning.model_validate(migrated(meaning)))
+        except (LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise ValueError from error
+
+    @property
+    def inputs(self) -> tuple[Feature, ...]:
+        return (*self.meaning.own, *self.meaning.features)
+
+    @property
+    def outputs(self) -> list[str]:
+        return ["prediction", "probability"] if self.meaning.classes else ["prediction"]
+
+    @cached_property
+    def booster(self) -> Booster:
+        import xgboost
+
+        try:
+            return xgboost.Booster(model_file=bytearray(self.content))
+        except ValueError as error:
+            raise _damaged() from error
+
+    @cached_property
+    def forest(self) -> Forest:
+        """The trees as the compiler takes them. XGBoost is not needed for this."""
+        try:
+            return _forest(json.loads(self.content)["learner"], self.meaning, len(self.inputs))
+        except (LookupError, TypeError, ValueError, RecursionError) as error:
+            raise _damaged() from error
+
+    def predict(self, x: Floats) -> Floats:
+        """Numbers, the probability of the last of two classes, or a row of probabilities."""
+        # XGBoost gives no shape to the predictions for no rows.
+        rows = x if len(x) else np.zeros((1, x.shape[1]), np.float32)
+        return np.asarray(self.booster.inplace_predict(rows)[: len(x)], np.float64)
+
+    def effects(self, x: Floats, predicted: Floats) -> Floats:
+        """Each input's Shapley value: what it adds to the number, or to the log-odds behind `probability`."""
+        import xgboost
+
+        if not len(x):
+            return x
+        found = self.booster.predict(xgboost.DMatrix(x, nthread=1), pred_contribs=True)[..., :-1]
+        return found if found.ndim == 2 else found[np.arange(len(x)), predicted.argmax(axis=1)]
+
+    def columns(self, predicted: Floats) -> list[pa.Array]:
+        """The `outputs`."""
+        if not self.meaning.classes:
+            return [pa.array(predicted)]
+        is_binary = predicted.ndim == 1
+        likeliest = (predicted >= 0.5).astype(int) if is_binary else predicted.argmax(axis=1)
+        probability = predicted if is_binary else predicted.max(axis=1)
+        return [pa.array(self.meaning.classes).take(likeliest), pa.array(probability)]
+
+
+def as_inputs(values: Any) -> Floats:
+    """A matrix as a model takes it: in 32 bits, with NaN for NULL and for what is too large."""
+    with np.errstate(over="ignore"):
+        x = np.array(values, np.float32, order="C")
+    x[np.isinf(x)] = np.nan
+    return x
+
+
+def matrix(rows: pa.Table | pa.RecordBatch, names: Sequence[str]) -> Floats:
+    columns = [rows[name].to_numpy(zero_copy_only=False) for name in names]
+    return as_inputs(np.reshape(columns, (len(names), len(rows))).T)
+
+
+def _damaged() -> InputError:
+    return InputError("model.json: its trees cannot be read. Fit the model again with `sqlfeat score`.")
+
+
+def _forest(learner: dict[str, Any], meaning: Meaning, inputs: int) -> Forest:
+    if learner["objective"]["name"] not in _OBJECTIVES:
+        raise ValueError
+    model = learner["gradient_booster"]["model"]
+    count = len(meaning.classes) if meaning.kind == "multiclass" else 1
+    bases = np.broadcast_to(np.float32(json.loads(learner["learner_model_param"]["base_score"])), count)
+    if meaning.kind == "binary":  # it is stored as a probability
+        bases = -np.log(1 / bases - 1)
+    trees: list[list[Tree]] = [[] for _ in bases]
+    for output, tree in zip(model["tree_info"], model["trees"], strict=True):
+        trees[output].append(_tree(tree, 0, inputs))
+    return Forest(tuple(map(Margin, bases.tolist(), map(tuple, trees))), meaning.classes)
+
+
+def _tree(tree: dict[str, Any], node: int, inputs: int) -> Tree:
+    value = float(tree["split_conditions"][node])  # a leaf's value stands where a split has its threshold
+    if (left := tree["left_children"][node]) < 0:
+        return value
+    below, above = (_tree(tree, child, inputs) for child in (left, tree["right_children"][node]))
+    column = range(inputs)[tree["split_indices"][node]]
+    return Split(column, value, below, above, "below" if tree["default_left"][node] else "above")
