@@ -75,6 +75,7 @@ def conclude(
         model=model,
         own=prepared.own,
         seen=_seen(sample, x, test, own),
+        fitted=labels.rows.filter(np.isin(labels.parts, [Part.SET_ASIDE, Part.TRAIN, Part.VALID])),
         rows=_row_counts(labels, search),
         trace=tuple(search.trace),
         arms=search.arms,

@@ -102,6 +102,7 @@ class Outcome:
     model: Fitted  # on the label's own columns, then the features
     own: tuple[Feature, ...]
     seen: Seen
+    fitted: pa.Table  # the label rows that are no fair test of the model
     rows: Rows
     trace: tuple[Step, ...]
     arms: Mapping[str, Tally]
