@@ -8,6 +8,8 @@ from sqlfeat.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from sqlfeat.api.audit import audit
+    from sqlfeat.api.compare import compare
+    from sqlfeat.api.monitor import monitor
     from sqlfeat.api.plan import Plan
     from sqlfeat.api.predictor import Predictor, predict
     from sqlfeat.api.result import Result
@@ -27,7 +29,9 @@ __all__ = [
     "SqlfeatError",
     "Task",
     "audit",
+    "compare",
     "connect",
+    "monitor",
     "predict",
     "score",
     "search",
@@ -36,14 +40,16 @@ __all__ = [
 # Each name is imported when first used, so that `import sqlfeat` and `sqlfeat --help` are quick.
 _HOMES = {
     "audit": "sqlfeat.api.audit",
+    "compare": "sqlfeat.api.compare",
     "connect": "sqlfeat.engines",
     "FeatureTransformer": "sqlfeat.api.transformer",
+    "monitor": "sqlfeat.api.monitor",
     "Plan": "sqlfeat.api.plan",
     "predict": "sqlfeat.api.predictor",
     "Predictor": "sqlfeat.api.predictor",
-    "Scorer": "sqlfeat.api.scorer",
     "Result": "sqlfeat.api.result",
     "score": "sqlfeat.api.search",
+    "Scorer": "sqlfeat.api.scorer",
     "search": "sqlfeat.api.search",
     "Task": "sqlfeat.schema.task",
 }

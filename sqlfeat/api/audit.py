@@ -12,7 +12,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.api.plan import Plan
-from sqlfeat.api.saving import task_beside
+from sqlfeat.api.saved import task_beside
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.compiler.past import as_it_stood

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,10 +14,15 @@ import pyarrow as pa
 
 from sqlfeat.api.plan import Plan
 from sqlfeat.api.runnable import Runnable, Selection
+from sqlfeat.api.saved import Facts
 from sqlfeat.errors import InputError
+from sqlfeat.execution.binding import Binding
 from sqlfeat.execution.job import AsOf, Job, Namespaces, RowSource
 from sqlfeat.execution.model import Model
+from sqlfeat.features.model import LabelColumn
 from sqlfeat.features.names import Names, feature_names
+from sqlfeat.monitoring.alarms import Lineage, warn_of_breaks
+from sqlfeat.monitoring.profile import Profile
 
 MODEL_FILE = "model.json"
 
@@ -62,12 +70,36 @@ class Predictor(Runnable):
         inputs = plan._with({unused.claim("sqlfeat_input"): feature for feature in model.inputs})
         own = feature_names(plan.schema, plan.templates, model.meaning.own)
         known = {feature: name for name, feature in (*own.items(), *plan.features.items())}
+        known |= {own: own.column for own in model.meaning.own if isinstance(own, LabelColumn)}
         return cls(folder, model, inputs, tuple(known[feature] for feature in model.inputs))
 
     def _job(
         self, table: RowSource | None, as_of: AsOf | None, schema: Namespaces | None, selection: Selection
     ) -> Job:
         return replace(Job.of(self._inputs, table, as_of, schema, **selection), model=self._model)
+
+    def _check(self, binding: Binding) -> None:
+        super()._check(binding)
+        try:
+            profile = self._profile()
+        except InputError as error:
+            warnings.warn(f"the sources were not checked for breaks: {error}", stacklevel=4)
+            return
+        if profile:
+            warn_of_breaks(binding, profile, self._lineage(binding))
+
+    def _profile(self) -> Profile | None:
+        profile = Profile.beside(self._folder)
+        return profile if profile and len(profile.features) == len(self._model.meaning.features) else None
+
+    def _lineage(self, binding: Binding) -> Lineage:
+        importance: Mapping[str, float | None] = {}
+        with suppress(InputError):  # a plan and a model are enough to predict with
+            importance = Facts.beside(self._folder).importance
+        named = sorted(
+            zip(self._names, self._model.inputs, strict=True), key=lambda p: -(importance.get(p[0]) or 0)
+        )
+        return Lineage(binding.job.plan.schema, dict(named), binding.labels.name)
 
     def __repr__(self) -> str:
         label = self._inputs.schema.label

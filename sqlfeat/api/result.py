@@ -1,6 +1,8 @@
 """What a search hands back."""
 
+import math
 from dataclasses import dataclass, field
+from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from sqlfeat.api.plan import Plan
-from sqlfeat.api.saving import save_run
+from sqlfeat.api.saved import FEATURES_FILE, SavedRun
+from sqlfeat.api.saving import copy_run, save_run
+from sqlfeat.errors import InputError
+from sqlfeat.monitoring.findings import metric_name, score_text
+from sqlfeat.monitoring.profile import Profile
 from sqlfeat.report.page import notebook_html
 from sqlfeat.report.summary import summary
 from sqlfeat.report.verdict import Verdict
@@ -22,6 +28,12 @@ class Result:
     _verdict: Verdict
     # The database, for label rows that were too many to hold.
     _source: Any = field(repr=False)
+    _profile: Profile | None = None
+
+    @staticmethod
+    def load(folder: str | PathLike[str]) -> "Result":
+        """Read a run that was saved, by this release or an earlier one."""
+        return _SavedResult(SavedRun(folder))
 
     @property
     def plan(self) -> Plan:
@@ -61,10 +73,71 @@ class Result:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the run's files: all of them or, if anything fails, none."""
-        save_run(self._verdict, self._source, Path(folder))
+        save_run(self._verdict, self._profile, self._source, Path(folder))
 
     def __repr__(self) -> str:
         return "\n".join([*summary(self._verdict), *(f"warning: {text}" for text in self.warnings)])
 
     def _repr_html_(self) -> str:
         return notebook_html(self._verdict)
+
+
+class _SavedResult(Result):
+    """The same members, from a run's files."""
+
+    _run: SavedRun
+
+    def __init__(self, run: SavedRun) -> None:
+        object.__setattr__(self, "_run", run)
+        _ = run.facts  # a folder that holds no run is refused now
+
+    @property
+    def plan(self) -> Plan:
+        return self._run.plan
+
+    @property
+    def task(self) -> Task:
+        return self._run.task
+
+    @property
+    def table(self) -> pa.Table:
+        if (held := self._run.features()) is None:
+            raise InputError(f"run {self._run.folder}: it has no {FEATURES_FILE}. Use plan.transform(db).")
+        return held
+
+    @property
+    def metric(self) -> str:
+        return self._run.facts.metric
+
+    @property
+    def baseline(self) -> float:
+        return _or_nan(self._run.facts.baseline)
+
+    @property
+    def valid(self) -> float:
+        return _or_nan(self._run.facts.valid)
+
+    @property
+    def test(self) -> float | None:
+        return self._run.facts.test
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._run.facts.warnings)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        copy_run(self._run.folder, Path(folder))
+
+    def __repr__(self) -> str:
+        rows, score = ("validation", self.valid) if self.test is None else ("test", self.test)
+        scores = f"{score_text(self.baseline)} without features and {score_text(score)} with them"
+        heading = f"Run {self._run.folder}: {metric_name(self.metric)} is {scores}, on {rows} rows."
+        return "\n".join([heading, repr(self.plan), *(f"warning: {text}" for text in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(repr(self).splitlines()[0])}</p>{self.plan._repr_html_()}"
+
+
+def _or_nan(score: float | None) -> float:
+    """JSON has no NaN."""
+    return math.nan if score is None else score

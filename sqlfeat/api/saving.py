@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,52 +10,84 @@ from typing import Any
 import pyarrow.parquet as pq
 import pydantic_core
 
-from sqlfeat.api.predictor import MODEL_FILE
-from sqlfeat.engines import opened
+from sqlfeat.api.plan import Plan
+from sqlfeat.api.predictor import MODEL_FILE, Predictor
+from sqlfeat.api.saved import FEATURES_FILE, FITTED_FILE, RESULT_FILE, TASK_FILE, identifying_columns
+from sqlfeat.engines import Database, opened
 from sqlfeat.errors import ConnectionLostError, InputError, QueryError, SqlfeatError
 from sqlfeat.execution.binding import bind
 from sqlfeat.execution.job import Job
 from sqlfeat.execution.model import Meaning, Model
 from sqlfeat.execution.parquet import write_parquet
 from sqlfeat.files import staged_folder
+from sqlfeat.inspection import Resolved
+from sqlfeat.monitoring.profile import PROFILE_FILE, Profile
+from sqlfeat.monitoring.profiling import make_profile
 from sqlfeat.plan.model import PlanData
 from sqlfeat.report.page import report_html
 from sqlfeat.report.verdict import Verdict
-from sqlfeat.schema.task import Task
 from sqlfeat.searching.outcome import Outcome
 from sqlfeat.version import __version__
 
-_FEATURES_FILE, _RESULT_FILE = "features.parquet", "result.json"
+_PROFILE_SHARE = 0.02  # of a budget, for each of the profile's statements
+OPTIONAL_FILES = (FEATURES_FILE, FITTED_FILE, MODEL_FILE, PROFILE_FILE)
 
 
-def save_run(verdict: Verdict, db: Any, folder: Path, with_task: bool = True) -> list[str]:
+def save_run(
+    verdict: Verdict, profile: Profile | None, db: Any, folder: Path, with_task: bool = True
+) -> list[str]:
     """Give the names of the files that were written beside the report."""
     outcome, plan = verdict.outcome, verdict.outcome.plan
     texts = {
         "features.sql": Job.of(plan).exported(verdict.dialect) + "\n",
         "report.html": report_html(verdict),
-        "task.toml": verdict.resolved.task_text() if with_task else None,
+        TASK_FILE: verdict.resolved.task_text() if with_task else None,
         MODEL_FILE: model.content.decode() if (model := model_of(outcome)) else None,
+        PROFILE_FILE: profile.model_dump_json() + "\n" if profile else None,
     }
     failure = None
     # An earlier run's file must not be taken for this one's, where this one has no such file.
-    with staged_folder(folder, obsolete=[_FEATURES_FILE, MODEL_FILE], is_users=_is_users) as stage:
+    with staged_folder(folder, obsolete=OPTIONAL_FILES, is_users=_is_users) as stage:
         (stage / "plan.json").write_bytes(plan._json())
         for name, text in texts.items():
             if text is not None:
                 (stage / name).write_bytes(text.encode())
+        if (fitted := identifying_columns(plan, outcome.rows.held_out_by, outcome.fitted)).num_columns:
+            pq.write_table(fitted, stage / FITTED_FILE, compression="zstd")
         if outcome.table is not None:
-            pq.write_table(outcome.table, stage / _FEATURES_FILE, compression="zstd")
+            pq.write_table(outcome.table, stage / FEATURES_FILE, compression="zstd")
         elif outcome.stopped != "connection lost":
-            failure = _stream_features(plan, db, stage / _FEATURES_FILE)
+            failure = _stream_features(plan, db, stage / FEATURES_FILE)
         facts = _facts(verdict) | {"files": {path.name: _digest(path) for path in sorted(stage.iterdir())}}
-        (stage / _RESULT_FILE).write_bytes(
-            pydantic_core.to_json(facts, indent=1, inf_nan_mode="null") + b"\n"
-        )
+        (stage / RESULT_FILE).write_bytes(pydantic_core.to_json(facts, indent=1, inf_nan_mode="null") + b"\n")
         written = sorted(path.name for path in stage.iterdir() if path.name != "report.html")
     if failure:
-        raise SqlfeatError(f"{folder} has the plan, but no {_FEATURES_FILE}: {failure}") from failure
+        raise SqlfeatError(f"{folder} has the plan, but no {FEATURES_FILE}: {failure}") from failure
     return written
+
+
+def copy_run(run: Path, folder: Path) -> None:
+    """Write a saved run's files again."""
+    names = ("plan.json", "features.sql", "report.html", RESULT_FILE, TASK_FILE, *OPTIONAL_FILES)
+    with staged_folder(folder, obsolete=OPTIONAL_FILES, is_users=_is_users) as stage:
+        for name in names:
+            if (run / name).exists():
+                shutil.copyfile(run / name, stage / name)
+
+
+def profile_of(db: Database, resolved: Resolved, outcome: Outcome, budget: float | None) -> Profile | None:
+    """None where it cannot be had, or not in the time that is left. `monitor` then makes one."""
+    model = model_of(outcome)
+    if model is None or db.label_frame is not None or outcome.stopped == "connection lost":
+        return None
+    job = Predictor._of(Path(), Plan._of(outcome.plan), model)._job(None, None, None, {})
+    timeout = None if budget is None else max(_PROFILE_SHARE * budget, 1)
+    try:
+        return make_profile(
+            bind(job, db), resolved.schema, resolved.sensitive, outcome.table, timeout=timeout
+        )
+    except (SqlfeatError, KeyboardInterrupt):  # neither may cost the search
+        return None
 
 
 def model_of(outcome: Outcome) -> Model | None:
@@ -69,11 +102,11 @@ def model_of(outcome: Outcome) -> Model | None:
 def _is_users(path: Path) -> bool:
     """Whether it is anything but an earlier run's file, as that run left it. Format 1 kept no digests."""
     try:
-        facts = json.loads(path.with_name(_RESULT_FILE).read_bytes())
+        facts = json.loads(path.with_name(RESULT_FILE).read_bytes())
         if "sqlfeat_version" not in facts:
             return True
         return (
-            path.name != _RESULT_FILE and "files" in facts and facts["files"].get(path.name) != _digest(path)
+            path.name != RESULT_FILE and "files" in facts and facts["files"].get(path.name) != _digest(path)
         )
     except (OSError, ValueError, TypeError):
         return True
@@ -118,10 +151,3 @@ def _facts(verdict: Verdict) -> dict[str, Any]:
         "skipped": outcome.skipped,
         "trace": outcome.trace,
     }
-
-
-def task_beside(plan: Path) -> Task:
-    """The task of a run, given its folder or a plan in it."""
-    if not (path := (plan if plan.is_dir() else plan.parent) / "task.toml").exists():
-        raise InputError(f"there is no {path}. Give a run's folder, or a plan that lies in one.")
-    return Task.load(path)

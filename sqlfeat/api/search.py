@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlfeat.api.plan import Plan
 from sqlfeat.api.result import Result
+from sqlfeat.api.saving import profile_of
 from sqlfeat.engines import opened
 from sqlfeat.errors import InputError
 from sqlfeat.inspection import resolve
@@ -86,4 +87,5 @@ def run(
         outcome = run_search(
             database, resolved, settings, start=start, fixed=fixed, progress=progress, began=began
         )
-        return Result(Verdict(resolved, outcome, database.dialect, monotonic() - began), db)
+        profile = profile_of(database, resolved, outcome, settings.budget)
+        return Result(Verdict(resolved, outcome, database.dialect, monotonic() - began), db, profile)

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import sqlfeat
-from sqlfeat.cli import deploy, find, inspect, review
+from sqlfeat.cli import deploy, find, inspect, review, watch
 from sqlfeat.cli.console import complain
 
 # A statement is thousands of small nodes, and at Python's 700 the collector would walk them over and over.
@@ -25,7 +25,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-for command in (find.demo, inspect.inspect, find.search, *review.COMMANDS, find.score, *deploy.COMMANDS):
+for command in (
+    find.demo,
+    inspect.inspect,
+    find.search,
+    *review.COMMANDS,
+    find.score,
+    *deploy.COMMANDS,
+    *watch.COMMANDS,
+):
     app.command(command.__name__.removesuffix("_"))(command)
 
 

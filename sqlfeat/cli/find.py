@@ -139,7 +139,7 @@ def _deliver(result: sqlfeat.Result, folder: Path, task_file: Path | None) -> No
     verdict = result._verdict
     # The run's own task file may have been edited and given back. It is kept as its author left it.
     is_own = task_file is not None and task_file.resolve() == (folder / "task.toml").resolve()
-    written = save_run(verdict, result._source, folder, with_task=not is_own)
+    written = save_run(verdict, result._profile, result._source, folder, with_task=not is_own)
     for warning in result.warnings:
         complain("warning", warning)
     lines = [*summary(verdict), "", f"Open {folder / 'report.html'}", f"Beside it: {', '.join(written)}"]

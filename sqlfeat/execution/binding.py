@@ -64,6 +64,14 @@ class Binding:
     def column_names(self) -> list[str]:
         return [*self.job.own_columns, *self.job.outputs]
 
+    def finds(self, table: Table) -> bool:
+        """Whether this database has a table, with its key. It is not asked about a derived one."""
+        name, catalog = _name_here(self.job, table), self.catalog
+        return bool(table.derivation) or (
+            catalog.is_readable(name)
+            and {table[k].stored.name for k in table.key} <= {*catalog.table(name).by_name}
+        )
+
     def ask(self, query: exp.Query, timeout: float | None = None) -> pa.Table:
         """The result of a query that may read the label rows."""
         plain = [name for name, column in self.labels.stored.items() if column.type is not Type.OTHER]
@@ -143,8 +151,7 @@ def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
     def found(table: Table, wanted: Iterable[str]) -> Table:
         if isinstance(table.derivation, Query):
             return retyped(table, _described(job, db, table), wanted)
-        namespace = job.place(table.namespace, table.relation)
-        stored = catalog.table(".".join(filter(None, [namespace, table.relation])))
+        stored = catalog.table(_name_here(job, table))
         return retyped(
             replace(table, key=stored.key) if table is job.labels else table, stored.columns, wanted
         )
@@ -171,6 +178,10 @@ def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
     if labels.derivation:  # counting its rows would run its query twice
         return binding
     return Binding(replace(binding.job, labels=_counted(binding)), db, catalog)
+
+
+def _name_here(job: Job, table: Table) -> str:
+    return ".".join(filter(None, [job.place(table.namespace, table.relation), table.relation]))
 
 
 def _narrowed(binding: Binding) -> Binding:

@@ -25,6 +25,8 @@ FILES = {
     "report.html",
     "model.json",
     "task.toml",
+    "profile.json",
+    "fitted.parquet",
 }
 
 

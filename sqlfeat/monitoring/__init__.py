@@ -1,0 +1,1 @@
+"""What a run's data looked like, and whether today's still does."""

@@ -1,0 +1,104 @@
+"""The values of features and predictions, against those that the model knows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqlfeat.features.model import Feature, aggregates
+from sqlfeat.features.templates import Templates
+from sqlfeat.models.base import Floats
+from sqlfeat.monitoring.bands import Band, Kind, Measure, Tally, shown, shown_range
+from sqlfeat.monitoring.profile import FeatureProfile
+
+_BATCH = 100  # consecutive rows, which differ from the rest as much as a night's batch may
+_SHARE_MARGIN, _LEVEL_MARGIN, _GROWING_MARGIN = 0.5, math.log(3), math.log(20)
+_WORDS: dict[Kind, str] = {
+    "missing": "NULL",
+    "zero": "0",
+    "low": "in its lowest tenth",
+    "high": "in its top tenth",
+}
+
+
+@dataclass(frozen=True)
+class Drift:
+    usual: tuple[float, ...]  # the shares of the rows in each bin, and of NULLs
+    today: tuple[float, ...]
+    evidence: str | None  # where it is beyond all that is ordinary
+
+    @property
+    def distance(self) -> float:
+        """The total variation: the share of the rows that would have to change bins."""
+        return float(np.abs(np.subtract(self.usual, self.today)).sum() / 2)
+
+
+def grows(templates: Templates, feature: Feature) -> bool:
+    """Whether it is bound to change as history gets longer."""
+    return any(
+        not aggregate.window and templates[aggregate.function].unit in ("count", "total", "time")
+        for aggregate in aggregates(feature)
+    )
+
+
+def profile_of(values: Floats, is_growing: bool = False) -> FeatureProfile:
+    """The values are in the order of their cutoffs."""
+    known = values[~np.isnan(values)]
+    deciles = np.quantile(known, np.arange(1, 10) / 10, method="lower").tolist() if len(known) else []
+    # A little above each, so that the noise of a sum moves no row across.
+    edges = tuple(sorted({float(f"{edge + 1e-4 * abs(edge) + 1e-9:.6g}") for edge in deciles}))
+    starts = np.arange(max(len(values) // _BATCH, 1)) * _BATCH
+    bands = []
+    for kind, terms in _terms(values, edges).items() if len(values) else ():
+        if not (is_growing and kind in ("low", "high")):
+            sums = (np.add.reduceat(part, starts).tolist() for part in _parts(terms))
+            level = _GROWING_MARGIN if is_growing else _LEVEL_MARGIN
+            margin = level if kind == "level" else _SHARE_MARGIN
+            bands.append(Band.of(Measure(kind), list(map(Tally, *sums)), 1, margin))
+    return FeatureProfile(edges, _shares(values, edges), tuple(filter(None, bands)))
+
+
+def drift_of(profile: FeatureProfile, values: Floats, independent: float) -> Drift:
+    """Rows with one key share their values, so only so many are `independent`."""
+    terms, evidence = _terms(values, profile.edges), None
+    for band in profile.bands:
+        kind = band.measure.kind
+        tally = Tally(*(float(part.sum()) for part in _parts(terms[kind]))) if kind in terms else Tally()
+        if not evidence and band.is_broken_by(tally, independent):
+            now, usual = shown(kind, tally.mean), shown_range(band)
+            evidence = (
+                f"has a typical size of {now}"
+                if kind == "level"
+                else f"is {_WORDS[kind]} in {now} of the rows"
+            )
+            evidence += f", where {usual} was usual"
+    return Drift(profile.shares, _shares(values, profile.edges), evidence)
+
+
+def _terms(values: Floats, edges: tuple[float, ...]) -> dict[Kind, Floats]:
+    """Each measure is the mean of its terms that are not NaN."""
+    values = values.astype(np.float64)
+    is_missing, sizes = np.isnan(values), np.abs(values)
+    tests: dict[Kind, NDArray[np.bool_]] = {"zero": sizes < 1e-9}
+    if edges:
+        tests |= {"low": values <= edges[0], "high": values > edges[-1]}
+    return {
+        "missing": is_missing * 1.0,
+        **{kind: np.where(is_missing, np.nan, passed) for kind, passed in tests.items()},
+        "level": np.log(np.where(sizes >= 1e-9, sizes, np.nan)),
+    }
+
+
+def _parts(terms: Floats) -> tuple[Floats, Floats, Floats]:
+    """Those of a `Tally`, for each row."""
+    counts = ~np.isnan(terms) * 1.0
+    terms = np.where(counts, terms, 0)
+    return terms, counts, terms**2
+
+
+def _shares(values: Floats, edges: tuple[float, ...]) -> tuple[float, ...]:
+    bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+    return tuple((np.bincount(bins, minlength=len(edges) + 2) / max(len(values), 1)).round(4).tolist())

@@ -1,0 +1,80 @@
+"""What `monitor` found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sqlfeat.models.metrics import Metric
+from sqlfeat.monitoring.alarms import Alarm
+from sqlfeat.monitoring.drift import Drift
+from sqlfeat.monitoring.performance import Stretch
+from sqlfeat.monitoring.sources import Reading, spelt
+from sqlfeat.schema.model import Schema
+
+
+@dataclass(frozen=True)
+class Matured:
+    """The model's score on the latest rows whose labels are known."""
+
+    metric: Metric
+    expected: float | None  # the run's own, if that is by the same metric
+    whole: Stretch
+    parts: tuple[Stretch, ...]
+
+    def shortfall(self, schema: Schema) -> str | None:
+        for stretch in (*self.parts[-1:], self.whole):
+            if self.expected is not None and stretch.falls_short_of(self.expected, self.metric):
+                return (
+                    f"the model has decayed: {self.told(schema, stretch)}. Search again, and compare the runs"
+                )
+        return None
+
+    def told(self, schema: Schema, stretch: Stretch) -> str:
+        cutoffs = " to ".join(dict.fromkeys(spelt(schema, at) for at in (stretch.first, stretch.last)))
+        when = f" ({cutoffs})" if schema.cutoff else ""
+        run = "" if self.expected is None else f", where the run had {score_text(self.expected)}"
+        score = f"{metric_name(self.metric.name)} is {score_text(stretch.score)}"
+        return f"{score} on {stretch.rows:,} rows whose labels have matured{when}{run}"
+
+
+@dataclass(frozen=True)
+class Findings:
+    alarms: tuple[Alarm, ...]
+    notes: tuple[str, ...]
+    matured: Matured | None
+    schema: Schema
+    moment: float | None
+    rows: int  # whose features were compared
+    tables: tuple[Reading, ...]
+    features: Mapping[str, tuple[str, Drift]]  # each with its sentence, the most important first
+    prediction: Drift
+
+    @property
+    def headline(self) -> str:
+        count = len(self.alarms)
+        found = f"{count} alarm{'s' * (count > 1)}" if count else "No alarm"
+        return found + ("" if self.moment is None else f" as of {spelt(self.schema, self.moment)}")
+
+    @property
+    def scope(self) -> str:
+        tables, features = len({reading.table.name for reading in self.tables}), len(self.features)
+        return (
+            f"Checked {tables} table{'s' * (tables != 1)}, and {features} feature{'s' * (features != 1)} "
+            f"and the prediction on {self.rows:,} row{'s' * (self.rows != 1)}."
+        )
+
+    @property
+    def performance(self) -> str:
+        if self.matured is None:
+            return "No score: no label has matured that the model was not fitted on."
+        told = self.matured.told(self.schema, self.matured.whole)
+        return f"{told[0].upper()}{told[1:]}."
+
+
+def metric_name(name: str) -> str:
+    return name.upper().replace("MACRO_", "macro ")
+
+
+def score_text(score: float) -> str:
+    return f"{score:,.0f}" if abs(score) >= 1000 else f"{score:.3f}" if abs(score) >= 0.1 else f"{score:.3g}"

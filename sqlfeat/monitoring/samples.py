@@ -1,0 +1,61 @@
+"""Some label rows in Python, with the model's inputs for them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import LABEL_ALIAS
+from sqlfeat.execution.binding import Binding, bind
+from sqlfeat.execution.exact import exact_columns
+from sqlfeat.execution.job import Job
+from sqlfeat.execution.model import matrix
+from sqlfeat.models.base import Floats
+from sqlfeat.plan.model import PlanData
+
+MOMENT = "sqlfeat_moment"  # a row's cutoff, in seconds since 1970 or in its own units
+
+
+def cutoff_of(binding: Binding) -> exp.Expr | None:
+    """As a `MOMENT`. None where the rows have no cutoff."""
+    table = binding.rows.table
+    return (
+        values.elapsed(table[table.time], LABEL_ALIAS) if table.time in table.by_name and table.time else None
+    )
+
+
+def latest_cutoff(binding: Binding, timeout: float | None = None) -> float | None:
+    job = binding.job
+    if (given := job.cutoff) is not None:
+        moment = sql.native("seconds", given) if job.plan.schema.is_temporal else sql.cast(given, "double")
+        found = binding.db.fetch(sql.select(sql.numbered([moment])))
+    elif cutoff := cutoff_of(binding):
+        found = binding.ask(sql.select(sql.numbered([exp.Max(this=cutoff)]), binding.rows.aliased), timeout)
+    else:
+        return None
+    latest: float | None = found[0][0].as_py()
+    return latest
+
+
+def latest_rows(
+    binding: Binding, also: Iterable[str], count: int, where: Sequence[exp.Expr] = ()
+) -> pa.Table:
+    """The columns that features read, those of `also` that there are, and the `MOMENT`. Ties go by a hash."""
+    table, cutoff = binding.rows.table, cutoff_of(binding) or sql.cast(sql.literal(0), "double")
+    needed = [table[name].stored.name for name in binding.job.needed_columns]
+    names = [name for name in dict.fromkeys([*needed, table.time, *also]) if name and name in table.stored]
+    columns = [*exact_columns(binding.db, binding.rows, names), sql.alias(cutoff, MOMENT)]
+    hashed = [sql.column(name, LABEL_ALIAS) for name in names if name != binding.job.plan.schema.label.target]
+    order = [
+        sql.descending(sql.column(MOMENT)),
+        *([sql.ascending(sql.native("hash", *hashed))] if hashed else []),
+    ]
+    return binding.ask(sql.select(columns, binding.rows.aliased, where=where, order=order, limit=count))
+
+
+def inputs_of(binding: Binding, plan: PlanData, rows: pa.Table) -> Floats:
+    """The matrix of a plan's features for some rows, in the binding's database."""
+    job = replace(Job.of(plan, rows), moves=binding.job.moves)
+    return matrix(bind(job, binding.db, binding.catalog).fetch(), list(plan.features))
