@@ -98,7 +98,7 @@ class _Check:
         prediction = drift_of(profile.prediction, watched(model.predict(x)), len(rows))
         matured = self._matured()
         return Findings(
-            (*alarms, *self._alarms_of_the_model(len(rows), prediction if not alarms else None, matured)),
+            tuple(alarms or self._alarms_of_the_model(len(rows), prediction, matured)),
             tuple(notes),
             matured,
             self.scored.job.plan.schema,
@@ -143,14 +143,13 @@ class _Check:
         is_comparable = facts.metric == labelled.metric.name
         return Matured(labelled.metric, expected if is_comparable else None, found[0], tuple(found[1:]))
 
-    def _alarms_of_the_model(
-        self, rows: int, prediction: Drift | None, matured: Matured | None
-    ) -> list[Alarm]:
+    def _alarms_of_the_model(self, rows: int, prediction: Drift, matured: Matured | None) -> list[Alarm]:
+        """Where a source is broken, these would only follow from that."""
         schema = self.scored.job.plan.schema
         target, found = f"{schema.label.table}.{schema.label.target}", []
         if not rows:
             found.append(Alarm(self.scored.labels.name, "it has no rows to score", ()))
-        if prediction and prediction.evidence:
+        if prediction.evidence:
             found.append(Alarm(target, f"its prediction {prediction.evidence}", ()))
         if matured and (shortfall := matured.shortfall(schema)):
             found.append(Alarm(target, shortfall, ()))

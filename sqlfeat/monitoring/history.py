@@ -39,6 +39,7 @@ class History:
     schema: Schema  # the task's, which has the parents that the plan does not read
     sensitive: Collection[ColumnName]
     end: float | None  # the latest cutoff
+    labelled: float | None  # and the latest of a row with a label
     spared: int = 0  # of the latest periods, which are to be judged and so cannot say what is usual
     timeout: float | None = None
 
@@ -87,6 +88,8 @@ class History:
         # The table may begin or end within a period.
         whole = range(filled[0] + (tallies.ages[filled[0]][0] > period / 2), filled[-1])
         gaps = [tallies.ages[earlier][0] - tallies.ages[later][1] for later, earlier in pairwise(filled)]
+        if not self.spared and self.labelled is not None:  # the model may have learnt on a table that lags
+            gaps.append(tallies.ages[filled[0]][0] - (self.end - self.labelled))
         is_steady = len(filled) >= len(whole) / 2 or len(filled) >= 20
         silence = round(max(gaps), 3) if is_steady else None
         return TableProfile(table.name, period, _bands(measures, tallies, whole, _MARGINS), parents, silence)

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from sqlfeat.compiler import sql
+from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.execution.binding import Binding
 from sqlfeat.execution.model import matrix
 from sqlfeat.models.base import Floats, random_stream
@@ -33,7 +35,9 @@ def make_profile(
     end, spared = latest_cutoff(binding, timeout), 0
     if end is not None and before is not None:
         end, spared = min(end, before), POOLED
-    history = History(binding, schema, sensitive, end, spared, timeout)
+    has_label = sql.not_null(sql.column(binding.job.plan.schema.label.target, LABEL_ALIAS))
+    labelled = end if binding.job.recipe else latest_cutoff(binding, timeout, [has_label])
+    history = History(binding, schema, sensitive, end, labelled, spared, timeout)
     model, plan = binding.job.model, binding.job.plan
     assert model
     x, own = _inputs(binding, known), len(model.meaning.own)
@@ -63,5 +67,4 @@ def _inputs(binding: Binding, known: pa.Table | None) -> Floats:
     features = rows.column_names[rows.num_columns - len(model.meaning.features) :]
     own = replace(plan, features=dict(list(plan.features.items())[: len(model.meaning.own)]))
     computed = [inputs_of(binding, own, rows.drop_columns(features))] if own.features else []
-    x = np.hstack([*computed, matrix(rows, features)])
-    return x if x.shape[1] else np.full((len(rows), model.booster.num_features()), np.nan, np.float32)
+    return np.hstack([*computed, matrix(rows, features)])

@@ -26,13 +26,17 @@ def cutoff_of(binding: Binding) -> exp.Expr | None:
     )
 
 
-def latest_cutoff(binding: Binding, timeout: float | None = None) -> float | None:
+def latest_cutoff(
+    binding: Binding, timeout: float | None = None, where: Sequence[exp.Expr] = ()
+) -> float | None:
     job = binding.job
     if (given := job.cutoff) is not None:
         moment = sql.native("seconds", given) if job.plan.schema.is_temporal else sql.cast(given, "double")
         found = binding.db.fetch(sql.select(sql.numbered([moment])))
     elif cutoff := cutoff_of(binding):
-        found = binding.ask(sql.select(sql.numbered([exp.Max(this=cutoff)]), binding.rows.aliased), timeout)
+        found = binding.ask(
+            sql.select(sql.numbered([exp.Max(this=cutoff)]), binding.rows.aliased, where=where), timeout
+        )
     else:
         return None
     latest: float | None = found[0][0].as_py()

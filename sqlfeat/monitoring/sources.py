@@ -61,9 +61,7 @@ class Reading:
         found: dict[str, Break] = {}
         if stopped := self._stopped():
             found[""] = stopped
-        for band, tally in sorted(
-            broken, key=lambda pair: (_TELLING.index(pair[0].measure.kind), -pair[0].low)
-        ):
+        for band, tally in sorted(broken, key=lambda pair: _precedence(pair[0])):
             column = band.measure.column
             found.setdefault(
                 column, Break(self.table.name, column or None, self._evidence(band, tally), band)
@@ -84,6 +82,8 @@ class Reading:
             return False
         if measure.kind == "rows" and self.profile.period is None:  # tables grow
             return tally.mean < band.low
+        if measure.kind == "rows" and self.profile.period and tally.mean < band.low:
+            return self._silence <= self.profile.period / 4  # or else the next load may bring the rest
         if measure.kind == "other":
             return band.high < _FEW_OTHERS
         if measure.kind == "value" and (self.is_scored or self.table[measure.column].role is Role.IDENTIFIER):
@@ -92,9 +92,12 @@ class Reading:
             return any(t.rows and t.mean > b.high + band.low / 2 for b in others for t in self._windows(b))
         return True
 
+    @property
+    def _silence(self) -> float:
+        return min((last for last, _ in self.tallies.ages.values()), default=math.inf)
+
     def _stopped(self) -> Break | None:
-        allowed = allowed_silence(self.profile)
-        silence = min((last for last, _ in self.tallies.ages.values()), default=math.inf)
+        allowed, silence = allowed_silence(self.profile), self._silence
         if allowed is None or self.moment is None or silence <= allowed:
             return None
         since = f"for over {self._span(self.periods)}"
@@ -132,6 +135,10 @@ class Reading:
 
     def _span(self, periods: int) -> str:
         return span_words((self.profile.period or 0) * periods, self.schema.is_temporal)
+
+
+def _precedence(band: Band) -> tuple[float, ...]:
+    return _TELLING.index(band.measure.kind), band.periods, -band.usual
 
 
 def read_source(

@@ -157,17 +157,18 @@ def test_a_run_of_format_1_predicts_in_sql(store):
     assert sum(row[3] for row in rows) == pytest.approx(115.48255044)
 
 
-def test_a_model_of_no_features_and_a_column_called_prediction(store, tmp_path):
-    labels = pa.table({"n": range(60), "prediction": [7] * 60, "y": [n % 3 == 0 for n in range(60)]})
+def test_a_column_called_prediction_is_kept(store, tmp_path):
+    labels = pa.table(
+        {"n": [n % 3 for n in range(60)], "prediction": [7] * 60, "y": [n % 3 == 0 for n in range(60)]}
+    )
     store.load("labels", labels)
-    task = sqlfeat.Task(table="labels", target="y", ignore=["labels.n", "labels.prediction"])
+    task = sqlfeat.Task(table="labels", target="y", ignore=["labels.prediction"])
     sqlfeat.search(store.source, task, strategy="none").save(tmp_path)
     expected = sqlfeat.predict(tmp_path, store.source)
     assert expected.column_names[-2:] == ["prediction_2", "probability"]
     Predictor.load(tmp_path).to_table(store.source, "scores")
-    assert store.sql("SELECT DISTINCT prediction, prediction_2, probability FROM scores") == [
-        (7, False, pytest.approx(expected["probability"][0].as_py()))
-    ]
+    found = store.sql("SELECT DISTINCT prediction, prediction_2, y FROM scores ORDER BY y")
+    assert found == [(7, False, False), (7, True, True)]
 
 
 @pytest.mark.parametrize("damage", [("binary:logistic", "count:poisson"), ("left_children", "left")])

@@ -189,9 +189,7 @@ def test_a_recipe_is_watched_on_the_entities_that_it_lists(frames, tmp_path):
         "horizon": "3 days",
         "aggregate": "none",
     }
-    task = sqlfeat.Task(
-        table="idle", target="is_idle", recipe=recipe | {"active_within": "14 days"}, ignore=["labels"]
-    )
+    task = sqlfeat.Task(table="idle", target="is_idle", recipe=recipe | {"active_within": "14 days"})
     frames = changed(frames, "INSERT INTO customers FROM range(1000, 3000)")
     del frames["labels"]
     sqlfeat.search(frames, task, strategy="all", max_candidates=12).save(tmp_path)
@@ -228,7 +226,10 @@ def test_rows_that_were_held_out_at_random_are_found_again(tmp_path):
     same = sqlfeat.compare(tmp_path, tmp_path, tables)
     assert same.scores == pytest.approx((new.test, new.test)) and same.rows == 24
     assert sqlfeat.compare(old, tmp_path, tables).rows == 0  # any of them may have fitted the old one
-    assert not sqlfeat.monitor(old, tables).alarms
+    assert not sqlfeat.monitor(tmp_path, tables).alarms  # its events ended two days early in the run too
+    assert [alarm.column for alarm in sqlfeat.monitor(old, tables, as_of="2024-03-01").alarms] == [
+        "events.happened"
+    ]
 
 
 def test_a_saved_result_has_the_members_of_a_new_one(result, saved_run, tmp_path):

@@ -99,9 +99,10 @@ def test_reasons_add_up_to_the_prediction(saved_run, shop_folder, expected):
     plan = sqlfeat.Plan.load(saved_run)
     with Scorer(saved_run, shop_folder) as scorer:
         rows = scorer.predict(pa.Table.from_pylist(expected).select(list(ROW)), reasons=99).to_pylist()
-        [first] = scorer.predict(expected[0], reasons=1)["reasons"]
-    assert first == rows[0]["reasons"][0] and first["description"] == plan.describe(first["feature"])
-    assert first["value"] == pytest.approx(plan.transform(shop_folder)[first["feature"]][0].as_py())
+        surest = min(range(len(rows)), key=lambda at: rows[at]["probability"])
+        [first] = scorer.predict(expected[surest], reasons=1)["reasons"]
+    assert first == rows[surest]["reasons"][0] and first["description"] == plan.describe(first["feature"])
+    assert first["value"] == pytest.approx(plan.transform(shop_folder)[first["feature"]][surest].as_py())
     bases = [
         np.log(row["probability"] / (1 - row["probability"])) - sum(each["effect"] for each in row["reasons"])
         for row in rows
