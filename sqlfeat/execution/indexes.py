@@ -1,43 +1,78 @@
 """Indexes that would let a database score a few rows without scanning all history. None is ever created."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.computed import computed
 from sqlfeat.compiler.dialects import Dialect
-from sqlfeat.features.model import LABEL, Feature, aggregates
+from sqlfeat.features.model import LABEL, Aggregate, Feature, aggregates
 from sqlfeat.features.structure import bound_columns, reading_order
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Schema, Table
 
 _LEAST_ROWS = 10_000  # a smaller table is scanned in no time
+_FEW_ROWS = 1_000  # of one key, which are read as quickly as a narrower index would find some of them
+_MOST_INCLUDED = 8
 
 
 def suggested_indexes(schema: Schema, features: Iterable[Feature], dialect: Dialect) -> list[str]:
-    """For each way into a large table: the columns that it is joined on, then its time."""
-    wanted: set[tuple[str, tuple[str, ...]]] = set()
-    for body in {aggregate.body.joins for feature in features for aggregate in aggregates(feature)}:
-        order = [LABEL, *reading_order(body)]
-        for position, instance in enumerate(order[1:], start=1):
-            table, joined = body.table(schema, instance), bound_columns(body, instance, order[:position])
-            if isinstance(table.derivation, Rollup):
-                table = schema[table.derivation.source]
+    """For each way into a large table: the columns that it is joined on, then its time.
+
+    Each also holds the columns that are read, since one key's rows lie scattered over the whole table.
+    """
+    wanted = defaultdict[tuple[str, frozenset[str]], set[str]](set)
+    for aggregate in (aggregate for feature in features for aggregate in aggregates(feature)):
+        for table, joined, read in _ways_in(schema, aggregate):
             is_keyed = bool(table.key) and joined.issuperset(table.key)
             if joined and not is_keyed and not table.derivation and table.rows >= _LEAST_ROWS:
-                time = [table.time] if table.time and table.time not in joined else []
-                wanted.add((table.name, (*sorted(joined), *time)))
-    return [
-        _statement(schema[name], columns, dialect) for name, columns in sorted(wanted) if dialect.uses_indexes
-    ]
+                wanted[table.name, joined] |= read | joined
+    for name, joined in sorted(wanted, key=lambda way: (-len(way[1]), sorted(way[1]))):
+        narrow = [
+            way for way in wanted if way[0] == name and way[1] < joined and _is_narrow(schema[name], way[1])
+        ]
+        if narrow:
+            wanted[min(narrow, key=lambda way: sorted(way[1]))] |= wanted.pop((name, joined))
+    statements = (_statement(schema[name], joined, read, dialect) for (name, joined), read in wanted.items())
+    return sorted(statements) if dialect.uses_indexes else []
 
 
-def _statement(table: Table, names: tuple[str, ...], dialect: Dialect) -> str:
+def _ways_in(schema: Schema, aggregate: Aggregate) -> Iterator[tuple[Table, frozenset[str], set[str]]]:
+    """Each table, with the columns that it is reached by and those that are read."""
+    body = aggregate.body
+    order = [LABEL, *reading_order(body)]
+    for position, instance in enumerate(order[1:], start=1):
+        table = body.table(schema, instance)
+        read = {ref.column for ref in aggregate.refs if ref.instance == instance}
+        if isinstance(rollup := table.derivation, Rollup):
+            table = schema[rollup.source]
+            read = {*rollup.by, *(m.column for m in rollup.measures if m.column and m.name in read)}
+        stamps = {table.loaded_at, table.valid_until, *(table[name].known_at for name in read)}
+        yield (
+            table,
+            frozenset(bound_columns(body, instance, order[:position])),
+            read | set(filter(None, stamps)),
+        )
+
+
+def _is_narrow(table: Table, columns: frozenset[str]) -> bool:
+    return (size := table.size_of(columns)) is not None and size.fanout <= _FEW_ROWS
+
+
+def _statement(table: Table, joined: frozenset[str], read: set[str], dialect: Dialect) -> str:
     def indexed(name: str) -> exp.Expr:
         is_computed = table[name].expression and name != table.time  # a time is sought by its stored column
         return sql.parenthesised(computed(table[name], None)) if is_computed else sql.column(name)
 
-    stored = sql.table(table.relation, namespace=table.namespace)
-    index = exp.Index(table=stored, params=exp.IndexParameters(columns=list(map(indexed, names))))
+    names = [*sorted(joined), *([table.time] if table.time and table.time not in joined else [])]
+    others = [table[name].stored for name in sorted(read.difference(names))]
+    # An index's entry must be short, and the document that a column is computed from may not be.
+    is_covering = len(others) <= _MOST_INCLUDED and not any(
+        table[name].expression for name in read - {table.time}
+    )
+    include = [sql.name(column.name) for column in others] if is_covering else []
+    columns = exp.IndexParameters(columns=list(map(indexed, names)), include=include)
+    index = exp.Index(table=sql.table(table.relation, namespace=table.namespace), params=columns)
     return dialect.render(exp.Create(this=index, kind="INDEX", concurrently=True)) + ";"

@@ -160,7 +160,7 @@ def array_text(column: pa.ChunkedArray) -> str:
         column = pa.chunked_array([pa.array(spans, pa.string())])
     elif pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
-    escaped = pc.replace_substring_regex(column.cast(pa.string()), r'(["\\])', r"\\\1")
+    escaped = pc.replace_substring(pc.replace_substring(column.cast(pa.string()), "\\", "\\\\"), '"', '\\"')
     items = pc.binary_join_element_wise('"', escaped, '"', "").fill_null("NULL").combine_chunks()
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(items)], items), ",")
     return "{" + str(joined[0].as_py()) + "}"
