@@ -127,4 +127,4 @@ def test_an_index_is_suggested_for_each_way_into_a_large_table(postgres_store):
     shop.fill(postgres_store)
     postgres_store.sql(statement)
     [(made,)] = postgres_store.sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'orders'")
-    assert made.endswith("(customer, placed)")
+    assert made.endswith("(customer, placed) INCLUDE (amount)")
