@@ -18,4 +18,7 @@ PARTS = (
     "strategies",
     "noise",
     "inference",
+    "predictions",
+    "scorer",
+    "monitor",
 )

@@ -27,6 +27,33 @@ def dbt():
     return program
 
 
+def write_project(store) -> None:
+    Path("dbt_project.yml").write_text(
+        "{name: shop, profile: shop, flags: {send_anonymous_usage_stats: false}}"
+    )
+    output = {"type": "duckdb", "path": store.source}
+    if store.dialect == "postgres":
+        url = urlsplit(store.source)
+        output = {"type": "postgres", "host": url.hostname, "port": url.port, "dbname": url.path[1:]}
+        output |= {"user": url.username, "password": url.password, "schema": "public"}
+    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"target": "dev", "outputs": {"dev": output}}}))
+
+
+@pytest.mark.thorough
+def test_dbt_builds_the_predictions(dbt, store, saved_run, sqlfeat_cli):
+    for name, table in shop.random_tables().items():
+        store.load(name, table)
+    options = ("--dialect", store.dialect, "--out", "models", "--predict", "--keys-only")
+    assert "--select predictions" in sqlfeat_cli("dbt", saved_run, *options).out
+    write_project(store)
+    built = subprocess.run([dbt, "run"], capture_output=True, text=True)
+    assert built.returncode == 0, built.stdout
+    with sqlfeat.connect(store.source) as db:
+        found = db.fetch(sqlglot.parse_one("SELECT * FROM predictions"))
+        assert_same_rows(found, sqlfeat.predict(saved_run, db, keys_only=True))
+    assert "The probability that churned is True." in Path("models/predictions.yml").read_text()
+
+
 @pytest.mark.thorough
 def test_dbt_builds_the_rows_that_apply_gives(dbt, store, sqlfeat_cli):
     shop.fill(store)
@@ -38,15 +65,7 @@ def test_dbt_builds_the_rows_that_apply_gives(dbt, store, sqlfeat_cli):
     assert not sqlfeat_cli(
         "dbt", "plan.json", "--dialect", store.dialect, "--out", "models", "--name", "churn"
     ).code
-    Path("dbt_project.yml").write_text(
-        "{name: shop, profile: shop, flags: {send_anonymous_usage_stats: false}}"
-    )
-    output = {"type": "duckdb", "path": store.source}
-    if store.dialect == "postgres":
-        url = urlsplit(store.source)
-        output = {"type": "postgres", "host": url.hostname, "port": url.port, "dbname": url.path[1:]}
-        output |= {"user": url.username, "password": url.password, "schema": "public"}
-    Path("profiles.yml").write_text(yaml.safe_dump({"shop": {"target": "dev", "outputs": {"dev": output}}}))
+    write_project(store)
 
     for options in (["--empty"], []):
         built = subprocess.run([dbt, "run", "--select", "churn", *options], capture_output=True, text=True)

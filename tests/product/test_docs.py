@@ -41,19 +41,22 @@ def demo(tmp_path_factory) -> Path:
     return folder
 
 
-def run_examples(text: str, sqlfeat_cli, monkeypatch) -> None:
+def run_examples(text: str, sqlfeat_cli, monkeypatch, run_sql=lambda _: None) -> list:
     monkeypatch.setattr(sqlfeat, "search", partial(sqlfeat.search, max_candidates=10))
     names, commands = {}, []
-    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    for language, code in re.findall(r"^```(sh|python|sql)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             exec(code, names)
+        if language == "sql":
+            run_sql(code)
         for line in re.findall(r"^sqlfeat (?!demo)(.*(?:\n .*)*)", code, re.MULTILINE):
             words = shlex.split(re.sub(r" > \S+$", "", line), comments=True)
             if "FEATURE" in words:
                 words[words.index("FEATURE")] = next(iter(sqlfeat.Plan.load(words[1]).features))
             commands.append(sqlfeat_cli(*words, *SHORT * (words[0] == "search")))
-            assert commands[-1].code == 0, (line, commands[-1].err)
+            assert commands[-1].code == 3 * line.endswith("# exits with 3"), (line, commands[-1])
     assert names or commands
+    return commands
 
 
 def test_the_demo_names_its_report_and_a_next_step_that_works(demo, sqlfeat_cli):
@@ -70,7 +73,8 @@ def test_a_second_demo_keeps_the_files_that_are_there(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["tutorial", "review", "deployment", "api", "task-file", "databases", "time-and-leakage"]
+    "page",
+    ["tutorial", "review", "deployment", "monitoring", "api", "task-file", "databases", "time-and-leakage"],
 )
 def test_a_guide_runs_in_the_demo_folder(page, demo, sqlfeat_cli, monkeypatch):
     shutil.copytree(demo, ".", dirs_exist_ok=True)
@@ -89,6 +93,16 @@ def test_the_readme_runs_on_postgres(postgres_store, sqlfeat_cli, monkeypatch):
     run_examples(text, sqlfeat_cli, monkeypatch)
     rows = postgres_store.sql("SELECT * FROM application_features")
     assert len(rows) == 5 and len(rows[0]) > 2
+
+
+def test_the_nightly_job_runs_on_postgres(postgres_store, sqlfeat_cli, monkeypatch):
+    runpy.run_path(str(ROOT / "docker" / "load_demo.py"))["load"](postgres_store.source)
+    postgres_store.sql(SHRINK.replace("06-2", "06-1") + "; ANALYZE")
+    text = (ROOT / "docs" / "production.md").read_text()
+    text = re.sub(r"\$DB|postgresql://analyst@localhost/flights", postgres_store.source, text)
+    printed = "".join(each.out for each in run_examples(text, sqlfeat_cli, monkeypatch, postgres_store.sql))
+    assert re.findall(r"Added (\d+) rows", printed) == ["110", "0", "110"]
+    assert "Alarm: departures.delay: its unit may have changed" in printed and "its gain is" in printed
 
 
 def test_the_compose_file_loads_the_demo_and_searches_it(postgres_store, sqlfeat_cli):
