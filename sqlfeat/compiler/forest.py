@@ -43,16 +43,15 @@ class Margin:
 class Forest:
     margins: tuple[Margin, ...]  # one, or one for each of many classes
     classes: tuple[Constant, ...]  # none for a number; of two, the margin is the last one's
+    floors: tuple[float, ...]  # for each input: a smaller value counts as 0
 
 
-def predicting(
-    features: exp.Select, inputs: int, forest: Forest, dialect: Dialect, outputs: Sequence[str]
-) -> exp.Select:
+def predicting(features: exp.Select, forest: Forest, dialect: Dialect, outputs: Sequence[str]) -> exp.Select:
     """The query, with the forest's outputs in place of its last columns, which are the forest's inputs."""
     rows = exp.Select(**features.args)
-    own, given = rows.selects[: len(rows.selects) - inputs], rows.selects[len(rows.selects) - inputs :]
+    own, given = rows.selects[: -len(forest.floors)], rows.selects[-len(forest.floors) :]
     columns = [sql.column(column.alias_or_name) for column in given]
-    finite = [sql.alias(_unless_infinite(column), column.name) for column in columns]
+    finite = list(map(_as_input, columns, forest.floors))
     margins = [
         sql.alias(_margin(margin, columns, dialect), f"sqlfeat_margin_{number}")
         for number, margin in enumerate(forest.margins, start=1)
@@ -98,8 +97,10 @@ def _step(name: str, query: exp.Select) -> exp.CTE:
     return exp.CTE(this=query, alias=exp.TableAlias(this=sql.name(name)))
 
 
-def _unless_infinite(value: exp.Expr) -> exp.Expr:
-    return sql.when([sql.less(exp.Abs(this=value), _double(_OVERFLOW))], value)
+def _as_input(column: exp.Column, floor: float) -> exp.Expr:
+    size = exp.Abs(this=column)
+    noise = [(sql.less(size, _double(floor)), sql.literal(0))] if floor else []
+    return sql.alias(sql.case(*noise, (sql.less(size, _double(_OVERFLOW)), column)), column.name)
 
 
 def _margin(margin: Margin, inputs: Sequence[exp.Expr], dialect: Dialect) -> exp.Expr:

@@ -198,7 +198,7 @@ class Job:
             own = [sql.column(name, LABEL_ALIAS) for name in self.own_columns]
         query = feature_query(self.context, features, dialect, rows, own=own, plain=plain, few=few)
         if self.model:
-            query = predicting(query, len(features), self.model.forest, dialect, self.outputs)
+            query = predicting(query, self.model.forest, dialect, self.outputs)
         query.comments = self._heading(dialect, plain)
         return query
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,7 +15,7 @@ import pydantic
 
 from sqlfeat.compiler.forest import Forest, Margin, Split, Tree
 from sqlfeat.errors import InputError
-from sqlfeat.features.model import Feature
+from sqlfeat.features.model import Feature, LabelColumn
 from sqlfeat.models.base import Floats, TargetKind
 from sqlfeat.plan.file import FORMAT_VERSION, migrated
 from sqlfeat.schema.model import Constant
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _ATTRIBUTE = "sqlfeat"
 # Those whose link function `compiler.forest` applies.
 _OBJECTIVES = {"binary:logistic", "multi:softprob", "reg:absoluteerror", "reg:squarederror"}
+_ROUNDING, _MOST_NOISE = 1e-10, 1e-7  # of an input's largest threshold, and at all
 
 
 class Meaning(pydantic.BaseModel):
@@ -69,23 +71,43 @@ class Model:
     def booster(self) -> Booster:
         import xgboost
 
-        try:
+        with _readable():
             return xgboost.Booster(model_file=bytearray(self.content))
-        except ValueError as error:
-            raise _damaged() from error
 
     @cached_property
     def forest(self) -> Forest:
         """The trees as the compiler takes them. XGBoost is not needed for this."""
-        try:
-            return _forest(json.loads(self.content)["learner"], self.meaning, len(self.inputs))
-        except (LookupError, TypeError, ValueError, RecursionError) as error:
-            raise _damaged() from error
+        with _readable():
+            return Forest(
+                _margins(self._learner, self.meaning, len(self.inputs)), self.meaning.classes, self._floors
+            )
+
+    @cached_property
+    def _learner(self) -> dict[str, Any]:
+        return dict(json.loads(self.content)["learner"])
+
+    @cached_property
+    def _floors(self) -> tuple[float, ...]:
+        """Where sums cancel, each engine leaves another speck, which must not decide a split at 0."""
+        largest = np.zeros(len(self.inputs))
+        with _readable():
+            for tree in self._learner["gradient_booster"]["model"]["trees"]:
+                splits = np.array(tree["left_children"]) >= 0
+                inputs, thresholds = (
+                    np.array(tree[key])[splits] for key in ("split_indices", "split_conditions")
+                )
+                np.maximum.at(largest, inputs, np.abs(thresholds))
+        floors = np.minimum(_ROUNDING * np.where(largest, largest, 1), _MOST_NOISE)
+        is_exact = [isinstance(feature, LabelColumn) for feature in self.inputs]
+        return tuple(float(f"{floor:.0e}") for floor in np.where(is_exact, 0, floors))
+
+    def _denoised(self, x: Floats) -> Floats:
+        return np.where(np.abs(x) < np.array(self._floors), np.float32(0), x)
 
     def predict(self, x: Floats) -> Floats:
         """Numbers, the probability of the last of two classes, or a row of probabilities."""
         # XGBoost gives no shape to the predictions for no rows.
-        rows = x if len(x) else np.zeros((1, x.shape[1]), np.float32)
+        rows = self._denoised(x) if len(x) else np.zeros((1, x.shape[1]), np.float32)
         return np.asarray(self.booster.inplace_predict(rows)[: len(x)], np.float64)
 
     def effects(self, x: Floats, predicted: Floats) -> Floats:
@@ -94,7 +116,9 @@ class Model:
 
         if not len(x):
             return x
-        found = self.booster.predict(xgboost.DMatrix(x, nthread=1), pred_contribs=True)[..., :-1]
+        found = self.booster.predict(xgboost.DMatrix(self._denoised(x), nthread=1), pred_contribs=True)[
+            ..., :-1
+        ]
         return found if found.ndim == 2 else found[np.arange(len(x)), predicted.argmax(axis=1)]
 
     def columns(self, predicted: Floats) -> list[pa.Array]:
@@ -120,11 +144,17 @@ def matrix(rows: pa.Table | pa.RecordBatch, names: Sequence[str]) -> Floats:
     return as_inputs(np.reshape(columns, (len(names), len(rows))).T)
 
 
-def _damaged() -> InputError:
-    return InputError("model.json: its trees cannot be read. Fit the model again with `sqlfeat score`.")
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            "model.json: its trees cannot be read. Fit it again with `sqlfeat score`."
+        ) from error
 
 
-def _forest(learner: dict[str, Any], meaning: Meaning, inputs: int) -> Forest:
+def _margins(learner: dict[str, Any], meaning: Meaning, inputs: int) -> tuple[Margin, ...]:
     if learner["objective"]["name"] not in _OBJECTIVES:
         raise ValueError
     model = learner["gradient_booster"]["model"]
@@ -135,7 +165,7 @@ def _forest(learner: dict[str, Any], meaning: Meaning, inputs: int) -> Forest:
     trees: list[list[Tree]] = [[] for _ in bases]
     for output, tree in zip(model["tree_info"], model["trees"], strict=True):
         trees[output].append(_tree(tree, 0, inputs))
-    return Forest(tuple(map(Margin, bases.tolist(), map(tuple, trees))), meaning.classes)
+    return tuple(map(Margin, bases.tolist(), map(tuple, trees)))
 
 
 def _tree(tree: dict[str, Any], node: int, inputs: int) -> Tree:

@@ -101,9 +101,25 @@ def test_sql_predicts_what_xgboost_does(any_store, kind, tmp_path):
         assert [row[6] for row in in_sql] == pytest.approx(in_python["probability"].to_pylist(), abs=1e-6)
 
     spent = sqlfeat.Plan.load(tmp_path).transform(any_store.source).sort_by("customer")["spent"]
-    x = as_inputs(np.column_stack([values[:, :3], spent]))
+    x = as_inputs(np.column_stack([values[:, :3], np.where(np.abs(spent) < 1e-8, 0, spent)]))
     expected = xgboost.Booster(model_file=tmp_path / "model.json").inplace_predict(x)
     assert [row[-1] for row in in_sql] == pytest.approx(expected.reshape(200, -1).max(axis=1), abs=1e-6)
+
+
+def test_what_is_left_where_sums_cancel_counts_as_0(store, tmp_path):
+    save_run(tmp_path, "number")
+    store.create(
+        "labels",
+        "customer INT, cutoff TIMESTAMP, a DOUBLE, b DOUBLE, c DOUBLE",
+        [(n, "2024-03-01", 0, 0, 0) for n in range(4)],
+    )
+    store.create(
+        "orders", shop.ORDERS, [(n, "2024-02-29", amount) for n, amount in enumerate([0, 3e-9, -3e-9, -1e-3])]
+    )
+    predictor = Predictor.load(tmp_path)
+    in_sql = [row[-1] for row in sorted(store.sql(predictor.sql(store.dialect)))]
+    assert in_sql == predictor.transform(store.source).sort_by("customer")["prediction"].to_pylist()
+    assert in_sql[0] == in_sql[1] == in_sql[2] != in_sql[3]
 
 
 def test_predictions_go_into_a_table_a_view_and_a_history(shop_folder, saved_run, store, sqlfeat_cli):
