@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.dialects import Dialect
+from sqlfeat.compiler.dialects.printing import printed
 from sqlfeat.features.names import Names
 from sqlfeat.schema.model import Constant
 
@@ -52,24 +54,38 @@ def predicting(features: exp.Select, forest: Forest, dialect: Dialect, outputs: 
     own, given = rows.selects[: -len(forest.floors)], rows.selects[-len(forest.floors) :]
     columns = [sql.column(column.alias_or_name) for column in given]
     finite = list(map(_as_input, columns, forest.floors))
-    margins = [
-        sql.alias(_margin(margin, columns, dialect), f"sqlfeat_margin_{number}")
-        for number, margin in enumerate(forest.margins, start=1)
-    ]
-    totals = [sql.column(margin.alias) for margin in margins]
+    trees = [_printed(margin, columns, dialect) for margin in forest.margins]
+    totals = [sql.column(f"sqlfeat_margin_{number}") for number, _ in enumerate(trees, start=1)]
     predicted = list(map(sql.alias, _outputs(totals, forest.classes), outputs))
-    if dialect.optimisation_fence:
-        return _beside_each_row(rows, own, [given, finite, margins], predicted, dialect.optimisation_fence)
+    if fence := dialect.optimisation_fence:
+        margins = list(map(_sum, trees, totals))
+        return _beside_each_row(rows, own, [given, finite, margins], predicted, fence)
 
-    names = Names(table.name for table in features.find_all(exp.Table))
-    steps, source = list(rows.ctes), names.claim("features")
+    # With a column for each tree, DuckDB plans it several times sooner than one deep sum.
+    numbers = count(1)
+    named = [{f"sqlfeat_leaf_{next(numbers)}": tree for tree in some} for some in trees]
+    leaves = [sql.alias(exp.Var(this=tree), name) for some in named for name, tree in some.items()]
+    steps = {"inputs": finite, "leaves": leaves, "margins": list(map(_sum, named, totals))}
+    return _step_by_step(rows, given, steps, predicted)
+
+
+def _step_by_step(
+    rows: exp.Select, used: list[exp.Expr], steps: dict[str, list[exp.Expr]], predicted: list[exp.Expr]
+) -> exp.Select:
+    """Each step's columns take the place of those of the step before."""
+
+    def replacing(made: list[exp.Expr]) -> exp.Select:
+        others = exp.Star(except_=[sql.column(column.alias_or_name) for column in used])
+        return sql.select([others, *made], sql.table(ctes[-1].alias))
+
+    ctes, names = list(rows.ctes), Names(table.name for table in rows.find_all(exp.Table))
     rows.set("with_", None)
-    steps.append(_step(source, rows))
-    for title, made, used in (("inputs", finite, columns), ("margins", margins, columns)):
-        step = sql.select([exp.Star(except_=used), *made], sql.table(source))
-        steps.append(_step(source := names.claim(title), step))
-    query = sql.select([exp.Star(except_=totals), *predicted], sql.table(source))
-    query.set("with_", exp.With(expressions=steps))
+    ctes.append(_step(names.claim("features"), rows))
+    for title, made in steps.items():
+        ctes.append(_step(names.claim(title), replacing(made)))
+        used = made
+    query = replacing(predicted)
+    query.set("with_", exp.With(expressions=ctes))
     return query
 
 
@@ -103,13 +119,18 @@ def _as_input(column: exp.Column, floor: float) -> exp.Expr:
     return sql.alias(sql.case(*noise, (sql.less(size, _double(_OVERFLOW)), column)), column.name)
 
 
-def _margin(margin: Margin, inputs: Sequence[exp.Expr], dialect: Dialect) -> exp.Expr:
-    """Each tree is printed at once, on a line of its own: whole statements are copied several times."""
-    terms = (sql.cast(_tree(tree, inputs), "float") for tree in (margin.base, *margin.trees))
-    return sql.cast(exp.Var(this="\n+ ".join(map(dialect.render, terms))), "double")
+def _sum(terms: Iterable[str], total: exp.Column) -> exp.Expr:
+    """Of printed terms, from left to right."""
+    return sql.alias(sql.cast(exp.Var(this="\n+ ".join(terms)), "double"), total.name)
 
 
-def _tree(tree: Tree, inputs: Sequence[exp.Expr]) -> exp.Expr:
+def _printed(margin: Margin, inputs: Sequence[exp.Expr], dialect: Dialect) -> list[str]:
+    """Its terms. They are printed at once, since whole statements are copied several times."""
+    terms = (sql.cast(_tree(tree, inputs, dialect), "float") for tree in (margin.base, *margin.trees))
+    return [printed(term, dialect.name, copy=False) for term in terms]
+
+
+def _tree(tree: Tree, inputs: Sequence[exp.Expr], dialect: Dialect) -> exp.Expr:
     """NULL passes no test, so each test is for the side that missing values do not take."""
     branches = []
     while isinstance(tree, Split):
@@ -118,8 +139,9 @@ def _tree(tree: Tree, inputs: Sequence[exp.Expr]) -> exp.Expr:
             test, passed, tree = sql.less(value, edge), tree.below, tree.above
         else:
             test, passed, tree = sql.at_least(value, edge), tree.above, tree.below
-        branches.append(exp.If(this=test, true=_tree(passed, inputs)))
-    leaf = sql.native("leaf", _double(np.float32(tree)))
+        branches.append(exp.If(this=test, true=_tree(passed, inputs, dialect)))
+    leaf = _double(np.float32(tree))
+    leaf = leaf if dialect.has_float_literals else sql.cast(leaf, "float")
     return exp.Case(ifs=branches, default=leaf) if branches else leaf
 
 

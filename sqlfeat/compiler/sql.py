@@ -36,7 +36,6 @@ Native = Literal[
     "parse_json",
     "json_field",
     "json_text",  # a string without its quotes, and NULL for JSON's null
-    "leaf",  # a literal among those of a CASE that is cast to 32 bits
     "parameter",  # of a prepared statement, by its number from 1
 ]
 _NATIVE, _SPELT = "native:", "spelt:"

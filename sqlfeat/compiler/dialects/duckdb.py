@@ -24,7 +24,6 @@ DUCKDB = Dialect(
         "parse_json": "TRY_CAST({0} AS JSON)",
         "json_field": "JSON_EXTRACT({0}, '$.\"' || {1} || '\"')",
         "json_text": "JSON_EXTRACT_STRING({0}, '$')",
-        "leaf": "{0}",
         "parameter": "${0}",
     },
     spells_out_order=True,  # default_order and default_null_order
@@ -35,6 +34,7 @@ DUCKDB = Dialect(
     # Of two columns with one name it takes the first, where other engines refuse. EXCLUDE needs the column.
     all_columns_but="COLUMNS(lambda name: LOWER(name) <> LOWER({0}))",
     optimisation_fence=None,
+    has_float_literals=True,
     stored_row_bytes=None,
     uses_indexes=False,
     bulk_settings={},

@@ -27,8 +27,6 @@ POSTGRES = Dialect(
         "parse_json": "CAST({0} AS JSONB)",
         "json_field": "({0} -> {1})",
         "json_text": "({0} #>> '{}')",
-        # A bare literal is a NUMERIC, which would be converted in every row.
-        "leaf": "CAST({0} AS REAL)",
         "parameter": "${0}",
     },
     spells_out_order=False,
@@ -38,6 +36,7 @@ POSTGRES = Dialect(
     keeps_row_order=False,
     all_columns_but=None,
     optimisation_fence="OFFSET 0",
+    has_float_literals=False,
     stored_row_bytes=8160,
     uses_indexes=True,
     # It cannot estimate the rows of a CTE: a misjudged nested loop takes hours, and so does a merge join that
