@@ -1,5 +1,7 @@
 """The errors that sqlfeat raises on purpose."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -27,6 +29,14 @@ class TimedOutError(QueryError):
 
 class ConnectionLostError(SqlfeatError):
     """The database went away."""
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line, however deep it arose."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("sqlfeat."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ import pyarrow as pa
 from sqlfeat.api.plan import Plan
 from sqlfeat.api.runnable import Runnable, Selection
 from sqlfeat.api.saved import Facts
-from sqlfeat.errors import InputError
+from sqlfeat.errors import InputError, warn
 from sqlfeat.execution.binding import Binding
 from sqlfeat.execution.job import AsOf, Job, Namespaces, RowSource
 from sqlfeat.execution.model import Model
@@ -83,7 +82,7 @@ class Predictor(Runnable):
         try:
             profile = self._profile()
         except InputError as error:
-            warnings.warn(f"the sources were not checked for breaks: {error}", stacklevel=4)
+            warn(f"the sources were not checked for breaks: {error}")
             return
         if profile:
             warn_of_breaks(binding, profile, self._lineage(binding))

@@ -1,6 +1,5 @@
 """A job, checked against one database: its tables are found, and read with the types that they have there."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
 from sqlfeat.engines.embedded import columns_of
-from sqlfeat.errors import InputError, QueryError
+from sqlfeat.errors import InputError, QueryError, warn
 from sqlfeat.execution.exact import exact_columns
 from sqlfeat.execution.job import Job
 from sqlfeat.execution.model import matrix
@@ -192,7 +191,7 @@ def _narrowed(binding: Binding) -> Binding:
     except QueryError as error:
         raise InputError(f"where {asked}: {error}. Check the values against the columns' types.") from error
     if not rows:
-        warnings.warn(f"{binding.labels.name} has no row with {asked}.", stacklevel=5)
+        warn(f"{binding.labels.name} has no row with {asked}.")
     return replace(binding, job=replace(binding.job, labels=replace(binding.labels, rows=rows or 1)))
 
 

@@ -1,6 +1,5 @@
 """A source that has stopped being loaded gives features that look fine and are wrong."""
 
-import warnings
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -9,7 +8,7 @@ from sqlglot import exp
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.computed import computed
 from sqlfeat.compiler.relations import read
-from sqlfeat.errors import QueryError
+from sqlfeat.errors import QueryError, warn
 from sqlfeat.execution.binding import Binding
 from sqlfeat.features.model import Span, aggregates
 from sqlfeat.schema.derivations import Rollup
@@ -34,13 +33,13 @@ def warn_if_stale(binding: Binding) -> None:
         try:
             latest = _latest(binding, table, read(binding.job.context, table, "timed"))
         except QueryError as error:
-            _warn(f"could not tell whether {name} is up to date: {error}. An index on {table.time} helps.")
+            warn(f"could not tell whether {name} is up to date: {error}. An index on {table.time} helps.")
             continue
         assert cutoff is not None and table.time
         if latest is None:
-            _warn(f"{name} has no row with a time, so its features are empty. Check that it is loaded.")
+            warn(f"{name} has no row with a time, so its features are empty. Check that it is loaded.")
         elif (cutoff - latest - (table[table.time].type is Type.DATE)) * (DAY if temporal else 1) > silence:
-            _warn(
+            warn(
                 f"{name} may be stale: its latest {table.time} is {_spelt(latest, temporal)}, and the "
                 f"latest cutoff is {_spelt(cutoff, temporal)}. Check that it is still being loaded."
             )
@@ -91,7 +90,3 @@ def _spelt(time: float, temporal: bool) -> str:
     except OverflowError:
         temporal = False
     return str(moment).removesuffix(" 00:00:00") if temporal else f"{time:.15g}"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)

@@ -1,6 +1,5 @@
 """Features or predictions into a table or a view. The rows never leave the database."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Literal, get_args
 
@@ -8,7 +7,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import LABEL_ALIAS
-from sqlfeat.errors import InputError, QueryError, SqlfeatError, suggestion
+from sqlfeat.errors import InputError, QueryError, SqlfeatError, suggestion, warn
 from sqlfeat.execution.binding import Binding
 from sqlfeat.plan.validation import MAX_NAME_BYTES
 from sqlfeat.schema.catalog import Catalog
@@ -119,9 +118,9 @@ def _append(binding: Binding, target: exp.Table, existing: Table) -> int:
     widening = [_adding(target, name) for name in added_columns]
     added = binding.db.append(exp.Insert(this=columns, expression=query), binding.job.frame, widening)
     if added_columns:
-        _warn(f"{existing.name} gained {_columns(added_columns)}. Its earlier rows have NULL there.")
+        warn(f"{existing.name} gained {_columns(added_columns)}. Its earlier rows have NULL there.")
     if added and (unfilled := _lacking(binding, existing.by_name, names)):
-        _warn(f"{existing.name} keeps {_columns(unfilled)}, which the plan lacks. New rows have NULL there.")
+        warn(f"{existing.name} keeps {_columns(unfilled)}, which the plan lacks. New rows have NULL there.")
     _warn_of_late_rows(binding, target)
     return added
 
@@ -157,10 +156,6 @@ def _columns(names: list[str]) -> str:
     return f"the column{'s' * (len(names) > 1)} {', '.join(names[:3])}{more}"
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
-
-
 def _warn_of_late_rows(binding: Binding, target: exp.Table) -> None:
     """A cutoff is appended once, so label rows that came to it later have no features."""
     assert binding.labels.time
@@ -168,8 +163,7 @@ def _warn_of_late_rows(binding: Binding, target: exp.Table) -> None:
     written = binding.count(target, [sql.among([cutoff], sql.select([cutoff], labels))])
     if (late := binding.count(labels, [sql.not_null(cutoff)]) - written) > 0:
         name = ".".join(part.name for part in target.parts)
-        warnings.warn(
+        warn(
             f"{binding.labels.name} has {late:,} more row{'s' * (late > 1)} than {name} at cutoffs that were "
-            f"appended before. To add them, delete those cutoffs from {name} and append again.",
-            stacklevel=5,
+            f"appended before. To add them, delete those cutoffs from {name} and append again."
         )

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from sqlfeat.compiler.expressions import needed_label_columns
-from sqlfeat.errors import QueryError
+from sqlfeat.errors import QueryError, warn
 from sqlfeat.execution.binding import Binding
 from sqlfeat.execution.freshness import TIMEOUT
 from sqlfeat.features.model import Feature
@@ -101,10 +100,8 @@ def warn_of_breaks(binding: Binding, profile: Profile, lineage: Lineage) -> None
     try:
         found = list(readings(binding, profile, latest_cutoff(binding, TIMEOUT), POOLED, TIMEOUT))
     except QueryError as error:
-        warnings.warn(
-            f"could not check the sources for breaks: {error}. Run `sqlfeat monitor`.", stacklevel=5
-        )
+        warn(f"could not check the sources for breaks: {error}. Run `sqlfeat monitor`.")
         return
     for reading, broken in distinct_breaks(found):
         if broken.band and not (broken.band.measure.kind == "rows" and reading.profile.period):
-            warnings.warn(f"the predictions may be wrong. {lineage.alarm(reading, broken)}", stacklevel=5)
+            warn(f"the predictions may be wrong. {lineage.alarm(reading, broken)}")

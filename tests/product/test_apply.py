@@ -83,8 +83,9 @@ def test_a_changed_table_is_refused(duckdb_store, columns, message):
 
 
 def test_a_stale_source_draws_a_warning(shop_store):
-    with pytest.warns(UserWarning, match="orders may be stale.*2024-02-25.*2024-04-15"):
+    with pytest.warns(UserWarning, match="orders may be stale.*2024-02-25.*2024-04-15") as caught:
         assert set(PLAN.transform(shop_store.source, as_of="2024-04-15")["recent"].to_pylist()) == {0}
+    assert caught[0].filename == __file__
     with warnings.catch_warnings(action="error"):
         PLAN.transform(shop_store.source)
 
