@@ -93,6 +93,8 @@ class Band:
         whole, deviation = Tally.sum(history), 1.0 if measure.kind in _SCALES else 0.5
         if measure.kind == "level":
             deviation = math.sqrt(max(whole.squares / whole.rows - whole.mean**2, 0))
+        elif measure.kind == "copies":  # where no row ever repeated, none does by chance
+            deviation = math.sqrt(1 - 1 / whole.mean)
         figures = (min(means), whole.mean, max(means), deviation, margin)
         return cls(measure, periods, *(float(f"{figure:.5g}") for figure in figures))
 

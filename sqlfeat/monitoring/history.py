@@ -19,6 +19,7 @@ POOLED = 7  # periods, in which a rare value or a slow change shows
 
 _PERIODS = (HOUR, DAY, 7 * DAY, 28 * DAY, 91 * DAY, 364 * DAY)
 _ROWS_IN_PERIOD, _FEWEST_PERIODS, _MOST_PERIODS, _ROWS_READ = 50, 4, 400, 1_000_000
+_PARTS = 28  # of a long period
 _MOST_VALUES, _FEW_KEYS, _LEAST_ROWS_OF_VALUE, _LONGEST_VALUE = 30, 50, 10, 200
 # The least change that matters. For a share it is an angle: 0.2 leads from 0% to 4%, or from 50% to 69%.
 _MARGINS = {
@@ -87,12 +88,23 @@ class History:
             return None
         # The table may begin or end within a period.
         whole = range(filled[0] + (tallies.ages[filled[0]][0] > period / 2), filled[-1])
-        gaps = [tallies.ages[earlier][0] - tallies.ages[later][1] for later, earlier in pairwise(filled)]
-        if not self.spared and self.labelled is not None:  # the model may have learnt on a table that lags
-            gaps.append(tallies.ages[filled[0]][0] - (self.end - self.labelled))
         is_steady = len(filled) >= len(whole) / 2 or len(filled) >= 20
-        silence = round(max(gaps), 3) if is_steady else None
+        silence = self._longest_silence(table.name, period, count, tallies) if is_steady else None
         return TableProfile(table.name, period, _bands(measures, tallies, whole, _MARGINS), parents, silence)
+
+    def _longest_silence(self, name: str, period: float, count: int, tallies: Tallies) -> float:
+        """A wait within a period does not show, so long periods are cut finer."""
+        assert self.end is not None
+        if period > DAY or not self.schema.is_temporal:
+            finer = Survey.of_source(
+                self.binding, name, self.end, period / _PARTS, count * _PARTS, self.timeout
+            )
+            tallies = finer.tally([], ())
+        ages = sorted(age for age in tallies.ages.values() if age[1] >= self.spared * period)
+        gaps = [earlier[0] - later[1] for later, earlier in pairwise(ages)]
+        if not self.spared and self.labelled is not None:  # the model may have learnt on a table that lags
+            gaps.append(ages[0][0] - (self.end - self.labelled))
+        return round(max(gaps), 3)
 
     def _period(self, clock: Table, rows: int) -> float:
         """The shortest that holds enough rows, of which history has several. An hour is a last resort."""

@@ -19,7 +19,7 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 312, 8, 104  # of a plot, in its picture of 3
 _TITLES: dict[Kind, str] = {
     "rows": "rows",
     "copies": "rows for each distinct row",
-    "level": "typical size of {column}",
+    "level": "typical size of {column}, on a log scale",
     "missing": "{column} is empty",
     "zero": "{column} is 0",
     "negative": "{column} is negative",

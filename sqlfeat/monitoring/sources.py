@@ -97,7 +97,7 @@ class Reading:
         return min((last for last, _ in self.tallies.ages.values()), default=math.inf)
 
     def _stopped(self) -> Break | None:
-        allowed, silence = allowed_silence(self.profile), self._silence
+        allowed, silence = allowed_silence(self.profile, self.schema), self._silence
         if allowed is None or self.moment is None or silence <= allowed:
             return None
         since = f"for over {self._span(self.periods)}"
@@ -144,7 +144,7 @@ def _precedence(band: Band) -> tuple[float, ...]:
 def read_source(
     binding: Binding, profile: TableProfile, moment: float | None, periods: int, timeout: float | None
 ) -> Reading:
-    if profile.period and (allowed := allowed_silence(profile)):
+    if profile.period and (allowed := allowed_silence(profile, binding.job.plan.schema)):
         periods = max(periods, math.ceil(allowed / profile.period) + 1)
     survey = Survey.of_source(binding, profile.table, moment, profile.period, periods, timeout)
     return _reading(survey, profile, moment, periods, is_scored=False)
@@ -182,10 +182,12 @@ def _reading(
     return Reading(replace(profile, bands=bands), survey.table, schema, tallies, moment, periods, is_scored)
 
 
-def allowed_silence(profile: TableProfile) -> float | None:
+def allowed_silence(profile: TableProfile, schema: Schema) -> float | None:
+    """Less than a period must be rarer, and no less than the day that a nightly load may lag."""
     if profile.longest_silence is None or profile.period is None:
         return None
-    return max(_SILENCES * profile.longest_silence, profile.period)
+    short = max(2 * _SILENCES * profile.longest_silence, DAY * schema.is_temporal)
+    return max(_SILENCES * profile.longest_silence, min(short, profile.period))
 
 
 def spelt(schema: Schema, moment: float) -> str:

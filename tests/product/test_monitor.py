@@ -92,6 +92,18 @@ def test_ordinary_days_raise_no_alarm(run, frames):
     assert raised == [()] * 20
 
 
+def test_a_table_of_few_rows_is_watched_too(frames, tmp_path):
+    few = changed(
+        frames, "DELETE FROM orders WHERE customer >= 15", "DELETE FROM labels WHERE customer >= 15"
+    )
+    sqlfeat.score(few, market.TASK, market.plan(few)).save(tmp_path)
+    assert not sqlfeat.monitor(tmp_path, few).alarms
+    for statement in ("INSERT INTO orders FROM orders", f"DELETE FROM orders WHERE placed >= '{day(146)}'"):
+        assert [alarm.column for alarm in sqlfeat.monitor(tmp_path, changed(few, statement)).alarms] == [
+            "orders.placed"
+        ]
+
+
 def test_each_engine_tells_the_same(any_store, run, frames):
     statements = [
         statement for statement, (*_, word) in BREAKS.items() if "renamed" in word or word == "is 0"
