@@ -36,6 +36,7 @@ Native = Literal[
     "parse_json",
     "json_field",
     "json_text",  # a string without its quotes, and NULL for JSON's null
+    "parameter",  # of a prepared statement, by its number from 1
 ]
 _NATIVE, _SPELT = "native:", "spelt:"
 

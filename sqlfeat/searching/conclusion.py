@@ -80,6 +80,7 @@ def conclude(
         seen=seen_in_table(labels, held) if held else seen_in_search(sample, x, test, own),
         cutoffs=cutoffs_by_part(labels),
         by_size=scores_by_size(search, x, shares),
+        fitted=labels.rows.filter(np.isin(labels.parts, [Part.SET_ASIDE, Part.TRAIN, Part.VALID])),
         rows=_row_counts(labels, search),
         trace=tuple(search.trace),
         arms=search.arms,

@@ -105,6 +105,7 @@ class Outcome:
     seen: Seen
     cutoffs: Mapping[str, tuple[float, float]]  # the first and last of each part of the split, as numbers
     by_size: Mapping[int, float]  # a quick model's validation score, with so many of the features
+    fitted: pa.Table  # the label rows that are no fair test of the model
     rows: Rows
     trace: tuple[Step, ...]
     arms: Mapping[str, Tally]
