@@ -5,6 +5,7 @@ PARTS = (
     "startup",
     "apply",
     "accuracy",
+    "harder",
     "sooner",
     "planted",
     "repeats",

@@ -29,7 +29,7 @@ from sqlfeat.report.verdict import Verdict
 from sqlfeat.searching.outcome import Outcome
 from sqlfeat.version import __version__
 
-_PROFILE_SHARE = 0.02  # of a budget, for each of the profile's statements
+_PROFILE_SECONDS = 1.5  # of a budget, that must be left for a profile to be begun
 OPTIONAL_FILES = (FEATURES_FILE, FITTED_FILE, MODEL_FILE, PROFILE_FILE)
 
 
@@ -75,13 +75,17 @@ def copy_run(run: Path, folder: Path) -> None:
                 shutil.copyfile(run / name, stage / name)
 
 
-def profile_of(db: Database, resolved: Resolved, outcome: Outcome, budget: float | None) -> Profile | None:
+def profile_of(
+    db: Database, resolved: Resolved, outcome: Outcome, seconds_left: float | None
+) -> Profile | None:
     """None where it cannot be had, or not in the time that is left. `monitor` then makes one."""
     model = model_of(outcome)
     if model is None or db.label_frame is not None or outcome.stopped == "connection lost":
         return None
+    if seconds_left is not None and seconds_left < _PROFILE_SECONDS:
+        return None
     job = Predictor._of(Path(), Plan._of(outcome.plan), model)._job(None, None, None, {})
-    timeout = None if budget is None else max(_PROFILE_SHARE * budget, 1)
+    timeout = None if seconds_left is None else max(seconds_left / 4, 1)  # for each statement
     try:
         return make_profile(
             bind(job, db), resolved.schema, resolved.sensitive, outcome.table, timeout=timeout

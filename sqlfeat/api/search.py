@@ -87,5 +87,6 @@ def run(
         outcome = run_search(
             database, resolved, settings, start=start, fixed=fixed, progress=progress, began=began
         )
-        profile = profile_of(database, resolved, outcome, settings.budget)
+        left = None if settings.budget is None else began + settings.budget - monotonic()
+        profile = profile_of(database, resolved, outcome, left)
         return Result(Verdict(resolved, outcome, database.dialect, monotonic() - began), db, profile)

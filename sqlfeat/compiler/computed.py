@@ -1,13 +1,15 @@
 """Columns that are computed from a row's stored ones. A function is NULL where it cannot read its input."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.schema.model import Column, Constant, Function, Type
+from sqlfeat.schema.model import Column, Constant, Expression, Function, Type
 from sqlfeat.schema.spans import DAY
+
+TEXT_READ = 2_000  # the characters of a text in which words are sought
 
 _ISO_DATE = "^[1-9][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _ISO_TIME = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
@@ -21,9 +23,21 @@ def computed(column: Column, alias: str | None) -> exp.Expr:
     """The column's value, whether it is stored or computed."""
     if (expression := column.expression) is None:
         return sql.column(column.name, alias)
-    return _FUNCTIONS[expression.function](
-        computed(expression.input, alias), expression.input.type, *expression.arguments
-    )
+    return applied(expression, computed(expression.input, alias), expression.input.type)
+
+
+def applied(expression: Expression, value: exp.Expr, kind: Type) -> exp.Expr:
+    """The expression's function of a value of that type."""
+    return _FUNCTIONS[expression.function](value, kind, *expression.arguments)
+
+
+def nested(column: Column, alias: str | None, keys: Sequence[str]) -> exp.Expr:
+    """The JSON under some keys."""
+    return _nested(computed(column, alias), column.type, keys)
+
+
+def beginning(text: exp.Expr) -> exp.Expr:
+    return sql.substring(text, sql.literal(1), sql.literal(TEXT_READ))
 
 
 def stored_bound(column: Column, alias: str, moment: exp.Expr, is_upper: bool) -> list[exp.Expr]:
@@ -109,11 +123,48 @@ def _unless(value: exp.Expr, kind: Type, *sentinels: Constant) -> exp.Expr:
     return value
 
 
-def _json(value: exp.Expr, kind: Type, *keys: str) -> exp.Expr:
-    value = sql.native("parse_json", value)
+def _nested(value: exp.Expr, kind: Type, keys: Sequence[str]) -> exp.Expr:
+    value = sql.native("parse_json" if kind is Type.TEXT else "to_json", value)
     for key in keys:
         value = sql.native("json_field", value, sql.text(key))
-    return sql.native("json_text", value)
+    return value
+
+
+def _characters(value: exp.Expr, kind: Type, among: str) -> exp.Expr:
+    start = beginning(value)
+    return sql.minus(exp.Length(this=start), exp.Length(this=sql.translate(start, among)))
+
+
+def _period(value: exp.Expr, kind: Type, unit: str) -> exp.Expr:
+    if unit == "month":
+        year, month = (sql.date_part(part, _naive(value, kind)) for part in ("year", "month"))
+        return sql.cast(sql.plus(sql.times(year, sql.literal(12)), month), "bigint")
+    days, to_monday = {"day": (1, 0), "week": (7, 3)}[unit]  # 1970 began on a Thursday
+    return _steps(sql.plus(_elapsed(value, kind), sql.literal(to_monday * DAY)), days * DAY)
+
+
+def _phase(value: exp.Expr, kind: Type, step: float, count: int) -> exp.Expr:
+    def remainder(number: exp.Expr) -> exp.Expr:
+        return exp.Mod(this=sql.operand(number), expression=sql.literal(count))
+
+    # The remainder of a negative number is negative.
+    return remainder(sql.plus(remainder(_steps(_elapsed(value, kind), step)), sql.literal(count)))
+
+
+def _steps(elapsed: exp.Expr, step: float) -> exp.Expr:
+    return sql.cast(exp.Floor(this=sql.divided(elapsed, sql.literal(step))), "bigint")
+
+
+def _elapsed(value: exp.Expr, kind: Type) -> exp.Expr:
+    return (
+        sql.native("finite_seconds", _naive(value, kind)) if kind.is_temporal else sql.cast(value, "double")
+    )
+
+
+def _naive(value: exp.Expr, kind: Type) -> exp.Expr:
+    if kind is Type.TIMESTAMPTZ:
+        return sql.native("naive", value)
+    return sql.cast(value, sql.NAIVE) if kind is Type.DATE else value
 
 
 def _number(value: exp.Expr, kind: Type) -> exp.Expr:
@@ -131,6 +182,11 @@ _FUNCTIONS: Mapping[Function, Callable[..., exp.Expr]] = {
     "lower": lambda value, _: exp.Lower(this=sql.cast(value, "text")),
     "rtrim": lambda value, _: exp.Trim(this=sql.cast(value, "text"), position="TRAILING"),
     "length": lambda value, _: exp.Length(this=value),
-    "json": _json,
+    "characters": _characters,
+    "json": lambda value, kind, *keys: sql.native("json_text", _nested(value, kind, keys)),
+    "json_length": lambda value, kind, *keys: sql.native("json_length", _nested(value, kind, keys)),
     "number": _number,
+    "period": _period,
+    "phase": _phase,
+    "month": lambda value, kind: sql.date_part("month", _naive(value, kind)),
 }

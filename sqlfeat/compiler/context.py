@@ -8,9 +8,10 @@ import sqlglot
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.computed import applied
 from sqlfeat.compiler.written import stored_tables
 from sqlfeat.features.templates import Templates
-from sqlfeat.schema.model import Column, Schema, Table
+from sqlfeat.schema.model import Column, Schema, Table, Type
 
 LABEL_ALIAS = "label"
 
@@ -29,11 +30,18 @@ class Context:
     lag: float = 0  # of the aggregates at hand, whose cutoff is that much earlier
 
     def label_column(self, name: str) -> Column:
+        if (planned := self.schema.label_table.by_name.get(name)) and planned.source:
+            return planned.over(self.label_column(planned.source.name))
         own = self.labels and self.labels.by_name.get(name)
         return own or self.schema.label_table[name]
 
     def label_value(self, name: str) -> exp.Expr:
-        return values.typed(self.label_column(name), LABEL_ALIAS)
+        """A function of the cutoff moves back with it."""
+        column, cutoff = self.label_column(name), self.schema.cutoff
+        if self.lag and cutoff and column.expression and column.source and column.source.name == cutoff.name:
+            kind = Type.TIMESTAMP if self.schema.is_temporal else cutoff.type
+            return applied(column.expression, self.cutoff, kind)
+        return values.typed(column, LABEL_ALIAS)
 
     def written(self, text: str, dialect: str) -> exp.Expr:
         """SQL that the user wrote, with its tables where they are now."""

@@ -8,7 +8,17 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.computed import computed
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.visibility import Stamp, visibility
-from sqlfeat.features.model import Aggregate, Arithmetic, Calendar, Custom, Feature, LabelColumn, leaves
+from sqlfeat.features.model import (
+    EARTH_DIAMETER,
+    Aggregate,
+    Arithmetic,
+    Calendar,
+    Custom,
+    Distance,
+    Feature,
+    LabelColumn,
+    leaves,
+)
 from sqlfeat.schema.model import Schema
 
 _OPERATORS = {"-": sql.minus, "/": sql.divided, "+": sql.plus, "*": sql.times}
@@ -24,12 +34,25 @@ def expression(context: Context, feature: Feature, value_of: Callable[[Aggregate
         case Arithmetic(operator, left, right):
             first, second = expression(context, left, value_of), expression(context, right, value_of)
             return _OPERATORS[operator](first, sql.nonzero(second) if operator == "/" else second)
+        case Distance(one, other):
+            return _distance(*(exp.Radians(this=expression(context, part, value_of)) for part in one + other))
         case Calendar(part):
             return sql.cast(sql.date_part(part, context.cutoff), "double")
         case LabelColumn():
             return _own_value(context, feature)
         case Custom():
             return sql.cast(parse(context, feature), "double")
+
+
+def _distance(north: exp.Expr, east: exp.Expr, other_north: exp.Expr, other_east: exp.Expr) -> exp.Expr:
+    def haversine(one: exp.Expr, other: exp.Expr) -> exp.Expr:
+        sine = exp.Sin(this=sql.divided(sql.minus(other, one), sql.literal(2)))
+        return exp.Pow(this=sine, expression=sql.literal(2))
+
+    across = sql.times(sql.times(exp.Cos(this=north), exp.Cos(this=other_north)), haversine(east, other_east))
+    sine = exp.Sqrt(this=exp.Abs(this=sql.plus(haversine(north, other_north), across)))
+    # Rounding may give opposite points a sine just over 1.
+    return sql.times(sql.literal(EARTH_DIAMETER), exp.Asin(this=sql.times(sine, sql.double(0.999999999999))))
 
 
 def parse(context: Context, feature: Custom) -> exp.Expr:
@@ -57,6 +80,7 @@ def needed_label_columns(schema: Schema, features: Iterable[Feature]) -> list[st
                 columns = parse(Context(schema), leaf).find_all(exp.Column)
                 used = {column.name.lower() for column in columns if column.table.lower() == LABEL_ALIAS}
                 needed |= {name for name in table.by_name if name.lower() in used}
+    needed = {(column.source or column).name for column in table.columns if column.name in needed}
     return [name for name in table.by_name if name in needed]
 
 

@@ -47,6 +47,8 @@ class LabelRows:
         """
         uuids, collated = [column for column in table.columns if column.type is Type.UUID], {}
         for name, source, other in _other_ends(context, features):
+            if name not in table.by_name:  # it is computed from one that is sent
+                continue
             if other.type is Type.UUID and _is_bare_text(table[name]):
                 uuids.append(table[name])
             elif not source.derivation and _is_bare_text(table[name], other):

@@ -6,8 +6,29 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import Context
-from sqlfeat.compiler.derived import clusters, matching, recipe, rollups
-from sqlfeat.schema.derivations import Clusters, Matches, Outcomes, Query, Rollup
+from sqlfeat.compiler.derived import (
+    activity,
+    clusters,
+    items,
+    matching,
+    net,
+    overdue,
+    recipe,
+    records,
+    rollups,
+)
+from sqlfeat.schema.derivations import (
+    Activity,
+    Clusters,
+    Items,
+    Matches,
+    Net,
+    Outcomes,
+    Overdue,
+    Query,
+    Records,
+    Rollup,
+)
 from sqlfeat.schema.model import Table
 
 
@@ -34,3 +55,13 @@ def derived_query(context: Context, table: Table) -> exp.Query:
             return clusters.query(derivation, table, context, reader)
         case Matches():
             return matching.query(derivation, table, context, reader)
+        case Items():
+            return items.query(derivation, table, context, reader)
+        case Records():
+            return records.query(derivation, table, context, reader)
+        case Net():
+            return net.query(derivation, table, context, reader)
+        case Overdue():
+            return overdue.query(derivation, table, context, reader)
+        case Activity():
+            return activity.query(derivation, table, context, reader)

@@ -34,6 +34,10 @@ Native = Literal[
     "series",  # a row for each whole number from one to another
     "split",  # a row for each piece of a text
     "parse_json",
+    "to_json",  # the same from a struct, a map, an array or the engine's own JSON
+    "json_length",  # NULL unless it is an array
+    "json_members",  # a row with the text of each, and none unless it is an array
+    "json_keys",  # a row for each, and none unless it is an object
     "json_field",
     "json_text",  # a string without its quotes, and NULL for JSON's null
     "parameter",  # of a prepared statement, by its number from 1
@@ -225,6 +229,11 @@ def concat(*texts: exp.Expr) -> exp.Expr:
 
 def substring(value: exp.Expr, start: exp.Expr, count: exp.Expr | None = None) -> exp.Expr:
     return exp.Substring(this=value, start=start, length=count)
+
+
+def translate(value: exp.Expr, these: str, those: str = "") -> exp.Expr:
+    """Each of these characters as the one in its place among those, or left out."""
+    return exp.Translate(this=value, from_=text(these), to=text(those))
 
 
 def less(left: exp.Expr, right: exp.Expr) -> exp.Expr:

@@ -8,11 +8,14 @@ from math import ceil
 from sqlglot import exp
 
 from sqlfeat.compiler import relations, sql, values
+from sqlfeat.compiler.computed import applied, computed, nested
 from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.derived.items import is_item, pieces
 from sqlfeat.compiler.joins import join_instances
 from sqlfeat.compiler.visibility import Interval, Stamp, visibility
 from sqlfeat.features.model import Body
-from sqlfeat.schema.model import Column, Role, Table, Type
+from sqlfeat.schema.derivations import Items
+from sqlfeat.schema.model import Column, Expression, Role, Table, Type
 from sqlfeat.schema.spans import DAY
 
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -20,6 +23,10 @@ FREQUENT_VALUES = 120
 SAMPLE_ROWS = 50_000
 _ROWS = exp.Count(this=exp.Star())
 _SAMPLE = "sqlfeat_sample"
+_JSON_BEGINNINGS = (
+    '^ *[{][^a-zA-Z0-9]*["}]',
+    r'^ *\[[^a-zA-Z]*(["0-9{]|\]|true|false|null)',
+)  # of an object, and an array
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,10 @@ class TableQueries:
 
     def extent(self, numbers: Sequence[Column]) -> exp.Select:
         """The rows in all, their last time, then each number's greatest size."""
-        sizes = [exp.Max(this=exp.Abs(this=self._number(column))) for column in numbers]
+        sizes = [
+            sql.literal(None) if _is_small(column) else exp.Max(this=exp.Abs(this=self._number(column)))
+            for column in numbers
+        ]
         table = relations.read(self.context, self.table, self._interval.alias)
         last = sql.literal(0) if self._time is None else exp.Max(this=self._time)
         return sql.select(sql.numbered([_ROWS, last, *sizes]), table)
@@ -119,6 +129,38 @@ class TableQueries:
         totals = [_ROWS, *(sql.cast(exp.Sum(this=value), "double") for value in summed)]
         return sql.select(sql.numbered(totals), sql.subquery(per_key, "each_key"))
 
+    def text_shape(self, column: Column) -> exp.Select:
+        """The sample's texts, their mean number of spaces, and how many look like JSON objects and arrays."""
+        text = self._known(column, values.typed(column, self._interval.alias))
+        spaces = applied(Expression("characters", column, (" ",)), text, Type.TEXT)
+        figures = [exp.Count(this=text), exp.Avg(this=sql.cast(spaces, "double")), *_json_kinds(text)]
+        return self._visible(sql.numbered(figures), sampled=True)
+
+    def json_keys(self, column: Column, path: Sequence[str]) -> exp.Select:
+        """The commonest keys of the objects at the end of a path, each with its rows."""
+        keys = sql.native("json_keys", self._known(column, nested(column, self._interval.alias, path)))
+        return _commonest(self._visible([sql.alias(keys, "value")], sampled=True), _ROWS, [], FREQUENT_VALUES)
+
+    def json_shape(self, column: Column, path: Sequence[str]) -> exp.Select:
+        """Of the values at the end of a path: how many in all, distinct, numbers, objects and arrays."""
+        text = column.through("json", Type.TEXT, *path)
+        read = [self._known(column, computed(text, self._interval.alias))]
+        value = sql.column("c0")
+        number = applied(Expression("number", text), value, Type.TEXT)
+        figures = [exp.Count(this=each) for each in (value, exp.Distinct(expressions=[value]), number)]
+        sample = sql.subquery(self._visible(sql.numbered(read), sampled=True), "sample")
+        return sql.select(sql.numbered([*figures, *_json_kinds(value), _ROWS]), sample)
+
+    def frequent_items(self, items: Items, most: int) -> exp.Select:
+        """Each with its holders in the sample, then sums over all items: of 1, holders and their squares."""
+        alias, column = self._interval.alias, self.table[items.column]
+        holder = values.typed(self.table[items.holder], alias)
+        read = [sql.alias(holder, "holder"), sql.alias(pieces(column, alias, items.path), "value")]
+        known = [sql.not_null(self._known(column, holder))]
+        holders = exp.Count(this=exp.Distinct(expressions=[sql.column("holder")]))
+        is_wanted = [is_item(sql.column("value"), items.path)]
+        return _commonest(self._visible(read, known, sampled=True), holders, is_wanted, most)
+
     @property
     def step(self) -> int:
         """One row in this many is in the sample."""
@@ -168,9 +210,38 @@ class TableQueries:
     def _identity(self) -> Sequence[str]:
         """Columns that mostly tell rows apart."""
         used = [
-            column for column in self.table.columns if column.role is not Role.UNUSED and not column.known_at
+            column
+            for column in self.table.columns
+            if column.role is not Role.UNUSED and column.type is not Type.OTHER
+            if not (column.known_at or column.source)
         ]
         ranked = sorted(
             used, key=lambda column: (column.role is not Role.TIME, column.role is not Role.IDENTIFIER)
         )
         return self.table.key or [column.name for column in ranked[:5]]
+
+
+def _is_small(column: Column) -> bool:
+    """Known to be, without reading all of its texts."""
+    return column.expression is not None and column.expression.function in ("length", "characters")
+
+
+def _json_kinds(text: exp.Expr) -> list[exp.Expr]:
+    return [
+        exp.Count(this=sql.when([sql.matches(text, begins)], sql.literal(1))) for begins in _JSON_BEGINNINGS
+    ]
+
+
+def _commonest(rows: exp.Select, count: exp.Expr, where: Sequence[exp.Expr], most: int) -> exp.Select:
+    value, n = sql.column("value"), sql.column("n")
+    counted = sql.select(
+        [value, sql.alias(sql.cast(count, "double"), "n")],
+        sql.subquery(rows, "sample"),
+        where=where,
+        group=[value],
+    )
+    totals = [sql.window(total, []) for total in (_ROWS, exp.Sum(this=n), exp.Sum(this=sql.times(n, n)))]
+    order = [sql.descending(n), sql.ascending(values.in_byte_order(Column("value", Type.TEXT)))]
+    return sql.select(
+        sql.numbered([value, n, *totals]), sql.subquery(counted, "counted"), order=order, limit=most
+    )

@@ -8,7 +8,7 @@ from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.model import LABEL, aggregates
 from sqlfeat.plan.model import PlanData
 from sqlfeat.schema.collation import with_collated_keys
-from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.derivations import Digest, Net, Rollup
 from sqlfeat.schema.model import Column, ColumnName, Schema, Table, Type
 
 _LABEL_ROWS = ""  # in place of a table's name
@@ -20,7 +20,7 @@ def retyped(table: Table, actual: Sequence[Column], wanted: Iterable[str]) -> Ta
     columns = {
         name: _as_found(table[name], now) if name in table.by_name else now for name, now in found.items()
     }
-    for name in sorted(wanted):
+    for name in sorted(name for name in wanted if not table[name].source):
         stored = table[name].stored
         if stored.name not in found:
             advice = suggestion(stored.name, found)
@@ -35,6 +35,9 @@ def retyped(table: Table, actual: Sequence[Column], wanted: Iterable[str]) -> Ta
                 f"column {table.name}.{stored.name}: the plan was made for the type {stored.type}, and found "
                 f"{now.type}. Cast it in a view, or search again."
             )
+    for column in table.columns:
+        if column.source and column.source.name in columns:
+            columns[column.name] = column.over(columns[column.source.name])
     return replace(table, columns=tuple(columns.values()))
 
 
@@ -68,14 +71,15 @@ def _joins(plan: PlanData) -> Iterator[tuple[ColumnName, ColumnName]]:
     schema = plan.schema
 
     def stored(table: str, column: str) -> ColumnName:
-        rollup = schema[table].derivation
-        return rollup.source if isinstance(rollup, Rollup) else table, column
+        made = schema[table].derivation
+        return made.source if isinstance(made, Rollup | Net) else table, column
 
     for body in {aggregate.body for feature in plan.features.values() for aggregate in aggregates(feature)}:
         for equal in body.equalities:
             names = [
                 (_LABEL_ROWS, column) if instance == LABEL else stored(body.tables[instance], column)
                 for instance, column in equal
+                if not body.table(schema, instance)[column].source
             ]
             yield from combinations(names, 2)
 
@@ -87,8 +91,13 @@ def _following(table: Table, sources: Sequence[tuple[Table, Table]]) -> Table:
         for before, now in sources
         for column in table.columns
         if column.name in before.by_name and column.name in now.by_name
-        if before[column.name].type is column.type
+        if before[column.name].type is column.type and not (column.source or column.name == _instant(table))
     )
+
+
+def _instant(table: Table) -> str | None:
+    """The column of a digest that holds a time worked out from its source's, and no copy of it."""
+    return table.time if isinstance(table.derivation, Digest) else None
 
 
 def _family(kind: Type) -> str:

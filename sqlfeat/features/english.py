@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sqlfeat.features.glosses import gloss
 from sqlfeat.features.meaning import is_per_item, is_subset
 from sqlfeat.features.model import (
     LABEL,
@@ -10,10 +11,12 @@ from sqlfeat.features.model import (
     Body,
     Calendar,
     Custom,
+    Distance,
     Feature,
     LabelColumn,
     Ref,
     Span,
+    aggregates,
     is_share,
 )
 from sqlfeat.features.nouns import Nouns
@@ -43,8 +46,14 @@ def describe(schema: Schema, templates: Templates, feature: Feature) -> str:
 
 
 def sentences(schema: Schema, templates: Templates, feature: Feature) -> list[str]:
-    """One, or two for a long formula or a list of codes."""
-    writer = _Writer(Nouns(schema), templates)
+    """One, or two for a long formula or a list of codes. Then any that defines a term."""
+    nouns = Nouns(schema)
+    glosses = (gloss(nouns, part.body) for part in aggregates(feature))
+    notes = dict.fromkeys(found.note for found in glosses if found and found.note)
+    return [*_statement(_Writer(nouns, templates), feature), *notes]
+
+
+def _statement(writer: "_Writer", feature: Feature) -> list[str]:
     whole = writer.phrase(feature)
     if isinstance(feature, Aggregate | LabelColumn) and (listed := ", ".join(map(constant, feature.codes))):
         legend = f"The codes, from 1, are {listed}."
@@ -91,10 +100,23 @@ class _Writer:
                 return _CALENDAR[part]
             case Custom():
                 return "Written in SQL by an analyst"
+            case Distance(one, other):
+                return f"Kilometres from {self._place(*one)} to {self._place(*other)}"
             case Arithmetic(operator, left, right):
                 return self.idiom(feature) or (
                     f"{self.phrase(left)}, {_ARITHMETIC[operator]} {self.second(left, right)}"
                 )
+
+    def _place(self, latitude: Feature, longitude: Feature) -> str:
+        first = self.phrase(latitude)
+        if isinstance(latitude, Aggregate) and isinstance(longitude, Aggregate) and longitude.value:
+            said = self._of(latitude)
+            axes = (said.column(ref) for ref in (latitude.value, longitude.value) if ref)
+            latest = "the latest of " if self._templates[latitude.function].rows == "latest" else ""
+            return f"{latest}{said.rows()} ({', '.join(axes)})"
+        return (
+            f"{first[0].lower()}{first[1:]} and {getattr(longitude, 'column', '') or self.phrase(longitude)}"
+        )
 
     def idiom(self, ratio: Arithmetic) -> str | None:
         """The ratios of counts that English has a word for: a share, or so many for each."""

@@ -1,11 +1,12 @@
 """The refinement graph: every feature that can be asked of a schema, made as it is asked for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from sqlfeat.features import windows as ladders
 from sqlfeat.features.canonical import canonical
+from sqlfeat.features.digests import with_digests
 from sqlfeat.features.joining import ROOT, Joining
 from sqlfeat.features.model import (
     LABEL,
@@ -23,25 +24,14 @@ from sqlfeat.features.provenance import unproven_columns
 from sqlfeat.features.rollups import with_rollups
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.structure import bound_columns, join_tree, reading_order
+from sqlfeat.features.summary import Summaries, Summary
 from sqlfeat.features.templates import COUNT, Reading, Template, Templates
-from sqlfeat.schema.derivations import Rollup
-from sqlfeat.schema.model import Column, Constant, Role, Schema, Type
+from sqlfeat.schema.derivations import Items, Overdue, Records, Rollup
+from sqlfeat.schema.model import Column, Constant, KeySize, Role, Schema, Type
 from sqlfeat.schema.spans import DAY
 
 _SPANS, _RECENTS, _CONDITIONS_PER_COLUMN = 4, 2, 8
 _GROUPING = (Role.CATEGORY, Role.CODE, Role.IDENTIFIER)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The constants that features may compare a column with."""
-
-    frequent: tuple[Constant, ...] = ()  # most frequent first
-    thresholds: tuple[float, ...] = ()
-    kinds: tuple[Constant, ...] = ()  # the frequent values, and after them those that are merely not rare
-
-
-Summaries = Mapping[tuple[str, str], Summary]  # by table and column
 
 
 class Graph:
@@ -54,13 +44,15 @@ class Graph:
         strict: bool = False,
         staleness: Mapping[str, float] = {},
     ) -> None:
-        self.schema, self.templates = with_rollups(schema), templates
+        self.schema, digests = with_digests(with_rollups(schema), summaries, _near(schema))
+        self.templates = templates
         self._summaries, self._given_spans = summaries, [Span(length) for length in sorted(windows)]
         self.staleness = Staleness(self.schema, templates, staleness)
         self._strict, self._joining = strict, Joining(self.schema)
         self.children = cache(self._children)
         self.join_tree = cache(lambda body: join_tree(self.schema, body))
         self.measures, self.clocks = cache(self._measures), cache(self._clocks)
+        self.digests = {body: kind for body, kind in digests.items() if self._admits(Aggregate(COUNT, body))}
 
     def levels(self) -> Iterator[list[Body]]:
         """The bodies that are one step from the label row, then two, and so on."""
@@ -106,15 +98,17 @@ class Graph:
     def own_features(self) -> list[Feature]:
         """The label table's own columns, as a model can take them."""
         table = self.schema.label_table
-        numbers = [LabelColumn(column.name) for column in self._own_columns() if column.role is Role.NUMBER]
-        categories = [column for column in self._own_columns() if column.role in (Role.CATEGORY, Role.CODE)]
+        stored = [column for column in self._own_columns() if not column.source]
+        numbers = [LabelColumn(column.name) for column in stored if column.role is Role.NUMBER]
+        categories = [column for column in stored if column.role in (Role.CATEGORY, Role.CODE)]
         linked = {name for link in self.schema.links_from(table.name) for name in link.child_columns}
         return [*numbers, *self._coded([column for column in categories if column.name not in linked])]
 
     def row_features(self) -> list[Feature]:
-        """What else the label row tells by itself: its frequent keys, and the calendar."""
+        """What else the label row tells by itself: its frequent keys, computed columns and the calendar."""
         table, own = self.schema.label_table, self.own_features()
         keys = self._coded([column for column in self._own_columns() if column.role in _GROUPING])
+        keys += [LabelColumn(column.name) for column in self._own_columns() if column.role is Role.NUMBER]
         calendar = [Calendar("weekday"), Calendar("day"), Calendar("month")]
         calendar += [Calendar("hour")] if table.grain < DAY else []
         return [*(feature for feature in keys if feature not in own), *calendar * self.schema.is_temporal]
@@ -157,7 +151,8 @@ class Graph:
         return set(parts.dead_ends) <= used or not parts.many
 
     def _children(self, body: Body) -> list[Body]:
-        return [child for child in self._joining.children(body) if self._admits(Aggregate(COUNT, child))]
+        children = [] if body in self.digests else self._joining.children(body)
+        return [child for child in children if self._admits(Aggregate(COUNT, child))]
 
     def _admits(self, aggregate: Aggregate) -> bool:
         is_unproven = self._strict and unproven_columns(self.schema, aggregate)
@@ -203,6 +198,8 @@ class Graph:
 
     def _clocks(self, body: Body) -> list[int]:
         """The instances whose time a window can follow: the nearest and the farthest that have one."""
+        if any(isinstance(self.schema[table].derivation, Items | Records) for table in body.tables):
+            return []  # their times only say when a row may be seen
         parts = self.join_tree(body)
         candidates = parts.many + [instance for instance in parts.tip if instance not in parts.looked_up]
         timed = [instance for instance in dict.fromkeys(candidates) if body.table(self.schema, instance).time]
@@ -216,12 +213,17 @@ class Graph:
 
     def ladders(self, body: Body, clock: int) -> tuple[Sequence[Window], Sequence[Window]]:
         """All the spans, and all the counts of latest times, that suit the body. Shortest first."""
-        order, table = [LABEL, *reading_order(body)], body.table(self.schema, clock)
-        key = bound_columns(body, clock, order[: order.index(clock)])
-        sizes = [table.size_of(key), *(table.size_of([name]) for name in sorted(key))]
-        size = next(filter(None, sizes), None)
+        table, size = body.table(self.schema, clock), self.key_size(body, clock)
         spans = self._given_spans or ladders.spans(table, size, self.schema.is_temporal)
         return spans, ladders.recents(table, size)
+
+    def key_size(self, body: Body, instance: int) -> KeySize | None:
+        """Of the instance's table, by the columns on which it is joined."""
+        order, table = [LABEL, *reading_order(body)], body.table(self.schema, instance)
+        key = bound_columns(body, instance, order[: order.index(instance)])
+        return next(
+            filter(None, [table.size_of(key), *(table.size_of([name]) for name in sorted(key))]), None
+        )
 
     def _suits(self, template: Template, is_single: bool) -> bool:
         if template.needs_cutoff and not self.schema.cutoff:
@@ -257,10 +259,19 @@ class Graph:
             return column.role is Role.TIME and is_comparable
         is_key = (column.name,) == table.key and ref.instance in self.join_tree(body).many
         is_clock = column.name == table.time and column.role is Role.TIME
-        return (column.role in _GROUPING and not is_key and column.type is not Type.BOOLEAN) or is_clock
+        is_period = column.expression is not None and column.expression.function == "period"
+        is_grouping = column.role in _GROUPING and not is_key and column.type is not Type.BOOLEAN
+        return is_grouping or is_clock or is_period
 
     def _summary(self, body: Body, ref: Ref) -> Summary:
-        return self._summaries.get((body.table(self.schema, ref.instance).name, ref.column), Summary())
+        table = body.table(self.schema, ref.instance)
+        size = table.size_of([ref.column])
+        if size and table.time and size.lifespan < table.lifespan / 2:
+            return (
+                Summary()
+            )  # its values come and go, like the editions of a course, so none will be seen again
+        name = table.derivation.source if isinstance(table.derivation, Overdue) else table.name
+        return self._summaries.get((name, ref.column), Summary())
 
     def _own_columns(self) -> list[Column]:
         label = self.schema.label
@@ -270,6 +281,12 @@ class Graph:
     def _coded(self, columns: list[Column]) -> list[Feature]:
         codes = {column.name: self._summary(ROOT, Ref(LABEL, column.name)).frequent for column in columns}
         return [LabelColumn(name, frequent) for name, frequent in codes.items() if frequent]
+
+
+def _near(schema: Schema) -> list[Body]:
+    bodies = Joining(schema).children(ROOT)
+    stored = (body for body in bodies if not isinstance(schema[body.tables[0]].derivation, Rollup))
+    return [body for body in stored if join_tree(schema, body).many]
 
 
 def _distinct(aggregates: Iterator[Aggregate | None]) -> list[Aggregate]:

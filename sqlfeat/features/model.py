@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from sqlfeat.schema.model import Column, Constant, Schema, Table
 
 LABEL = -1
+EARTH_DIAMETER = 12_742  # in kilometres
 
 
 class Ref(NamedTuple):
@@ -122,6 +123,15 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
+class Distance:
+    """In kilometres over a sphere, between two points. Each is a latitude and a longitude, in degrees."""
+
+    one: tuple[Feature, Feature]
+    other: tuple[Feature, Feature]
+    kind: Literal["distance"] = "distance"
+
+
+@dataclass(frozen=True)
 class Custom:
     """An analyst's own SQL expression, in which `label` is the label row."""
 
@@ -131,13 +141,16 @@ class Custom:
 
 
 Leaf = Aggregate | LabelColumn | Calendar | Custom
-Feature = Leaf | Arithmetic
+Formula = Arithmetic | Distance
+Feature = Leaf | Formula
 
 
 def leaves(feature: Feature) -> Iterator[Leaf]:
     if isinstance(feature, Arithmetic):
         yield from leaves(feature.left)
         yield from leaves(feature.right)
+    elif isinstance(feature, Distance):
+        yield from (leaf for degrees in (*feature.one, *feature.other) for leaf in leaves(degrees))
     else:
         yield feature
 

@@ -38,7 +38,7 @@ def feature_names(
     schema: Schema, templates: Templates, features: Iterable[Feature], beside: Mapping[str, Feature] = {}
 ) -> dict[str, Feature]:
     """Each feature under a name that no column of the label table has, nor a feature that it is `beside`."""
-    nouns, names = Nouns(schema), Names([*schema.label_table.by_name, *beside])
+    nouns, names = Nouns(schema), Names([*schema.label_table.stored, *beside])
     wanted = list(dict.fromkeys(features))
     full = {feature: titles.title(nouns, feature) for feature in (*wanted, *beside.values())}
     named = {}

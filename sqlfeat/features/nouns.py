@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlfeat.schema.derivations import Clusters, Rollup
+from sqlfeat.schema.derivations import Clusters, Net, Records, Rollup
 from sqlfeat.schema.model import Link, Schema, Type
 from sqlfeat.schema.words import entity, is_same, mentions, names_table, singular, vocabulary, words
 
@@ -74,6 +74,15 @@ class Nouns:
                 ]
             case Clusters(entity=key) if column not in (key, self.schema[table].time):
                 return f"{table} cluster"
+            case Net(source, _, group, measures) if any(measure.name == column for measure in measures):
+                return f"{column} net of {self.role(source, group)}"
+            case Records(source=source) as records if seen := [
+                m for m in records.measures if m.name == column
+            ]:
+                of, rows = seen[0], self.table(source)
+                if of.column is None:
+                    return f"lift in log {rows}"
+                return f"lift in {rows}.{of.column}" + ("" if of.equals is None else f" {of.equals}")
         return column
 
     def role(self, table: str, column: str) -> str:

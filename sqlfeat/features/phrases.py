@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from sqlfeat.features.glosses import gloss, is_item, season
 from sqlfeat.features.meaning import Beside, ChildOf, Linked, ParentOf, Relation, Sharing, Things, meaning
 from sqlfeat.features.model import Aggregate, Condition, Recent, Ref, Span
 from sqlfeat.features.nouns import Nouns
@@ -22,7 +23,9 @@ THOSE_ROWS, ONCE_PER_PATH = "those rows", ", once per path"
 
 class Phrases:
     def __init__(self, nouns: Nouns, templates: Templates, aggregate: Aggregate) -> None:
-        self.aggregate, self.meaning = aggregate, meaning(nouns, aggregate)
+        self.aggregate, self.gloss = aggregate, gloss(nouns, aggregate.body)
+        self._season = season(nouns.schema, aggregate.body)
+        self.meaning = meaning(nouns, replace(aggregate, body=self._season[0]) if self._season else aggregate)
         self.head = self.meaning.head
         self._nouns, self._schema, self._templates = nouns, nouns.schema, templates
         self._template = templates[aggregate.function]
@@ -30,6 +33,9 @@ class Phrases:
     def whole(self, rows: str | None = None, period: str | None = None) -> str:
         """`rows` and `period` stand in for its own, where those have been said before."""
         aggregate, template, is_temporal = self.aggregate, self._template, self._schema.is_temporal
+        tests = aggregate.body.conditions if aggregate.function == "exists" else ()
+        if self.gloss and len(tests) == 1 and is_item(self._schema, aggregate.body, tests[0].column):
+            return f"Whether {constant(tests[0].value)} is among the {self.gloss.things}"
         says = (template.single if self.head.is_single else None) or template.says
         if rows is None and self.counts_its_head:
             says = self._templates[COUNT].says
@@ -52,10 +58,24 @@ class Phrases:
         """Whether the value is another for counting a thing twice."""
         calls = self._template.definition.find_all(exp.AggFunc)
         is_blind = all(isinstance(call, exp.Min | exp.Max) or call.find(exp.Distinct) for call in calls)
-        return self.meaning.has_repeats and not is_blind and self.aggregate.function != "exists"
+        return (
+            self.meaning.has_repeats and not (is_blind or self.gloss) and self.aggregate.function != "exists"
+        )
 
     def things(self, things: Things, may_own: bool = True) -> str:
         """`this customer's orders of products with this product's brand`."""
+        if things.instance != self.head.instance or things.is_given:
+            return self._told(things, may_own)
+        if self.gloss:
+            return self.gloss.things + (f" with {self.tests(things.conditions)}" if things.conditions else "")
+        text = self._told(things, may_own)
+        if self._season:
+            _, place, time = self._season
+            whose = "the same" if time == self._schema.label_table.time else f"this {time}'s"
+            return f"{text} at {whose} {place.replace('_', ' ')}"
+        return text
+
+    def _told(self, things: Things, may_own: bool) -> str:
         noun, relations = self._noun(things), list(things.relations)
         if things.listed_in:
             noun = f"{noun} (in {things.listed_in})"
@@ -126,7 +146,7 @@ class Phrases:
         clock, body = self.aggregate.clock, self.aggregate.body
         timed = [things for things in self._in_order_told(self.head) if self._is_timed(things)]
         has_rivals = any(things is not self.head and not things.is_single for things in timed)
-        if clock is None or (clock == self.head.instance and not has_rivals):
+        if clock is None or self.gloss or (clock == self.head.instance and not has_rivals):
             return None
         table = body.table(self._schema, clock)
         twins = [things.instance for things in timed if self._table(things) == table.name]
@@ -169,6 +189,8 @@ class Phrases:
             table = self._table(self.head)
             if self._nouns.is_owner(table, ref.column) and (parent := self._nouns.parent(table, ref.column)):
                 return self._nouns.rows(parent)
+            if (made := self._schema[table][ref.column].expression) and made.function == "period":
+                return f"{made.arguments[0]}s"
         return f"values of {self._value()}"
 
     def _table(self, things: Things) -> str:
@@ -221,7 +243,7 @@ class Phrases:
 
     def _clause(self, things: Things, relation: Relation, is_last: bool) -> str:
         if isinstance(relation, Linked) and (hop := relation.hop).again and _goes_on(relation):
-            first, _, rest = self._clause(relation.other, *relation.other.relations, is_last).partition(" ")
+            first, _, rest = self._clause(relation.other, relation.other.relations[0], is_last).partition(" ")
             return f"{first} {hop.again} {rest}"
         other = self.things(relation.other)
         is_closed = self._is_closed(relation.other)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.derivations import Digest, Rollup
 from sqlfeat.schema.model import Column, Role, Schema, Table
 
 _End = tuple[str, tuple[str, ...]]
@@ -39,7 +39,7 @@ def _ports(schema: Schema) -> Iterator[Port]:
     domains = _domains(schema)
     for (name, columns), domain in domains.items():
         yield Port(name, columns, domain)
-    for table in schema.tables:
+    for table in (table for table in schema.tables if not isinstance(table.derivation, Digest)):
         if isinstance(rollup := table.derivation, Rollup):
             yield Port(table.name, rollup.by[:-1], domains[rollup.source, rollup.by[:-1]])
             continue

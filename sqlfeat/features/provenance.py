@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqlfeat.features.model import LABEL, Aggregate, Body, Custom, Feature, Ref, leaves
 from sqlfeat.features.structure import determined
-from sqlfeat.schema.derivations import Clusters, Matches, Rollup
+from sqlfeat.schema.derivations import Activity, Clusters, Items, Matches, Net, Overdue, Records, Rollup
 from sqlfeat.schema.model import ColumnName, Provenance, Schema
 
 
@@ -87,8 +87,30 @@ def _traced(schema: Schema, table: str, column: str) -> Iterator[ColumnName]:
             yield from _traced(schema, child, column)
         case Clusters() | Matches():
             pass
+        case Items(source):
+            yield source or schema.label.table, derivation.column
+        case Records(source=source):
+            yield from _traced(schema, derivation.items, derivation.item)
+            yield from _measured(schema, derivation, column, derivation.via)
+        case Net():
+            yield from _measured(schema, derivation, column, derivation.group)
+        case Overdue(source):
+            yield source, derivation.due_at
+            yield from _measured(schema, derivation, column, derivation.on[1])
+        case Activity(parts):
+            yield from ((source, schema[source].time or link) for source, link in parts)
         case _:
             yield table, column
+
+
+def _measured(
+    schema: Schema, digest: Records | Net | Overdue, column: str, link: str
+) -> Iterator[ColumnName]:
+    """What a timed row belongs to never changes."""
+    source = schema[digest.source]
+    names = [measure.column for measure in digest.measures if measure.name == column]
+    for name in filter(None, [*names, source.time or link]):
+        yield from _traced(schema, source.name, name)
 
 
 def _mentioned(schema: Schema, feature: Custom) -> list[ColumnName]:

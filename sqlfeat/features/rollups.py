@@ -41,9 +41,7 @@ def _rollup(source: Table, columns: tuple[str, ...], size: KeySize, names: Names
     own = Names(by)
     measures = [Measure(own.claim("gap"), "gap")]
     if size.instants <= _MAX_INSTANTS:
-        numbers = [
-            column.name for column in source.columns if column.role is Role.NUMBER and not column.known_at
-        ]
+        numbers = [c.name for c in source.columns if c.role is Role.NUMBER and not (c.known_at or c.source)]
         measures.append(Measure(own.claim("size"), "count"))
         measures += [Measure(own.claim(f"total_{name}"), "sum", name) for name in numbers]
     values = [

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
+from sqlfeat.features.glosses import gloss, season
 from sqlfeat.features.meaning import (
     ChildOf,
     Linked,
@@ -23,6 +25,7 @@ from sqlfeat.features.model import (
     Calendar,
     Condition,
     Custom,
+    Distance,
     Feature,
     LabelColumn,
     Recent,
@@ -32,6 +35,7 @@ from sqlfeat.features.model import (
 )
 from sqlfeat.features.nouns import Nouns
 from sqlfeat.features.templates import COUNT, COUNT_DISTINCT
+from sqlfeat.schema.derivations import Net, Records
 from sqlfeat.schema.spans import span_suffix
 
 _ARITHMETIC = {"-": "minus", "/": "per", "+": "plus", "*": "times"}
@@ -77,6 +81,18 @@ def title(nouns: Nouns, feature: Feature) -> list[Word]:
             return _words(Weight.MEASURE, nouns.schema.label_table.time or "cutoff", part)
         case Custom():
             return _words(Weight.MEASURE, "custom", "feature")
+        case Distance((one, _), (other, _)):
+            return [
+                Word("km", Weight.MEASURE),
+                *_point(nouns, one),
+                Word("to", Weight.MEASURE),
+                *_point(nouns, other),
+            ]
+        case Arithmetic(
+            "+" | "*" as operator, Aggregate() as usual, Arithmetic("-" | "/", Aggregate(), Aggregate())
+        ):
+            correction = "plus_latest_change" if operator == "+" else "times_latest_growth"
+            return [*title(nouns, usual), Word(correction, Weight.MEASURE, correction.replace("_latest", ""))]
         case Arithmetic(operator, Aggregate() as left, Aggregate() as right):
             first, second = _Parts(nouns, left), _Parts(nouns, right)
             if operator == "/" and (words := _ratio_of_counts(first, second)):
@@ -86,9 +102,20 @@ def title(nouns: Nouns, feature: Feature) -> list[Word]:
             return [*title(nouns, left), Word(_ARITHMETIC[operator], Weight.MEASURE), *title(nouns, right)]
 
 
+def _point(nouns: Nouns, latitude: Feature) -> list[Word]:
+    """The name of its latitude, less that word."""
+    said = [
+        word._replace(text=re.sub(r"_?(lat(itude)?|value)$", "", word.text))
+        for word in title(nouns, latitude)
+    ]
+    return [word for word in said if word.text] or [Word("here", Weight.MEASURE)]
+
+
 class _Parts:
     def __init__(self, nouns: Nouns, aggregate: Aggregate) -> None:
-        self.aggregate, self.meaning = aggregate, meaning(nouns, aggregate)
+        seasonal = season(nouns.schema, aggregate.body)
+        self.aggregate = aggregate
+        self.meaning = meaning(nouns, replace(aggregate, body=seasonal[0]) if seasonal else aggregate)
         self.measure = measure(nouns, aggregate, self.meaning)
         # With a step left out, a name must not pass for that of a shorter path.
         hops = f"{sum(not things.is_given for things in self.meaning.head.walk())}hop"
@@ -96,6 +123,12 @@ class _Parts:
             word._replace(instead=hops) if word.weight is Weight.PATH else word
             for word in source(nouns, self.meaning.head)
         ]
+        if told := gloss(nouns, aggregate.body):
+            self.source = _words(Weight.END, *told.title)
+        if seasonal:
+            _, place, time = seasonal
+            whose = "same" if time == nouns.schema.label_table.time else time
+            self.source.append(Word(slug(f"{whose}_{place}"), Weight.END, place))
 
     def whole(self, function: str | None = None) -> list[Word]:
         own = self.measure if function is None else [Word(function, Weight.MEASURE), *self.measure[1:]]
@@ -183,7 +216,10 @@ def measure(nouns: Nouns, aggregate: Aggregate, found: Meaning | None = None) ->
     words = _words(Weight.MEASURE, _FUNCTIONS.get(aggregate.function, aggregate.function))
     if value and not _goes_unsaid(nouns, aggregate, value, found):
         lender = found.lenders.get(value.instance) if found else None
-        words += [*_words(Weight.DETAIL, lender), *_words(Weight.MEASURE, value.column)]
+        table = aggregate.body.table(schema, value.instance)
+        is_glossed = isinstance(table.derivation, Records | Net)
+        column = nouns.column(table.name, value.column) if is_glossed else value.column
+        words += [*_words(Weight.DETAIL, lender), *_words(Weight.MEASURE, column)]
     words += [word for test in aggregate.body.conditions for word in condition(test)]
     match aggregate.window:
         case Span(length):

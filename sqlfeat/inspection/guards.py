@@ -15,7 +15,7 @@ from sqlfeat.schema.words import entity, is_own_id, vocabulary, words
 
 _SPLIT_NAMES = vocabulary("split fold set subset partition dataset")
 _SPLIT_VALUES = ("train", "training", "valid", "validation", "val", "test")
-_LABEL_WORDS = vocabulary("task label target prediction submission")
+_LABEL_WORDS = vocabulary("task label target prediction")
 
 
 def _split_column(draft: Draft, table: Table) -> str | None:
@@ -40,7 +40,8 @@ def sign_of_labels(draft: Draft, table: Table) -> str | None:
     if cutoff := next((column.name for column in table.columns if words(column.name)[0] == "cutoff"), None):
         return f"it has the column {cutoff}"
     named = entity(table.relation)
-    if len(table.columns) <= 5 and (named[0] in _LABEL_WORDS or named[-1] in _LABEL_WORDS):
+    is_sample = named[-1] == "submission" and len(table.columns) <= 3  # a contest's, and not a student's
+    if is_sample or (len(table.columns) <= 5 and (named[0] in _LABEL_WORDS or named[-1] in _LABEL_WORDS)):
         has_outcome = any(
             c.type is Type.BOOLEAN or c.type.is_number for c in table.columns if words(c.name)[-1] != "id"
         )

@@ -70,8 +70,7 @@ def assign_roles(draft: Draft, table: Table, stated: Mapping[str, Role], where: 
     for name in (name for name in others if (table.name, name) not in draft.ignored):
         draft.doubt(
             table.name,
-            f"Skipped {SUBJECTS}. Only numbers, text, booleans, UUIDs, dates, "
-            "timestamps and intervals are read.",
+            f"Of {SUBJECTS}, only the fields and members of JSON, structs and arrays are read.",
             Gravity.NOTE,
             f"{table.name}.{name}",
         )
@@ -97,11 +96,14 @@ def _depends_on_values(column: Column) -> bool:
     return column.type is Type.TEXT or column.type.is_number
 
 
+def is_secret(name: str) -> bool:
+    named = [word for word in words(name) if word not in ("hash", "hashed", "digest", "key")] or [""]
+    return named[-1] in _SECRET or words(name)[-2:] == ("api", "key")
+
+
 def _is_secret_or_row_number(column: Column) -> bool:
-    named = [word for word in words(column.name) if word not in ("hash", "hashed", "digest", "key")] or [""]
-    is_secret = named[-1] in _SECRET or words(column.name)[-2:] == ("api", "key")
     is_index = column.type is Type.INTEGER and _ROW_NUMBER.fullmatch(column.name)
-    return is_secret or bool(is_index)
+    return is_secret(column.name) or bool(is_index)
 
 
 def _passes(draft: Draft, table: Table, name: str, test: exp.Expr) -> bool:
@@ -129,7 +131,7 @@ def _role_of_number(draft: Draft, table: Table, column: Column, profile: ColumnP
     return Role.NUMBER
 
 
-def _is_personal(name: str) -> bool:
+def is_personal(name: str) -> bool:
     last = words(name)[-1]
     return last in _PERSONAL or (last == "name" and mentions(name, vocabulary("first last full")))
 
@@ -137,7 +139,7 @@ def _is_personal(name: str) -> bool:
 def _role_by_type(column: Column) -> Role:
     if column.type.is_temporal:
         return Role.TIME
-    return {Type.OTHER: Role.UNUSED, Type.UUID: Role.IDENTIFIER}.get(column.type, Role.NUMBER)
+    return {Type.OTHER: Role.TEXT, Type.UUID: Role.IDENTIFIER}.get(column.type, Role.NUMBER)
 
 
 def _role_by_values(
@@ -153,7 +155,7 @@ def _role_by_values(
         return category if is_code else Role.IDENTIFIER
     if column.type is not Type.TEXT:
         return _role_of_number(draft, table, column, profile)
-    is_personal = _is_personal(column.name)
-    if profile.distinct <= FEW_VALUES and (repeats or not is_personal):
+    is_private = is_personal(column.name)
+    if profile.distinct <= FEW_VALUES and (repeats or not is_private):
         return Role.CATEGORY
-    return Role.CATEGORY if repeats and profile.length <= PROSE_LENGTH and not is_personal else Role.TEXT
+    return Role.CATEGORY if repeats and profile.length <= PROSE_LENGTH and not is_private else Role.TEXT

@@ -1,24 +1,30 @@
 """The tables and columns that some features read."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.relations import derived_query
-from sqlfeat.features.model import LABEL, Feature, aggregates
+from sqlfeat.features.model import LABEL, Feature, LabelColumn, aggregates, leaves
+from sqlfeat.schema.derivations import Net, Overdue, Records
 from sqlfeat.schema.model import Schema, Table
 
 
 def pruned(schema: Schema, features: Iterable[Feature]) -> Schema:
-    """The schema without what the features do not read. The label table stays whole."""
+    """The schema without what the features do not read. The label table keeps all that it stores."""
+    features = list(features)
+    schema = _with_needed_measures(schema, features)
     read = columns_read(schema, features, making_labels=True)
+    own = {leaf.column for feature in features for leaf in leaves(feature) if isinstance(leaf, LabelColumn)}
+    own |= {name for feature in features for part in aggregates(feature) for name in part.body.label_columns}
 
     def narrowed(table: Table) -> Table:
         if table.derivation or table.name == schema.label.table:
-            return table
+            used = read.get(table.name, set()) | (own if table.name == schema.label.table else set())
+            return replace(table, columns=tuple(c for c in table.columns if not c.source or c.name in used))
         return replace(
             table,
             columns=tuple(column for column in table.columns if column.name in read[table.name]),
@@ -30,6 +36,29 @@ def pruned(schema: Schema, features: Iterable[Feature]) -> Schema:
     links = tuple(link for link in schema.links if {link.child, link.parent} <= names)
     unread = sorted({*schema.links, *schema.unread_links} - {*links})
     return replace(schema, tables=tables, links=links, unread_links=tuple(unread))
+
+
+def _with_needed_measures(schema: Schema, features: Sequence[Feature]) -> Schema:
+    used = {
+        (part.body.table(schema, ref.instance).name, ref.column)
+        for feature in features
+        for part in aggregates(feature)
+        for ref in part.refs
+    }
+
+    def narrowed(table: Table, digest: Records | Net | Overdue) -> Table:
+        needless = {measure.name for measure in digest.measures if (table.name, measure.name) not in used}
+        kept = tuple(measure for measure in digest.measures if measure.name not in needless)
+        if not kept and isinstance(digest, Records):
+            return table
+        columns = tuple(column for column in table.columns if column.name not in needless)
+        return replace(table, columns=columns, derivation=replace(digest, measures=kept))
+
+    return schema.with_tables(
+        narrowed(table, table.derivation)
+        for table in schema.tables
+        if isinstance(table.derivation, Records | Net | Overdue)
+    )
 
 
 def columns_read(
@@ -53,6 +82,7 @@ def columns_read(
             read.get(link.child, set()).update(link.child_columns)
             read.get(link.parent, set()).update(link.parent_columns)
     for name, columns in read.items():
+        columns |= {source.name for column in columns if (source := schema[name][column].source)}
         columns |= {when for column in columns if (when := schema[name][column].known_at)}
     return dict(read)
 
@@ -74,7 +104,7 @@ def _visit_sources(schema: Schema, table: Table, read: dict[str, set[str]]) -> N
         for source in table.derivation.sources:
             _visit(schema, schema[source], read)
             read[source] |= {
-                column.name for column in schema[source].columns if column.stored.name in mentioned
+                c.name for c in schema[source].columns if c.stored.name in mentioned and not c.source
             }
 
 

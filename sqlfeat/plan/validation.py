@@ -32,7 +32,8 @@ MAX_COLUMNS = 1_600  # the widest table of Postgres, and nearly its widest SELEC
 def check_names(schema: Schema, names: Sequence[str]) -> None:
     """Names must stay distinct on engines that ignore case."""
     taken = {
-        column.name.lower(): f"a column of {schema.label.table}" for column in schema.label_table.columns
+        column.name.lower(): f"a column of {schema.label.table}"
+        for column in schema.label_table.stored.values()
     }
     for name in names:
         if not 0 < len(name.encode()) <= MAX_NAME_BYTES or not name.isprintable():

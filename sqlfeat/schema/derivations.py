@@ -109,4 +109,109 @@ class Matches:
         return (self.child, self.parent) if self.child else (self.parent,)
 
 
-Derivation = Query | Rollup | Outcomes | Clusters | Matches
+@dataclass(frozen=True)
+class Items:
+    """The distinct words of a text, or members of an array, for each value of `holder`.
+
+    The table's columns are the holder, the item and, if the source's rows have times, when that was known.
+    With no `source`, the texts are those of whichever label rows are getting features.
+    """
+
+    source: str | None
+    holder: str
+    column: str
+    path: tuple[str, ...] | None = None  # the keys that lead to an array. None for words.
+    kind: Literal["items"] = "items"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,) if self.source else ()
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A column's values, or whether they equal one. With no column, the log of a holder's number of rows."""
+
+    name: str
+    column: str | None = None
+    equals: bool | int | str | None = None
+
+
+@dataclass(frozen=True)
+class Records:
+    """How the holders of each item have done: the posts with a word in their title, by their votes.
+
+    A measure is the item's mean less that of all items, shrunk towards 0 where its rows are few. The table's
+    columns are the item and the measures. With a `period`, an item has a row for each in which it changed,
+    and the last two columns say when that row holds.
+    """
+
+    items: str
+    holder: str
+    item: str
+    source: str
+    via: str  # the source's column that names the holder
+    measures: tuple[Observed, ...]
+    period: float = 0
+    kind: Literal["records"] = "records"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.items, self.source
+
+
+@dataclass(frozen=True)
+class Net:
+    """A table's values, each less the mean of its group's rows up to then: a mark against the class.
+
+    The table's columns are the entity, the measures and, if the source is timed, when each was known.
+    """
+
+    source: str
+    entity: str
+    group: str
+    measures: tuple[Observed, ...]
+    kind: Literal["net"] = "net"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True)
+class Overdue:
+    """What was due from an entity, for as long as it had no match: a student's work that was not handed in.
+
+    The table's columns are the entity, the measures, and then when a row fell due, was known and was matched.
+    """
+
+    source: str
+    due_at: str
+    entity: str  # a table
+    on: tuple[str, str]  # the entity's column and the source's that are equal
+    matches: str
+    # The columns of the matches that name the source's row and, if that is due from many, the entity.
+    via: tuple[str, ...]
+    measures: tuple[Observed, ...]
+    kind: Literal["overdue"] = "overdue"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.source, self.entity, self.matches
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The rows of several tables of events as one. Its columns are the entity, and when a row was known."""
+
+    parts: tuple[tuple[str, str], ...]  # each table, with its column that names the entity
+    kind: Literal["activity"] = "activity"
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(table for table, _ in self.parts))
+
+
+# Each of these is joined in one way that its maker gives, and has no links.
+Digest = Items | Records | Net | Overdue | Activity
+Derivation = Query | Rollup | Outcomes | Clusters | Matches | Digest

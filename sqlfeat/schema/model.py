@@ -44,7 +44,7 @@ class Role(StrEnum):
     CODE = "code"  # a category that is stored as a number
     IDENTIFIER = "identifier"  # joined and counted
     TIME = "time"
-    TEXT = "text"  # free text: not read
+    TEXT = "text"  # free text, JSON or an array: read through its shape, words and fields
     UNUSED = "unused"
 
 
@@ -72,8 +72,13 @@ Function = Literal[
     "lower",
     "rtrim",
     "length",
+    "characters",  # how many of a text's first characters are among those of its argument
     "json",  # the text under its arguments, which are the keys of nested objects
+    "json_length",  # of the array there
     "number",
+    "period",  # the number of the "day", "week" or "month" that a time lies in
+    "phase",  # a time's place in a cycle, from 0. Its arguments are a step, and the steps in the cycle.
+    "month",  # of the year
 ]
 
 
@@ -110,6 +115,14 @@ class Column:
         return self.expression.input.stored if self.expression else self
 
     @property
+    def source(self) -> Column | None:
+        """Where it stands beside the column that it is computed from, as a title's length does: that one."""
+        if self.expression is None:
+            return None
+        read = self.expression.input
+        return read.source if read.name == self.name else read
+
+    @property
     def units_per_second(self) -> int | None:
         """Where it is a time that is stored as a count since 1970."""
         if self.expression and self.expression.function == "epoch":
@@ -123,8 +136,24 @@ class Column:
 
     def through(self, function: Function, kind: Type, *arguments: Constant) -> Column:
         """The column under its own name, read through a function."""
-        bare = Column(self.name, self.type, self.cast, equality=self.equality, expression=self.expression)
-        return replace(self.as_selected, type=kind, expression=Expression(function, bare, arguments))
+        return replace(self.as_selected, type=kind, expression=Expression(function, self._bare, arguments))
+
+    def beside(self, name: str, role: Role, function: Function, kind: Type, *arguments: Constant) -> Column:
+        """A new column that is computed from this one, and known when it is."""
+        return replace(
+            self.through(function, kind, *arguments), name=name, role=role, distinct=0, extreme=False
+        )
+
+    def over(self, source: Column) -> Column:
+        """The same column, where its `source` is read in another way."""
+        assert self.expression
+        read = self.expression.input
+        read = read.over(source) if read.name == self.name else source._bare
+        return replace(self, expression=replace(self.expression, input=read))
+
+    @property
+    def _bare(self) -> Column:
+        return Column(self.name, self.type, self.cast, equality=self.equality, expression=self.expression)
 
     def from_stored(self, actual: Column) -> Column:
         """The column in a database that stores it with the type of `actual`."""

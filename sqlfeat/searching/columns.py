@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from sqlfeat.features.model import Arithmetic, Feature, Leaf
+from sqlfeat.features.model import EARTH_DIAMETER, Arithmetic, Distance, Feature, Leaf
 from sqlfeat.models.base import Floats
 
 Values = NDArray[np.float32]
@@ -32,12 +32,22 @@ def repeatable(values: Floats) -> Values:
 
 
 def combined(feature: Feature, column: Callable[[Leaf], Values]) -> Values:
+    if isinstance(feature, Distance):
+        return _distance(
+            *(np.radians(combined(part, column), dtype=float) for part in feature.one + feature.other)
+        )
     if not isinstance(feature, Arithmetic):
         return column(feature)
     with np.errstate(all="ignore"):
         return _finite(
             _OPERATORS[feature.operator](combined(feature.left, column), combined(feature.right, column))
         )
+
+
+def _distance(north: Floats, east: Floats, other_north: Floats, other_east: Floats) -> Values:
+    haversine = np.sin((other_north - north) / 2) ** 2
+    haversine += np.cos(north) * np.cos(other_north) * np.sin((other_east - east) / 2) ** 2
+    return np.asarray(EARTH_DIAMETER * np.arcsin(np.sqrt(haversine.clip(0, 1))), np.float32)
 
 
 def _finite(values: Values) -> Values:

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from sqlfeat.engines import Database
-from sqlfeat.features.graph import Graph, Summaries
+from sqlfeat.features.graph import Graph
 from sqlfeat.features.joining import ROOT
 from sqlfeat.features.model import Aggregate
+from sqlfeat.features.summary import Summaries
 from sqlfeat.features.templates import Templates
 from sqlfeat.models.base import Floats
 from sqlfeat.schema.model import ColumnName, Role, Schema

@@ -21,7 +21,7 @@ from sqlfeat.compiler.statement import sample_query
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError, TimedOutError
 from sqlfeat.features.english import join_path
-from sqlfeat.features.model import Aggregate, Arithmetic, Feature, Leaf, aggregates, leaves
+from sqlfeat.features.model import Aggregate, Feature, Formula, Leaf, aggregates, leaves
 from sqlfeat.features.names import Names
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.templates import Templates
@@ -119,7 +119,7 @@ class Evaluator:
     def forget(self, features: Iterable[Feature]) -> None:
         """Free the memory of columns that will not be asked for again."""
         for feature in features:
-            if not isinstance(feature, Arithmetic):
+            if not isinstance(feature, Formula):
                 self._cache.pop(feature, None)
 
     def _values_handled(self, features: Sequence[Feature]) -> float:

@@ -19,6 +19,7 @@ from sqlfeat.compiler.values import one_in, typed
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.execution.exact import exact_columns
+from sqlfeat.inspection.roles import is_personal
 from sqlfeat.models.base import Floats, Indices, Truth
 from sqlfeat.schema.model import Column, Role, Schema, Type
 from sqlfeat.schema.task import Task
@@ -144,7 +145,10 @@ def _columns(schema: Schema, also: Collection[str | None]) -> list[str]:
     needed |= {name for link in schema.links_from(table.name) for name in link.child_columns}
     needed |= {name for key in schema.unique_keys(table.name) for name in key}
     needed |= {
-        c.name for c in table.columns if c.role not in (Role.UNUSED, Role.TEXT) and c.type is not Type.OTHER
+        column.name
+        for column in table.columns
+        if column.role is not Role.UNUSED and column.type is not Type.OTHER
+        if column.role is not Role.TEXT or not is_personal(column.name)
     }
     stored = (table[name].stored.name for name in table.by_name if name in needed - {label.target})
     return [*dict.fromkeys(stored), label.target]

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from time import monotonic
 
 import numpy as np
+import pyarrow as pa
 
+from sqlfeat.compiler import sql
 from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
+from sqlfeat.features.digests.extension import Extension
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Feature
 from sqlfeat.features.templates import load_templates
@@ -19,7 +23,8 @@ from sqlfeat.models.learner import Learner
 from sqlfeat.models.objective import Objective
 from sqlfeat.plan.model import PlanData
 from sqlfeat.plan.reach import columns_read
-from sqlfeat.schema.model import Schema
+from sqlfeat.schema.derivations import Outcomes, Query
+from sqlfeat.schema.model import ColumnName, Schema, Table
 from sqlfeat.searching.clustering import with_clusters
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.copies import without_copies
@@ -30,7 +35,8 @@ from sqlfeat.searching.sample import MAX_ROWS, Sample
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part, can_score, is_steady
 from sqlfeat.searching.staleness import stale_tables, staleness_warnings
-from sqlfeat.searching.statistics import measure
+from sqlfeat.searching.statistics import Measured, measure
+from sqlfeat.searching.unpacking import Unpacking
 
 
 @dataclass(frozen=True)
@@ -68,12 +74,12 @@ def prepare(
     if settings.clusters:
         k = None if settings.clusters is True else settings.clusters
         schema = with_clusters(db, schema, labels.last_training_cutoff, sensitive, k, settings.seed)
-    schema, summaries, table_ends = measure(
-        db, schema, labels.last_training_cutoff, sensitive, labels.rows.take(train)
+    (schema, summaries, table_ends), unread = _measured(
+        db, schema, labels, sensitive, labels.rows.take(train)
     )
     schema, copies = without_copies(db, schema, summaries, templates, labels, resolved.stated)
     gaps = stale_tables(schema, labels, table_ends)
-    labels = replace(labels, warnings=(*copies, *labels.warnings, *staleness_warnings(schema, gaps)))
+    labels = replace(labels, warnings=(*copies, *labels.warnings, *unread, *staleness_warnings(schema, gaps)))
     graph = Graph(schema, summaries, templates, resolved.windows, settings.strict, gaps)
     evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows), graph.staleness)
     own = evaluator.columns(list(graph.own_features()))
@@ -83,6 +89,22 @@ def prepare(
     return Prepared(
         Search(graph, evaluator, sample, learner, *limits, given, began, ends), labels, tuple(own)
     )
+
+
+def _measured(
+    db: Database, schema: Schema, labels: Labels, sensitive: Collection[ColumnName], training_rows: pa.Table
+) -> tuple[Measured, list[str]]:
+    """With what its texts and nested values hold, and a warning for each that could not be read."""
+    cutoff = labels.last_training_cutoff
+    stored = measure(db, schema, cutoff, sensitive, training_rows)
+    moment = None if cutoff is None else sql.moment(cutoff)
+    unpacking = Unpacking(db, Extension(stored.schema), moment, training_rows, set(sensitive))
+    unpacking.run()
+    added = measure(
+        db, unpacking.grown.schema, cutoff, unpacking.sensitive, training_rows, since=stored.schema
+    )
+    summaries = {**stored.summaries, **added.summaries, **unpacking.summaries}
+    return Measured(added.schema, summaries, stored.ends), unpacking.warnings
 
 
 def _draw_rows(labels: Labels) -> Fold:
@@ -117,9 +139,9 @@ def _check_suits(plan: PlanData, schema: Schema) -> None:
     if (theirs := plan.schema.label.table) != schema.label.table:
         raise InputError(f"plan: it is for the table {theirs}, but the task's table is {schema.label.table}.")
     for name, columns in columns_read(plan.schema, plan.features.values()).items():
-        derivation = plan.schema[name].derivation
-        if derivation and derivation.sources:
+        if _is_ours(planned := plan.schema[name]):
             continue
+        columns = {column for column in columns if not planned[column].source}
         if name not in schema.by_name:
             raise InputError(f"plan: it reads the table {name}, which the task lacks. Add it to the task.")
         if missing := sorted(set(columns) - schema[name].by_name.keys()):
@@ -129,10 +151,17 @@ def _check_suits(plan: PlanData, schema: Schema) -> None:
             raise InputError(f"plan: it reads the target {target}. Drop that feature, or give a label_delay.")
 
 
+def _is_ours(table: Table) -> bool:
+    """Whether a search made it, and not the task."""
+    return not isinstance(table.derivation, Query | Outcomes | None)
+
+
 def _with_derived_tables(schema: Schema, planned: Schema) -> Schema:
-    tables = [
-        t for t in planned.tables if t.derivation and t.derivation.sources and t.name not in schema.by_name
-    ]
+    """And with the plan's computed columns."""
+    tables = [table for table in planned.tables if _is_ours(table) and table.name not in schema.by_name]
     names = {table.name for table in tables}
     links = [link for link in planned.links if {link.child, link.parent} & names and link not in schema.links]
+    for table in (table for table in schema.tables if table.name in planned.by_name):
+        computed = (c for c in planned[table.name].columns if c.source and c.source.name in table.by_name)
+        tables.append(table.with_columns(c.over(table[c.source.name]) for c in computed if c.source))
     return schema.with_tables(tables, links)

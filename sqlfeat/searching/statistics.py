@@ -17,9 +17,10 @@ from sqlfeat.compiler.periods import FEW_CUTOFFS
 from sqlfeat.compiler.summaries import QUANTILES, TableQueries
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError
-from sqlfeat.features.graph import Summaries, Summary
 from sqlfeat.features.people import is_personal
 from sqlfeat.features.ports import Ports
+from sqlfeat.features.summary import Summaries, Summary
+from sqlfeat.schema.derivations import Digest
 from sqlfeat.schema.model import Column, Constant, KeySize, Role, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
 
@@ -47,14 +48,22 @@ def measure(
     last_training_cutoff: datetime | float | None,
     sensitive: Collection[tuple[str, str]] = (),
     training_rows: pa.Table | None = None,
+    since: Schema | None = None,
 ) -> Measured:
-    """The label table's constants come from `training_rows`, so that held-out rows have no say."""
+    """The label table's constants come from `training_rows`, so that held-out rows have no say.
+
+    With `since`, only the columns that have been added to that schema are measured.
+    """
     context = Context(schema)
     cutoff = None if last_training_cutoff is None else sql.moment(last_training_cutoff)
     labels = _Survey(context, schema.label_table, cutoff, training_rows)
-    others = [_Survey(context, table, cutoff) for table in schema.tables if table.name != schema.label.table]
-    _answer(db, [labels.run()], training_rows)
-    _answer(db, [survey.run() for survey in others])
+    others = [
+        _Survey(context, table, cutoff)
+        for table in schema.tables
+        if table.name != schema.label.table and not isinstance(table.derivation, Digest)
+    ]
+    _answer(db, [labels.run(since)], training_rows)
+    _answer(db, [survey.run(since) for survey in others])
     summaries = {
         (survey.table.name, name): summary
         for survey in (labels, *others)
@@ -72,7 +81,7 @@ def measure(
 
 def _answer(db: Database, surveys: list[_Questions], rows: pa.Table | None = None) -> None:
     """Each survey's next query runs beside those of the others."""
-    asked = {survey: next(survey) for survey in surveys}
+    asked = {survey: query for survey in surveys if (query := next(survey, None))}
     while asked:
         answered, asked = asked, {}
         for survey, result in zip(answered, db.fetch_many(answered.values(), rows), strict=True):
@@ -91,7 +100,7 @@ class _Survey:
         self.queries = TableQueries(context, table, cutoff, rows is not None)
         self.end: float | None = None
         self.summaries: dict[str, Summary] = {}
-        self.sizes: dict[tuple[str, ...], KeySize] = {}
+        self.sizes = {size.columns: size for size in table.key_sizes}
         self.columns = {
             column.name: column
             for column in table.columns
@@ -103,7 +112,12 @@ class _Survey:
         table = self.queries.table.with_columns(self.columns.values())
         return replace(table, key_sizes=tuple(self.sizes.values()))
 
-    def run(self) -> _Questions:
+    def run(self, since: Schema | None) -> _Questions:
+        if since:
+            known = since[self.queries.table.name].by_name
+            self.columns = {name: column for name, column in self.columns.items() if name not in known}
+            if not self.columns:
+                return
         numbers = [column for column in self.columns.values() if column.role is Role.NUMBER]
         for start in range(0, max(len(numbers), 1), _NUMBERS_PER_QUERY):
             yield from self._numbers(numbers[start : start + _NUMBERS_PER_QUERY])
@@ -115,6 +129,8 @@ class _Survey:
         ]
         if groupings:
             yield from self._groupings(groupings)
+        if since:
+            return
         if table.time and table.name == schema.label.table:
             yield from self._cutoffs(self.columns.get(table.time, table[table.time]))
         for key in _keys(schema, table):

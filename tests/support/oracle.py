@@ -19,6 +19,7 @@ from sqlfeat.features.model import (
     Arithmetic,
     Body,
     Calendar,
+    Distance,
     Feature,
     LabelColumn,
     Recent,
@@ -106,6 +107,9 @@ class Oracle:
                 if left is None or right is None or (feature.operator == "/" and right == 0):
                     return None
                 return ARITHMETIC[feature.operator](left, right)
+            case Distance():
+                degrees = [self.value(part, label) for part in feature.one + feature.other]
+                return None if None in degrees else _kilometres(*map(math.radians, degrees))
         raise TypeError(feature)
 
     def _aggregate(self, feature: Aggregate, label: Row, cutoff: Time | None) -> float | None:
@@ -219,6 +223,15 @@ class Oracle:
             _has_times(self.schema[table]) or any(map(self._leads_to_time, self._links_to_check(body, i)))
             for i, table in enumerate(body.tables)
         )
+
+
+def _kilometres(north: float, east: float, other_north: float, other_east: float) -> float:
+    """By the chord between the two points."""
+    one, other = (
+        (math.cos(up) * math.cos(along), math.cos(up) * math.sin(along), math.sin(up))
+        for up, along in ((north, east), (other_north, other_east))
+    )
+    return 2 * 6371 * math.asin(math.dist(one, other) / 2)
 
 
 def _has_times(table: Table) -> bool:

@@ -1,6 +1,6 @@
 """A table's rows with the instant at which each became known, for relations that are derived from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from sqlglot import exp
 
@@ -9,17 +9,31 @@ from sqlfeat.compiler.context import Context, Reader
 from sqlfeat.compiler.joins import join_instances
 from sqlfeat.compiler.visibility import Interval, known_at, visibility
 from sqlfeat.features.model import Body, Ref
-from sqlfeat.schema.model import Schema, Table
+from sqlfeat.schema.model import Column, Schema, Table
+
+Reading = Callable[[Column, str], exp.Expr]  # of a column, under its table's alias
+KNOWN = "known"
 
 
-def known_rows(context: Context, read: Reader, table: Table, columns: Mapping[str, str]) -> exp.Select:
-    """Some columns under new names, where none is NULL. If the rows are timed, `known` follows them."""
-    interval = _interval(context.schema, table, *columns.values())
+def known_rows(
+    context: Context,
+    read: Reader,
+    table: Table,
+    columns: Mapping[str, str],
+    more: Mapping[str, tuple[str, Reading]] = {},
+) -> exp.Select:
+    """Some columns under new names, where none is NULL, and `more` that may be.
+
+    If the rows are timed, `known` follows them.
+    """
+    used = [*columns.values(), *(name for name, _ in more.values())]
+    interval = _interval(context.schema, table, *used)
     joined = join_instances(Body((table.name,), ()), [interval], [0], read, {})
     stored = {new: values.typed(table[old], interval.alias) for new, old in columns.items()}
     tests = [*map(sql.not_null, stored.values()), *interval.holds(context, None)]
-    if is_timed(context.schema, table, *columns.values()):
-        stored["known"] = known_at(context, [interval])
+    stored |= {new: reading(table[old], interval.alias) for new, (old, reading) in more.items()}
+    if is_timed(context.schema, table, *used):
+        stored[KNOWN] = known_at(context, [interval])
     return sql.select(map(sql.alias, stored.values(), stored), joined.source, joined.joins, where=tests)
 
 

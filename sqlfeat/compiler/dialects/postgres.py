@@ -2,6 +2,9 @@
 
 from sqlfeat.compiler.dialects.base import Dialect
 
+# Its functions fail on JSON of another kind.
+_ARRAY, _OBJECT = (f"CASE WHEN JSONB_TYPEOF({{0}}) = '{kind}' THEN {{0}} END" for kind in ("array", "object"))
+
 POSTGRES = Dialect(
     name="postgres",
     functions={
@@ -25,6 +28,10 @@ POSTGRES = Dialect(
         "series": "GENERATE_SERIES({0}, {1})",
         "split": "UNNEST(STRING_TO_ARRAY({0}, {1}))",
         "parse_json": "CAST({0} AS JSONB)",
+        "to_json": "TO_JSONB({0})",
+        "json_length": f"JSONB_ARRAY_LENGTH({_ARRAY})",
+        "json_members": f"JSONB_ARRAY_ELEMENTS_TEXT({_ARRAY})",
+        "json_keys": f"JSONB_OBJECT_KEYS({_OBJECT})",
         "json_field": "({0} -> {1})",
         "json_text": "({0} #>> '{}')",
         "parameter": "${0}",

@@ -45,7 +45,7 @@ class Admission:
         known = search.evaluator.columns([*search.graph.own_features(), *self._selection.worth])
         columns = {feature: binned for feature, values in known.items() if (binned := Binned.of(values))}
         columns |= {f: rung.columns[f] for f in sorted(rung.columns, key=complexity)[: WAITING // 2]}
-        columns = {f: binned for f, binned in columns.items() if not isinstance(f, Arithmetic)}
+        columns = {f: b for f, b in columns.items() if not isinstance(f, Arithmetic) and b.design_effect < 2}
         one, other, gain = significance.best_interaction(rung.screen, list(columns.values()))
         if gain <= max((rung.gains[feature] for feature in best[:1]), default=0) or not gain:
             return {}

@@ -1,7 +1,7 @@
 """Where the next queries should go. An arm is a body and a kind of refinement."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from math import log1p
@@ -11,21 +11,23 @@ from sqlfeat.features.graph import Graph
 from sqlfeat.features.joining import ROOT
 from sqlfeat.features.model import LABEL, Aggregate, Body, Feature, Ref, aggregates
 from sqlfeat.features.templates import COUNT
-from sqlfeat.schema.derivations import Rollup
+from sqlfeat.schema.derivations import Items, Net, Overdue, Records, Rollup
 from sqlfeat.searching.evaluator import Evaluator
 from sqlfeat.searching.strategies.auto.constants import (
     BODIES_IN_VIEW,
     COLUMN_WORK,
     PATH_DECAY,
     SURVEY_COLUMNS,
+    WAITING,
     WINDOWS,
 )
+from sqlfeat.searching.strategies.auto.digests import DigestProposals
 from sqlfeat.searching.strategies.auto.proposals import Proposals
 from sqlfeat.searching.strategies.auto.significance import bonferroni
 
-Kind = Literal["survey", "others", "conditions", "kinds", "variations"]
+Kind = Literal["survey", "others", "conditions", "kinds", "variations", "lags"]
 
-_NOISE = bonferroni(1)
+_NOISE, _LUCK = bonferroni(1), bonferroni(WAITING)  # of one column's gain, and of the best of many
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,15 @@ class Arms:
     def __init__(self, graph: Graph, evaluator: Evaluator) -> None:
         self._graph, self._evaluator = graph, evaluator
         self._proposals = Proposals(graph, lambda body, ref: self._column_merit[_column(body, ref)])
+        self._of_digests = DigestProposals(graph, self._proposals)
         self._parents: dict[Body, list[Body]] = {}
         self._expanded: set[Body] = set()
         self._pulled: set[Arm] = set()
         self._varied: set[Aggregate] = set()
+        self._lagged: set[Aggregate] = set()
+        self._urgent: set[Arm] = set()
+        self._families: set[Hashable] = set()  # of digests, that have been looked at
+        self._has_learnt = False
         self._leaders: dict[Body, dict[Aggregate, float]] = {}
         self._column_merit: dict[tuple[str, str], float] = defaultdict(float)
         self._table_merit: dict[str, float] = defaultdict(float)
@@ -58,43 +65,57 @@ class Arms:
         self._table_merit.clear()
         for feature, gain in sorted(gains.items(), key=lambda pair: -pair[1]):
             for part in aggregates(feature) if gain > _NOISE else ():
-                merit, body = log1p(gain / _NOISE), part.body.joins
+                merit, body = log1p(gain / _LUCK), part.body.joins
                 leaders[body].setdefault(part, merit)
                 for ref in filter(None, [part.value, *(test.column for test in part.body.conditions)]):
                     column = _column(body, ref)
                     self._column_merit[column] = max(self._column_merit[column], merit)
                 table = self._far_table(body)
                 self._table_merit[table] = max(self._table_merit[table], merit)
-        self._leaders = dict(leaders)
+        self._leaders, self._has_learnt = dict(leaders), True
         for body in self._leaders:
             self._expand(body)
 
     def best_first(self) -> list[Arm]:
-        """By promise over the root of cost, after the first looks."""
+        """By promise over the root of cost, after the first looks and the best of each kind of digest."""
         promises = {arm: promise for arm, promise in self._promises() if arm not in self._pulled}
-        nearest = sorted(promises, key=lambda arm: (not self.is_first_look(arm), -promises[arm]))
+        nearest = sorted(
+            promises,
+            key=lambda arm: (not (self.is_first_look(arm) or self._is_new_kind(arm)), -promises[arm]),
+        )
         rates = {
             arm: promises[arm] / self._scan_work(arm.body) ** 0.5 for arm in nearest[: BODIES_IN_VIEW // 3]
         }
-        # Bodies over the same tables are much alike, so each that was in vain counts against the rest.
+        # The bodies of a family are much alike, so each that was in vain counts against the rest.
         rivals = Counter(
-            a.body.tables for a in self._pulled if a.kind == "survey" and not self._merit(a.body)
+            self._family(a.body) for a in self._pulled if a.kind == "survey" and not self._merit(a.body)
         )
         for arm in sorted(rates, key=lambda arm: -rates[arm]):
-            if arm.kind == "survey" and len(arm.body.tables) > 1:
-                rates[arm] /= 1 + rivals[arm.body.tables]
-                rivals[arm.body.tables] += 1
-        return sorted(rates, key=lambda arm: (not self.is_first_look(arm), -rates[arm]))
+            if arm.kind == "survey" and (family := self._family(arm.body)):
+                rates[arm] /= 1 + rivals[family]
+                rivals[family] += 1
+        firsts = {
+            self._family(arm.body): arm
+            for arm in sorted(rates, key=rates.__getitem__)
+            if self._is_new_kind(arm)
+        }
+        self._urgent = {*filter(self.is_first_look, rates), *firsts.values()}
+        return sorted(rates, key=lambda arm: (arm not in self._urgent, -rates[arm]))
+
+    def is_urgent(self, arm: Arm) -> bool:
+        """Whether it is pulled whatever the round has cost."""
+        return arm in self._urgent
 
     def is_first_look(self, arm: Arm) -> bool:
-        if not (self._is_near(arm.body) and self._far_table(arm.body) in arm.body.tables):
+        is_near = self._is_near(arm.body) or self._is_own_history(arm.body)
+        if not (is_near and self._far_table(arm.body) in arm.body.tables):
             return False
         return arm.kind == "survey" or (arm.kind == "kinds" and self._proposals.is_long(arm.body))
 
     def are_due(self) -> bool:
         """Whether a table next to the label row has not yet been asked each kind of question."""
         return any(
-            self._is_near(a.body) and a.kind != "variations" and a not in self._pulled
+            self._is_near(a.body) and a.kind not in ("variations", "lags") and a not in self._pulled
             for a, _ in self._promises()
         )
 
@@ -113,7 +134,13 @@ class Arms:
             self._varied.update(chosen)
             wider = [parent for parent in self._parents.get(body, ()) if _is_wider(parent, body)]
             return [found for part in chosen for found in proposals.variations(part, wider)]
+        if arm.kind == "lags":
+            self._lagged.add(best := next(iter(leaders)))
+            return list(self._of_digests.lags(best))
         self._pulled.add(arm)
+        if arm.kind == "survey" and body in self._graph.digests:
+            self._families.add(self._family(body))
+            return self._of_digests.survey(body)
         if arm.kind == "survey":
             found = proposals.survey(body)
             return [*found, *proposals.contrasts(found)] if self.is_first_look(arm) else found
@@ -135,8 +162,37 @@ class Arms:
                 yield Arm(body, "kinds"), promise
         for body, leaders in self._leaders.items():
             fresh = [merit for part, merit in leaders.items() if part not in self._varied]
-            if fresh and self._graph.join_tree(body).many:
+            if (
+                fresh
+                and self._graph.join_tree(body).many
+                and self._graph.digests.get(body) not in ("items", "records")
+            ):
                 yield Arm(body, "variations"), fresh[0]
+            if (best := next(iter(leaders))) not in self._lagged and any(self._of_digests.lags(best)):
+                yield Arm(body, "lags"), PATH_DECAY * leaders[best]
+        for body, kind in self._graph.digests.items():
+            inherited = sum(self._table_merit[table] for table in {*body.tables, self._far_table(body)})
+            yield Arm(body, "survey"), PATH_DECAY**0.5 * (2 + inherited) / 2
+            if body in self._leaders and kind not in ("items", "records"):
+                yield Arm(body, "others"), PATH_DECAY**0.5 * self._merit(body)
+
+    def _is_own_history(self, body: Body) -> bool:
+        """One table, joined on all of the label row's keys: this household's purchases of this product."""
+        links = self._graph.schema.links_from(self._graph.schema.label.table)
+        keys = {name for link in links for name in link.child_columns}
+        return len(body.tables) == 1 and set(body.label_columns) == keys and body not in self._graph.digests
+
+    def _family(self, body: Body) -> Hashable:
+        if kind := self._graph.digests.get(body):
+            return kind, *(
+                table for table in body.tables if isinstance(self._graph.schema[table].derivation, Items)
+            )
+        return body.tables if len(body.tables) > 1 else None
+
+    def _is_new_kind(self, arm: Arm) -> bool:
+        if not (self._has_learnt and arm.kind == "survey" and arm.body in self._graph.digests):
+            return False
+        return self._family(arm.body) not in self._families
 
     def _is_near(self, body: Body) -> bool:
         """A table that the label row links to, or a chain of look-ups."""
@@ -171,9 +227,10 @@ class Arms:
         return new
 
     def _far_table(self, body: Body) -> str:
-        """A rollup counts as the table that it groups."""
+        """A rollup counts as the table that it groups, and so does a digest."""
         table = body.table(self._graph.schema, self._graph.join_tree(body).tip[0])
-        return table.derivation.source if isinstance(table.derivation, Rollup) else table.name
+        made = table.derivation
+        return made.source if isinstance(made, Rollup | Records | Net | Overdue) else table.name
 
 
 def _is_wider(parent: Body, body: Body) -> bool:

@@ -1,12 +1,16 @@
-"""Ratios and differences of columns that are at hand. They need no query."""
+"""Ratios, differences and distances of columns that are at hand. They need no query."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import combinations, islice, starmap
 
 from sqlfeat.features.graph import Graph
-from sqlfeat.features.model import Aggregate, Arithmetic, Feature, LabelColumn, Span
+from sqlfeat.features.model import Aggregate, Arithmetic, Distance, Feature, LabelColumn, Ref, Span
+from sqlfeat.schema.words import vocabulary, words
 from sqlfeat.searching.strategies.auto.constants import PROMOTED
+
+_LATITUDE, _LONGITUDE = vocabulary("lat latitude"), vocabulary("lon lng long longitude")
 
 
 def comparisons(graph: Graph, leaders: Sequence[Feature], partners: Sequence[Feature]) -> Iterator[Feature]:
@@ -21,6 +25,22 @@ def comparisons(graph: Graph, leaders: Sequence[Feature], partners: Sequence[Fea
             yield Arithmetic("/", first, second)
             if units[leader] != "count":
                 yield Arithmetic("-", first, second)
+
+
+def distances(features: Sequence[Feature]) -> Iterator[Feature]:
+    """Between any two points among the label row's own values, its parents' and their latest rows'."""
+    points: dict[Hashable, dict[bool, Feature]] = defaultdict(dict)
+    for feature in features:
+        if isinstance(feature, LabelColumn):
+            column, row = feature.column, None
+        elif isinstance(feature, Aggregate) and feature.value and feature.function in ("lookup", "last"):
+            column, row = feature.value.column, replace(feature, value=Ref(feature.value.instance, ""))
+        else:
+            continue
+        if len(axes := [word for word in words(column) if word in _LATITUDE | _LONGITUDE]) == 1:
+            points[row, *(word for word in words(column) if word not in axes)][axes[0] in _LATITUDE] = feature
+    whole = [(point[True], point[False]) for point in points.values() if len(point) == 2]
+    return islice(starmap(Distance, combinations(whole, 2)), PROMOTED // 4)
 
 
 def _unit(graph: Graph, feature: Feature) -> Hashable:

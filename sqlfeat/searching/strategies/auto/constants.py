@@ -19,11 +19,13 @@ WINDOWS = 4  # of one aggregate in a survey. A helpful window's neighbours are t
 BINS = 15  # enough for a threshold or a curve. Each is one more chance to fit noise.
 LEAST_NOVELTY = 0.02  # of a column's variance that the plan must leave unexplained
 MOST_DRIFT = 0.7  # of a column's variance between periods, at which it tells nothing but the date
+SHARED_LUCK = 0.02  # the correlation between the residuals of one class at one cutoff: a usual one in surveys
 FALSE_DISCOVERIES = 0.5  # among the admitted. Cross-validation follows, and a useless column costs little.
 FALSE_PLANS = 0.005  # the chance that a test against luck lets pure noise through
 
 # Selection.
 STEP = 0.2  # of boosting: smaller steps choose no better features, and take longer
+TOLL = 1.0  # on a gain, for each choice in a feature beyond a plain one's: each multiplies the candidates
 HANDICAP = 0.04  # of a gain, for each table, condition or operation that a reader must hold in mind
 PRICE_ELASTICITY = 0.2  # a feature that costs 30 times as much to apply must gain twice as much
-TOLERANCE = 0.002  # of the loss: a smaller change is not progress, and may be given up for a smaller plan
+TOLERANCE = 0.001  # of the loss: a smaller change is not progress, and may be given up for a smaller plan

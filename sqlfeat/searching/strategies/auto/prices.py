@@ -12,9 +12,16 @@ from sqlfeat.features.model import Aggregate, Feature, aggregates, complexity, l
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.models.base import Floats
 from sqlfeat.schema.model import KeySize, Role, Schema, Table
-from sqlfeat.searching.strategies.auto.constants import HANDICAP, PRICE_ELASTICITY
+from sqlfeat.searching.strategies.auto.constants import HANDICAP, PRICE_ELASTICITY, TOLL
 
+_PLAIN = 3
 _GROWTH = 10  # prices are those of a larger database, where a join that grows with the square shows
+
+
+def toll(feature: Feature) -> float:
+    """Each choice multiplies the candidates, and so the luck of the best. A plain mean pays none."""
+    windows = sum(bool(part.window) + bool(part.lag) for part in aggregates(feature))
+    return TOLL * max(complexity(feature) + windows + 2 * (len(list(leaves(feature))) - 1) - _PLAIN, 0)
 
 
 class Handicaps:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from sqlfeat.features.canonical import canonical
 from sqlfeat.features.graph import Graph
-from sqlfeat.features.model import LABEL, Aggregate, Arithmetic, Body, Feature, Ref, Span, Window
+from sqlfeat.features.model import LABEL, Aggregate, Arithmetic, Body, Condition, Feature, Ref, Span, Window
 from sqlfeat.features.templates import COUNT, Template
 from sqlfeat.features.windows import spread
 from sqlfeat.searching.strategies.auto.constants import SURVEY_COLUMNS, WINDOWS
@@ -23,7 +23,7 @@ class Proposals:
         """A first look, by the aggregates that say to be tried first."""
         graph, is_near = self._graph, len(body.tables) == 1
         if not (clocks := graph.clocks(body)):
-            return [*graph.aggregates(body), *self.conditions(body, None)]
+            return [*graph.aggregates(body), *self.conditions(body, None), *self._classes(body)]
         width = SURVEY_COLUMNS if is_near else SURVEY_COLUMNS // 4
         has_dead_end = bool(graph.join_tree(body).dead_ends)
         first = [
@@ -137,6 +137,21 @@ class Proposals:
         shares = [share for each in found if each.body.conditions for share in self._shares(each, ())]
         return [*found, *shares, *self._shares(feature, parents)]
 
+    def numbers(self, body: Body) -> list[Ref]:
+        """Those that have helped most come first."""
+        return sorted(self._graph.values(body, "number"), key=lambda ref: -self._merit(body, ref))
+
+    def _classes(self, body: Body) -> list[Aggregate]:
+        """Whether a parent is of one class. Trees are slow to find that among codes in no useful order."""
+        graph = self._graph
+        if graph.join_tree(body).many or len(body.tables) > 1:
+            return []
+        coded = (part for part in graph.aggregates(body) if part.value and len(part.codes) > 2)
+        tests = (
+            Condition(part.value, "=", code) for part in coded if part.value for code in part.codes[:WINDOWS]
+        )
+        return self._needed(graph.aggregate("exists", replace(body, conditions=(test,))) for test in tests)
+
     def _shares(self, part: Aggregate, parents: Sequence[Body]) -> Iterator[Feature]:
         template = self._graph.templates[part.function]
         if (
@@ -164,8 +179,7 @@ class Proposals:
     def _measures(self, body: Body, numbers: int | None) -> list[tuple[Template, Ref | None]]:
         """With no more than so many of its numbers, which come in the order of their merit."""
         graph = self._graph
-        ranked = sorted(graph.values(body, "number"), key=lambda ref: -self._merit(body, ref))
-        places: dict[Ref | None, int] = {ref: place for place, ref in enumerate(ranked)}
+        places: dict[Ref | None, int] = {ref: place for place, ref in enumerate(self.numbers(body))}
         measures = sorted(graph.measures(body), key=lambda measure: places.get(measure[1], -1))
         return [
             (graph.templates[name], v)

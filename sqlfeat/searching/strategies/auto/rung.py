@@ -10,7 +10,9 @@ from sqlfeat.searching.context import Search
 from sqlfeat.searching.sample import Sample, draw_lots, stratified
 from sqlfeat.searching.split import can_score
 from sqlfeat.searching.strategies.auto.constants import RUNG_ROWS
+from sqlfeat.searching.strategies.auto.prices import toll
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen, standard_residuals
+from sqlfeat.searching.strategies.auto.situations import design_effect
 
 
 def lowest_rows(sample: Sample, seed: int) -> Indices | None:
@@ -36,7 +38,9 @@ class Rung:
         for feature, values in self._search.evaluator.arriving(features):
             computed.append(feature)
             with self._search.modelling.running():
-                if binned := Binned.of(values):
+                if binned := Binned.of(
+                    values, design_effect(self._search.graph, feature, len(values)), toll(feature)
+                ):
                     self.columns[feature] = binned
         return computed
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sqlfeat.features.english import join_path
-from sqlfeat.features.model import Feature, aggregates
+from sqlfeat.features.model import Feature, aggregates, complexity
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.evaluator import Evaluator
@@ -12,7 +12,7 @@ from sqlfeat.searching.logbook import Skipped
 from sqlfeat.searching.sample import Sample
 from sqlfeat.searching.strategies.auto.admission import Admission
 from sqlfeat.searching.strategies.auto.arms import Arms
-from sqlfeat.searching.strategies.auto.comparisons import comparisons
+from sqlfeat.searching.strategies.auto.comparisons import comparisons, distances
 from sqlfeat.searching.strategies.auto.constants import COLUMN_WORK, PATIENCE, PROMOTED, ROUNDS, WAITING, WORK
 from sqlfeat.searching.strategies.auto.rung import Rung
 from sqlfeat.searching.strategies.auto.selection import Selection
@@ -36,9 +36,7 @@ class Scheduler:
                 break
             fresh = self._try(self._pulled(is_first=not number))
             idle = 0 if self._learn() else idle + 1
-            kept = [*self._own, *self._selection.worth]
-            made = comparisons(search.graph, kept, [*kept, *rung.best_first()])
-            fresh += self._try(self._new(filter(search.evaluator.has, made)))
+            fresh += self._compared()
             admitted = self._admit(fresh)
             self._arms.learn(rung.gains | self._selection.worth)
             if not (admitted or fresh):
@@ -47,26 +45,45 @@ class Scheduler:
 
     def promote(self, sample: Sample, evaluator: Evaluator) -> None:
         """Judge the plan and its runners-up again on these rows, unless the budget would not last."""
-        search, selection, rung = self._search, self._selection, self._rung
+        search, selection = self._search, self._selection
         self._learn()
-        with search.modelling.running():
-            hopeful = rung.best_first()[: WAITING // 2]
-            runners_up = list(rung.select(hopeful, selection.handicaps.of(hopeful), PROMOTED))
-        growth = len(sample.y) / len(search.sample.y)
-        runners_up = evaluator.affordable(runners_up, growth * self._round_work * self._length)
-        finalists = [*search.best, *runners_up]
-        if search.out_of_time(2 * evaluator.log.seconds_for(evaluator.cost(finalists))):
+        runners_up = self._runners_up(evaluator, growth=len(sample.y) / len(search.sample.y))
+        if runners_up is None:
             return
         evaluator.deadline = search.deadline
-        if not evaluator.columns(finalists).keys() >= set(search.best):
+        if not evaluator.columns([*search.best, *runners_up]).keys() >= set(search.best):
             return
         search.move_to(sample, evaluator)
         selection.restart()
         self._rung = Rung(search)
         self._admission = Admission(search, selection, self._rung)
         self._rung.compute(list(filter(evaluator.has, runners_up)))
-        self._learn()
-        self._admit([])
+        for _ in range(PATIENCE):
+            self._learn()
+            if search.out_of_time() or not self._admit(self._compared()):
+                break
+
+    def _runners_up(self, evaluator: Evaluator, growth: float) -> list[Feature] | None:
+        """As many as two rounds' work and the budget allow. None if the plan alone would take too long."""
+        search, rung, handicaps = self._search, self._rung, self._selection.handicaps
+        with search.modelling.running():
+            waiting = rung.best_first()
+            hopeful = waiting[: WAITING // 2]
+            ranked = [*rung.select(hopeful, handicaps.of(hopeful), PROMOTED)]
+        # So few rows cannot tell a weak feature from luck, which favours the many elaborate ones.
+        ranked += sorted(waiting, key=lambda feature: -(rung.gains[feature] + 1) / complexity(feature) ** 2)
+        ranked = list(dict.fromkeys(ranked))[: WAITING // 2]
+        most = evaluator.cost(search.best) + 2 * growth * self._round_work * self._length
+        for count in (len(ranked) * share // 8 for share in (8, 6, 4, 2, 1, 0)):
+            work = evaluator.cost([*search.best, *ranked[:count]])
+            if work <= most and not search.out_of_time(2 * evaluator.log.seconds_for(work)):
+                return ranked[:count]
+        return None
+
+    def _compared(self) -> list[Feature]:
+        search, kept = self._search, [*self._own, *self._selection.worth]
+        made = comparisons(search.graph, kept, [*kept, *self._rung.best_first()])
+        return self._try(self._new(filter(search.evaluator.has, made)))
 
     def _pulled(self, is_first: bool) -> list[Feature]:
         """A round's worth of candidates. The first round has a look at every table next to the label row."""
@@ -74,14 +91,14 @@ class Scheduler:
         wanted = self._new(self._search.graph.row_features())
         for arm in self._arms.best_first():
             # Until something has been learned, there is no telling which other arms are worth a pull.
-            if not self._arms.is_first_look(arm) and work >= self._round_work / (2 if is_first else 1):
+            if not self._arms.is_urgent(arm) and work >= self._round_work / (2 if is_first else 1):
                 break
             features = evaluator.affordable(self._new(self._arms.pull(arm)), self._round_work * self._length)
             work += evaluator.cost(features) + COLUMN_WORK * len(features)
             wanted += features
         if is_first:  # so that the search can go as deep as it went wide, however large the tables are
             self._round_work = max(self._round_work, work * self._size / 2)
-        return wanted
+        return [*wanted, *self._new(distances([*self._own, *wanted]))]
 
     def _new(self, features: Iterable[Feature]) -> list[Feature]:
         new = [feature for feature in dict.fromkeys(features) if feature not in self._tried]

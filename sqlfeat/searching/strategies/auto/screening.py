@@ -23,9 +23,11 @@ _TINY = 1e-9
 class Binned:
     bins: NDArray[np.uint8]
     ranks: NDArray[np.float32]  # each bin's place among the values, around 0
+    design_effect: float = 1
+    toll: float = 0  # on its gain
 
     @classmethod
-    def of(cls, values: Floats) -> "Binned | None":
+    def of(cls, values: Floats, design_effect: float = 1, toll: float = 0) -> "Binned | None":
         """None if the column is constant."""
         known = values == values
         present = values[known]
@@ -39,7 +41,7 @@ class Binned:
         counts[0] = 0
         ranks = (counts.cumsum() - counts / 2) / len(present) - 0.5
         ranks[0] = 0 if np.count_nonzero(counts) > 1 else 0.5
-        return cls(bins, ranks.astype(np.float32))
+        return cls(bins, ranks.astype(np.float32), design_effect, toll)
 
 
 def standard_residuals(
@@ -98,7 +100,7 @@ class Screen:
             novel = size - np.einsum("ij,ij->i", shared, shared)
             scores = ranked @ self._by_block.T - shared @ self._basis_by_block
             gains = self._combined(scores, novel, size, np.array([self._stepwise(c) for c in chunk]))
-            found.append(gains * self._steadiness(ranked, size))
+            found.append(gains * self._trust(chunk, ranked, size) - [column.toll for column in chunk])
         return np.concatenate(found)
 
     def forward_selection(
@@ -117,11 +119,12 @@ class Screen:
         size = np.einsum("ij,ij->i", ranked, ranked)
         overlap = (ranked @ ranked.T - shared @ shared.T).astype(np.float64)
         scores = ranked @ self._by_block.T - shared @ self._basis_by_block
-        stepwise, steadiness = np.array([self._stepwise(c) for c in columns]), self._steadiness(ranked, size)
+        stepwise, trust = np.array([self._stepwise(c) for c in columns]), self._trust(columns, ranked, size)
+        tolls = np.array([column.toll for column in columns])
         picked: dict[int, float] = {}
         while len(picked) < min(count, len(columns)):
             novel = np.maximum(overlap.diagonal(), _TINY)
-            gains = self._combined(scores, novel, size, stepwise) * steadiness
+            gains = self._combined(scores, novel, size, stepwise) * trust - tolls
             gains[list(picked)] = 0
             if gains[best := int((gains / handicaps).argmax())] <= 0:
                 break
@@ -149,10 +152,10 @@ class Screen:
         gains = np.maximum(trend - (by_block.shape[1] - 1), stepwise)
         return np.where(novel > LEAST_NOVELTY * size / 4, gains, 0)
 
-    def _steadiness(self, ranked: Floats, size: Floats) -> Floats:
+    def _trust(self, columns: Sequence[Binned], ranked: Floats, size: Floats) -> Floats:
         """1 for a column that is alike in all blocks, down to 0 for one that mostly tells the date."""
         drift = ((ranked @ self._periods.T) ** 2).sum(axis=1) / (size + _TINY)
-        return np.asarray(np.clip(1 - (drift / MOST_DRIFT) ** 2, 0, 1))
+        return np.asarray(np.clip(1 - (drift / MOST_DRIFT) ** 2, 0, 1) / [c.design_effect for c in columns])
 
     def _stepwise(self, column: Binned) -> float:
         cells, size = self._offsets + column.bins, self._blocks * BINS

@@ -11,13 +11,15 @@ from typing import Self
 import numpy as np
 
 from sqlfeat.features.model import Feature, LabelColumn
+from sqlfeat.models.base import Floats
 from sqlfeat.models.boosting import Boosting
 from sqlfeat.models.metrics import default_metric
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.split import group_folds
 from sqlfeat.searching.strategies.auto.constants import TOLERANCE
-from sqlfeat.searching.strategies.auto.prices import Handicaps
+from sqlfeat.searching.strategies.auto.prices import Handicaps, toll
 from sqlfeat.searching.strategies.auto.significance import bonferroni
+from sqlfeat.searching.strategies.auto.situations import design_effect
 from sqlfeat.searching.strategies.auto.validation import CrossValidation, Fit, Trial
 
 
@@ -66,9 +68,11 @@ class Selection:
             return None
         with search.modelling.running():
             fit = running()
-        worths = fit.worth[search.sample.baseline.shape[1] :].tolist()
+        worths = self._worths(fit, list(self.worth)).tolist()
         # One verdict on a weak feature is mostly luck, so the earlier ones count too.
-        self.worth = {f: (old + new) / 2 for (f, old), new in zip(self.worth.items(), worths, strict=True)}
+        past = 0.5 if self._least_loss < np.inf else 0  # but not those on other rows
+        verdicts = zip(self.worth.items(), worths, strict=True)
+        self.worth = {feature: past * old + (1 - past) * new for (feature, old), new in verdicts}
         best = self._best_first()[: search.max_features]
         self.worth = {feature: self.worth[feature] for feature in best if self.worth[feature] > 1}
         valid, objective = search.sample.valid, search.learner.objective
@@ -92,15 +96,21 @@ class Selection:
             if excess > 2 * noise:  # short of that, it may be the bad luck of one fit
                 break
             plan = features if excess <= noise else plan
-            worths = trial.worth[search.sample.baseline.shape[1] :] / self.handicaps.of(features)
+            worths = self._worths(trial, features) - list(map(toll, features))
+            worths = worths / self.handicaps.of(features)
             order = np.argsort(-worths, kind="stable")[: len(features) * 3 // 4]
             features = [features[place] for place in order]
         return plan
 
+    def _worths(self, trial: Trial, features: Sequence[Feature]) -> Floats:
+        graph, sample = self._search.graph, self._search.sample
+        effects = [design_effect(graph, feature, len(sample.y)) for feature in features]
+        return np.asarray(trial.worth[sample.baseline.shape[1] :] / effects)
+
     def _noise(self, trial: Trial, best: Trial) -> float:
         """Where next to no loss is left, even a sure difference is measured by what has been gained."""
         gained = self._blind.loss - best.loss
-        return max(min(trial.standard_error(best), TOLERANCE * abs(best.loss)), TOLERANCE / 2 * gained)
+        return max(min(trial.standard_error(best), TOLERANCE * abs(best.loss)), TOLERANCE * gained)
 
     @cached_property
     def _blind(self) -> Trial:
@@ -122,11 +132,13 @@ class Selection:
             running = [self._validation.start(x) for x in (own, search.matrix([date]))]
             blind, dated = (finished() for finished in running)
         luck = bonferroni(1) ** 0.5 * blind.standard_error(dated)
-        if blind.loss - dated.loss > max(luck, 10 * TOLERANCE * blind.loss):
+        if blind.loss - dated.loss > max(luck, 20 * TOLERANCE * blind.loss):
             self.worth[date], self.is_founded, self._has_trend = float(dated.worth[-1]), True, True
             self.restart()
 
     def _best_first(self) -> list[Feature]:
         features = list(self.worth)
-        ranks = np.array(list(self.worth.values())) / self.handicaps.of(features)
+        ranks = np.array(
+            [worth - toll(feature) for feature, worth in self.worth.items()]
+        ) / self.handicaps.of(features)
         return [features[place] for place in np.argsort(-ranks, kind="stable")]

@@ -101,8 +101,16 @@ class CrossValidation:
         )
         shares = shares.reshape(len(scored), -1, x.shape[1] + 1)
         margin, y, weights = shares.sum(axis=2), truth.y[scored].astype(np.float32), truth.weights[scored]
+        level = np.zeros(margin.shape[1])
+        if self.sample.is_forward and objective.classes:
+            # A period's own rate is luck to the model, and would reward any column that drifts the same way.
+            for _ in range(2):
+                residuals, variances = objective.residuals(y, margin + level)
+                level += (weights @ residuals) / (weights @ variances + 1)
+            margin, shares = margin + level, shares - shares.mean(axis=0)
         loss = objective.losses(y, margin)
         worth = [weights @ (objective.losses(y, margin - shares[:, :, j]) - loss) for j in range(x.shape[1])]
         if predicts_all:
             margin = booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1)
+            margin[scored] += level
         return margin.astype(np.float64), np.array(worth)

@@ -1,0 +1,182 @@
+"""What texts, JSON, structs and arrays hold: as computed columns, and as tables of words and members."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from string import ascii_uppercase, digits
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfeat.compiler.context import Context
+from sqlfeat.compiler.summaries import TableQueries
+from sqlfeat.engines import Database
+from sqlfeat.errors import QueryError
+from sqlfeat.features.digests.extension import Extension, copied, named_apart
+from sqlfeat.features.summary import Summary
+from sqlfeat.inspection.roles import MOST_CODES, is_personal, is_secret
+from sqlfeat.schema.derivations import Items
+from sqlfeat.schema.model import Column, ColumnName, KeySize, Role, Table, Type
+from sqlfeat.schema.words import is_id_like
+from sqlfeat.searching.statistics import MIN_OCCURRENCES
+
+_MARKS = {
+    "spaces": " ",
+    "capitals": ascii_uppercase,
+    "digits": digits,
+    "question_marks": "?",
+    "exclamations": "!",
+}
+_PHRASES = 100  # a category with more values than this may be a text, such as a shop's name
+_FEWEST_SPACES = 0.3  # in the mean text: with fewer, it is a code
+_DEEPEST, _MOST_FIELDS = 3, 60
+_FILLED, _MOSTLY = 0.2, 0.95  # shares of the rows that have a field, and of its values that are of one kind
+_WORDS, _RAREST_WORD = 240, 0.003  # how many are tried one by one, and in what share of the texts at least
+
+Path = tuple[str, ...]
+
+
+@dataclass
+class Unpacking:
+    """Every figure comes from a sample of the rows that training could see."""
+
+    db: Database
+    grown: Extension
+    cutoff: exp.Expr | None
+    label_rows: pa.Table
+    sensitive: set[ColumnName]
+    summaries: dict[ColumnName, Summary] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def run(self) -> None:
+        for table in self.grown.schema.tables:
+            for column in filter(lambda column: self._may_hold_more(table, column), table.columns):
+                try:
+                    self._unpack(table, column)
+                except QueryError as error:
+                    self.warnings.append(
+                        f"{table.name}.{column.name} is not read: the database said: {error}"
+                    )
+
+    def _may_hold_more(self, table: Table, column: Column) -> bool:
+        if table.derivation and table.derivation.sources and table.name != self.grown.schema.label.table:
+            return False
+        if (
+            table.name == self.grown.schema.label.table
+            and column.stored.name not in self.label_rows.column_names
+        ):
+            return False
+        is_text = column.role is Role.TEXT or (column.role is Role.CATEGORY and column.type is Type.TEXT)
+        is_target = (table.name, column.name) == (
+            self.grown.schema.label.table,
+            self.grown.schema.label.target,
+        )
+        return is_text and not (is_target or column.source or is_personal(column.name))
+
+    def _unpack(self, table: Table, column: Column) -> None:
+        if column.type is Type.OTHER:
+            return self._nested(table, column, ())
+        if column.type is not Type.TEXT or (column.role is Role.CATEGORY and column.distinct <= 1):
+            return None
+        [[filled, spaces, objects, arrays]] = self._ask(table, self._queries(table).text_shape(column))
+        if filled and objects + arrays == filled:
+            return self._nested(table, column, ())
+        if filled and (column.role is Role.TEXT or column.distinct > _PHRASES) and spaces >= _FEWEST_SPACES:
+            self._add(table, column.beside(f"{column.name}_length", Role.NUMBER, "length", Type.INTEGER))
+            for name, marks in _MARKS.items():
+                self._add(
+                    table,
+                    column.beside(f"{column.name}_{name}", Role.NUMBER, "characters", Type.INTEGER, marks),
+                )
+            self._split(table, column, None, filled)
+        return None
+
+    def _nested(self, table: Table, column: Column, path: Path) -> None:
+        queries, name = self._queries(table), "_".join([column.name, *path])[:56]
+        [[filled, distinct, numbers, objects, arrays, rows]] = self._ask(
+            table, queries.json_shape(column, path)
+        )
+        if not filled or (path and filled < _FILLED * rows):
+            return
+        text = column.through("json", Type.TEXT, *path)
+        if objects >= _MOSTLY * filled:
+            for key in self._fields(table, column, path, rows) if len(path) < _DEEPEST else ():
+                self._nested(table, column, (*path, key))
+        elif arrays >= _MOSTLY * filled:
+            self._add(table, column.beside(f"{name}_length", Role.NUMBER, "json_length", Type.INTEGER, *path))
+            self._split(table, column, path, filled)
+        elif path and numbers >= _MOSTLY * filled and not is_id_like(path[-1]):
+            number = column.beside(name, Role.NUMBER, "json", Type.TEXT, *path).through("number", Type.FLOAT)
+            self._add(table, number)
+        elif path and distinct <= min(filled / 2, MOST_CODES):
+            self._add(table, column.beside(name, Role.CATEGORY, "json", text.type, *path))
+
+    def _fields(self, table: Table, column: Column, path: Path, rows: int) -> list[str]:
+        found = self._ask(table, self._queries(table).json_keys(column, path))
+        keys = (key for key, count, *_ in found if count >= max(_FILLED * rows, MIN_OCCURRENCES))
+        # Engines differ in how a path spells a quote or a backslash.
+        plain = (
+            key
+            for key in keys
+            if any(map(str.isalnum, key)) and key.isprintable() and not set(key) & set("\"'\\*")
+        )
+        return [key for key in plain if not (is_personal(key) or is_secret(key))][:_MOST_FIELDS]
+
+    def _add(self, table: Table, column: Column) -> None:
+        added = self.grown.column(table.name, column)
+        if column.source and (table.name, column.source.name) in self.sensitive:
+            self.sensitive.add((table.name, added.name))
+
+    def _split(self, table: Table, column: Column, path: Path | None, texts: int) -> None:
+        queries = self._queries(table)
+        for source, holder in self._holders(table, column):
+            items = Items(source, holder, column.name, path)
+            if not (found := self._ask(table, queries.frequent_items(items, _WORDS))):
+                continue
+            distinct, pairs, squares = found[0][2:]
+            added = self.grown.table(self._items(table, items, distinct, pairs, squares, queries.step))
+            if (table.name, column.name) not in self.sensitive:
+                least = max(MIN_OCCURRENCES, _RAREST_WORD * texts)
+                common = tuple(item for item, holders, *_ in found if holders >= least and "\0" not in item)
+                self.summaries[added.name, added.columns[1].name] = Summary(common[:2], kinds=common)
+
+    def _holders(self, table: Table, column: Column) -> Iterator[tuple[str | None, str]]:
+        """A label row's text stands for itself. Any other belongs to an entity that the label row names."""
+        if table.name == self.grown.schema.label.table:
+            yield from [(None, column.name)] * (not column.known_at)
+            yield from [(table.name, column.name)] * self.grown.schema.label.is_source
+            return
+        for _, entity in self.grown.entities() if not table.valid_until else ():
+            for owner, holder in [(entity, entity.key[0]), *self.grown.children(entity)]:
+                yield from [(table.name, holder)] * (owner.name == table.name)
+
+    def _items(
+        self, source: Table, items: Items, distinct: int, pairs: float, squares: float, step: int
+    ) -> Table:
+        noun = "word" if items.path is None else "member"
+        item = Column(noun, Type.TEXT, role=Role.CATEGORY, distinct=round(distinct * step**0.5))
+        is_timed = items.source and (self.grown.is_timed(source) or source[items.column].known_at)
+        known = [self.grown.instant("known_at")] * bool(is_timed and self.grown.schema.cutoff)
+        holder, item, *known = named_apart(copied(source[items.holder]), item, *known)
+        rows, holders = round(pairs * step), holder.distinct or source.rows
+        owner = source.relation if items.source else "own"
+        return Table(
+            "_".join([owner, items.column, *(items.path or ()), f"{noun}s"]),
+            (holder, item, *known),
+            time=known[0].name if known else None,
+            rows=rows,
+            lifespan=source.lifespan,
+            key_sizes=(
+                KeySize((holder.name,), holders, max(round(rows / max(holders, 1)), 4), 1, 0),
+                KeySize((item.name,), item.distinct, round(step * squares / pairs), 1, source.lifespan),
+            ),
+            derivation=items,
+        )
+
+    def _queries(self, table: Table) -> TableQueries:
+        schema = self.grown.schema
+        return TableQueries(Context(schema), table, self.cutoff, table.name == schema.label.table)
+
+    def _ask(self, table: Table, query: exp.Select) -> list[list[Any]]:
+        rows = self.label_rows if table.name == self.grown.schema.label.table else None
+        return [list(row.values()) for row in self.db.fetch(query, rows).to_pylist()]
