@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sqlfeat.api.compare import compare
     from sqlfeat.api.monitor import monitor
     from sqlfeat.api.plan import Plan
-    from sqlfeat.api.predictor import Predictor, predict
+    from sqlfeat.api.predictor import Predictor, predict, recommend
     from sqlfeat.api.result import Result
     from sqlfeat.api.scorer import Scorer
     from sqlfeat.api.search import score, search
@@ -33,6 +33,7 @@ __all__ = [
     "connect",
     "monitor",
     "predict",
+    "recommend",
     "score",
     "search",
 ]
@@ -47,6 +48,7 @@ _HOMES = {
     "Plan": "sqlfeat.api.plan",
     "predict": "sqlfeat.api.predictor",
     "Predictor": "sqlfeat.api.predictor",
+    "recommend": "sqlfeat.api.predictor",
     "Result": "sqlfeat.api.result",
     "score": "sqlfeat.api.search",
     "Scorer": "sqlfeat.api.scorer",

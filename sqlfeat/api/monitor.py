@@ -47,7 +47,7 @@ def monitor(
     """Check the sources as of the rows' latest cutoff, the rows' features, and labels that have matured."""
     saved, predictor = SavedRun(run), Predictor.load(run)
     job, kept = predictor._job(table, as_of, schema, {}), predictor._profile()
-    if job.recipe and (table is None or job.named == job.recipe.entity):
+    if job.recipe and (table is None or (job.named,) == job.recipe.entities):
         job = predictor._job(table, as_of, schema, {"eligible": True})
     with opened(db) as database:
         scored = bind(job, database)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -22,6 +23,8 @@ from sqlfeat.features.model import LabelColumn
 from sqlfeat.features.names import Names, feature_names
 from sqlfeat.monitoring.alarms import Lineage, warn_of_breaks
 from sqlfeat.monitoring.profile import Profile
+from sqlfeat.schema.limits import ITEMS_RECOMMENDED
+from sqlfeat.schema.questions import Candidates
 
 MODEL_FILE = "model.json"
 
@@ -38,6 +41,13 @@ def predict(
     return Predictor.load(run).transform(db, table, as_of, schema, **selection)
 
 
+def recommend(
+    run: str | PathLike[str], db: Any, as_of: AsOf, top: int = 10, *, new_only: bool = False
+) -> pa.Table:
+    """Each entity's likeliest items at a cutoff: its key, the item's key, `rank` and `probability`."""
+    return Predictor.load(run).top(top, new_only=new_only).transform(db, as_of=as_of)
+
+
 @dataclass(frozen=True, repr=False)
 class Predictor(Runnable):
     """It runs and exports as a plan does, with predictions in place of features."""
@@ -46,6 +56,8 @@ class Predictor(Runnable):
     _model: Model
     _inputs: Plan  # a feature for each of the model's columns, under a name that no table has
     _names: tuple[str, ...]  # those by which a user knows them
+    _top: int | None = None
+    _new_only: bool = False
 
     @classmethod
     def load(cls, run: str | PathLike[str]) -> Predictor:
@@ -72,10 +84,25 @@ class Predictor(Runnable):
         known |= {own: own.column for own in model.meaning.own if isinstance(own, LabelColumn)}
         return cls(folder, model, inputs, tuple(known[feature] for feature in model.inputs))
 
+    def top(self, count: int, *, new_only: bool = False) -> Predictor:
+        """One that gives each entity's likeliest items at `as_of`, or its likeliest new ones."""
+        if not isinstance(self._inputs.schema.label_table.derivation, Candidates):
+            raise InputError(
+                f"run {self._folder}: it recommends nothing. Search with a recipe that has an `item`."
+            )
+        if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= ITEMS_RECOMMENDED:
+            raise InputError(f"top: found {count!r}. Give a whole number from 1 to {ITEMS_RECOMMENDED}.")
+        return replace(self, _top=int(count), _new_only=new_only)
+
     def _job(
         self, table: RowSource | None, as_of: AsOf | None, schema: Namespaces | None, selection: Selection
     ) -> Job:
-        return replace(Job.of(self._inputs, table, as_of, schema, **selection), model=self._model)
+        if self._top and (as_of is None or table is not None):
+            raise InputError(
+                "top: recommendations are for all entities at one cutoff. Give --as-of, and no --table."
+            )
+        job = Job.of(self._inputs, table, as_of, schema, **selection)
+        return replace(job, model=self._model, top=self._top, new_only=self._new_only)
 
     def _check(self, binding: Binding) -> None:
         super()._check(binding)

@@ -80,7 +80,8 @@ def profile_of(
 ) -> Profile | None:
     """None where it cannot be had, or not in the time that is left. `monitor` then makes one."""
     model = model_of(outcome)
-    if model is None or db.label_frame is not None or outcome.stopped == "connection lost":
+    is_held = db.label_frame is not None or resolved.label_rows is not None
+    if model is None or is_held or outcome.stopped == "connection lost":
         return None
     if seconds_left is not None and seconds_left < _PROFILE_SECONDS:
         return None
@@ -142,6 +143,7 @@ def _facts(verdict: Verdict) -> dict[str, Any]:
         "candidates_evaluated": outcome.candidates_evaluated,
         "features": len(outcome.plan.features),
         **asdict(outcome.scores),
+        "ranking": outcome.ranking,
         "unproven": outcome.unproven,
         "kind": outcome.kind,
         "classes": outcome.classes,

@@ -12,6 +12,7 @@ from sqlfeat.execution.job import Job
 from sqlfeat.execution.selection import key_columns
 from sqlfeat.monitoring.performance import Labelled
 from sqlfeat.monitoring.samples import cutoff_of, latest_rows
+from sqlfeat.schema.questions import question_of
 
 _ROWS_READ = 1_000_000
 
@@ -34,7 +35,7 @@ def unseen_rows(
         ]
     where = [sql.not_null(sql.column(target, LABEL_ALIAS))]
     if until is not None and (cutoff := cutoff_of(labels)):
-        delay = job.recipe.horizon if job.recipe else planned[target].delay
+        delay = question_of(job.labelling).delay if job.labelling else planned[target].delay
         where.append(sql.at_most(cutoff, sql.double(until - delay)))
     rows = labelled = latest_rows(labels, wanted, _ROWS_READ, where)
     for run, _ in runs:

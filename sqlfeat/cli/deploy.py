@@ -1,4 +1,4 @@
-"""The commands that put a run to work: `apply`, `sql`, `dbt` and `predict`."""
+"""The commands that put a run to work: `apply`, `sql`, `dbt`, `predict` and `recommend`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,12 @@ View = Annotated[bool, Option("--view", help="With --into: make a view, not a ta
 Replace = Annotated[bool, Option("--replace", help="With --into: replace it if it exists.")]
 Append = Annotated[bool, Option("--append", help="With --into: add the cutoffs that it lacks.")]
 Predict = Annotated[bool, Option("--predict", help="Give the run's predictions in place of its features.")]
+Top = Annotated[
+    int | None, Option(metavar="K", help="Give each entity's K likeliest items, as `recommend` does.")
+]
+NewOnly = Annotated[
+    bool, Option("--new-only", help="Recommend only items that the entity has had no event with.")
+]
 
 
 @dataclass(frozen=True)
@@ -106,10 +112,33 @@ def predict(
     destination.write(predictor, db, rows, connections=connections, work_mem=work_mem, encoding=encoding)
 
 
+def recommend(
+    run: options.RunPath,
+    db: options.Db,
+    as_of: Annotated[str, Option("--as-of", metavar="TIME", help="The cutoff: a time, now or today.")],
+    top: Annotated[int, Option(metavar="K", help="The items for each entity.")] = 10,
+    new_only: NewOnly = False,
+    schema: options.Schemas = None,
+    where: options.Where = None,
+    path: OutFile = None,
+    into: Into = None,
+    view: View = False,
+    replace: Replace = False,
+    work_mem: options.WorkMem = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Rank each entity's likeliest items inside the database, into a file or a table."""
+    destination = _Destination(path, into, view, replace, append=False)
+    ranker, rows = _loaded(run, True, top, new_only), _rows(None, as_of, schema, False, False, where)
+    destination.write(ranker, db, rows, work_mem=work_mem, encoding=encoding)
+
+
 def sql(
     plan_path: options.PlanPath,
     dialect: options.SqlDialect,
     predict: Predict = False,
+    top: Top = None,
+    new_only: NewOnly = False,
     plain: Annotated[
         bool, Option("--plain", help="One short subquery a feature: slower, easier to read.")
     ] = False,
@@ -123,7 +152,7 @@ def sql(
     keys_only: options.KeysOnly = False,
 ) -> None:
     """Print a plan, or a run's predictions, as one SELECT."""
-    what = (sqlfeat.Predictor if predict else sqlfeat.Plan).load(plan_path)
+    what = _loaded(plan_path, predict, top, new_only)
     rows = _rows(table, as_of, schema, eligible, keys_only)
     print(what.sql(dialect, plain=plain, parameters=parameters, **rows))
 
@@ -133,6 +162,8 @@ def dbt(
     dialect: options.SqlDialect,
     folder: Annotated[Path, Option("--out", metavar="DIR", help="A folder among a dbt project's models.")],
     predict: Predict = False,
+    top: Top = None,
+    new_only: NewOnly = False,
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The model's name, if not features or predictions.")
     ] = None,
@@ -143,11 +174,19 @@ def dbt(
     keys_only: options.KeysOnly = False,
 ) -> None:
     """Write a plan, or a run's predictions, as a dbt model with sources and descriptions."""
-    what = (sqlfeat.Predictor if predict else sqlfeat.Plan).load(plan_path)
+    what = _loaded(plan_path, predict, top, new_only)
     if name is None:
-        name = "predictions" if predict else "features"
+        name = "recommendations" if top else "predictions" if predict else "features"
     what.to_dbt(folder, dialect, name=name, **_rows(table, as_of, schema, eligible, keys_only))
     print(f"Wrote {folder / name}.sql and {name}.yml. Build it with: dbt run --select {name}")
+
+
+def _loaded(path: Path, predict: bool, top: int | None, new_only: bool) -> sqlfeat.Plan | sqlfeat.Predictor:
+    if top is not None:
+        return sqlfeat.Predictor.load(path).top(top, new_only=new_only)
+    if new_only:
+        raise InputError("--new-only: it goes with --top.")
+    return (sqlfeat.Predictor if predict else sqlfeat.Plan).load(path)
 
 
 def _rows(
@@ -168,4 +207,4 @@ def _rows(
     }
 
 
-COMMANDS = (apply, sql, dbt, predict)
+COMMANDS = (apply, sql, dbt, predict, recommend)

@@ -30,6 +30,7 @@ def inspect(
 ) -> None:
     """Show the keys, links and times that a search would use."""
     from sqlfeat.inspection import resolve, survey
+    from sqlfeat.inspection.preview import preview
     from sqlfeat.schema.task_file import check_destination, write
 
     given = (task_file, table, target, time, split)
@@ -40,17 +41,18 @@ def inspect(
         if task:
             resolved = resolve(database, task)
             findings, task = resolved.findings, resolved.task
+            labels = preview(database, resolved) if task.recipe else []
         else:
-            findings = survey(database)
+            findings, labels = survey(database), []
     if destination:
         write(findings.task_text(task), destination, is_users=lambda _: True)
-    _show(findings)
+    _show(findings, labels)
     if destination:
         step = "Correct it" if task else "Fill in its [task] section"
         out().print(printable(f"Wrote {destination}. {step}, then search with --task."), soft_wrap=True)
 
 
-def _show(findings: Findings) -> None:
+def _show(findings: Findings, labels: list[str]) -> None:
     console = out()
     wrapper = TextWrapper(max(console.width, 20), "  ", "    ", break_on_hyphens=False)
     for table in findings.tables:
@@ -59,5 +61,7 @@ def _show(findings: Findings) -> None:
         console.print(printable(table.name), style="bold", soft_wrap=True)
         console.out("".join(f"{wrapper.fill(line)}\n" for line in lines))
     console.print(f"Tables: {len(findings.tables)}. Links: {len(findings.links)}.")
+    for line in labels:
+        console.print(printable(line), soft_wrap=True)
     for warning in findings.warnings:
         complain("warning", warning)

@@ -86,7 +86,7 @@ class _Past:
         return sql.when([sql.any_of([*never, self._has_passed(table[when], column.delay)])], stored)
 
     def _has_passed(self, time: Column, delay: float = 0) -> exp.Expr:
-        limit = sql.shifted(self._cutoff, -delay, self._schema.is_temporal)
+        known = sql.shifted(values.instant(time), delay, self._schema.is_temporal)
         if time.type is Type.DATE:
-            return sql.less(computed(time, None), sql.cast(limit, "date"))
-        return sql.less(values.instant(time), limit)
+            return sql.less(sql.cast(known, "date"), sql.cast(self._cutoff, "date"))
+        return sql.less(known, self._cutoff)

@@ -75,7 +75,7 @@ class Periods:
         context = ctes.context
         distinct = sql.select([sql.alias(context.cutoff, _EDGE)], ctes.labels, distinct=True)
         cutoffs = sql.table(ctes.shared(_EDGE, "cutoffs", distinct))
-        edges = (context.shifted(sql.column(_EDGE), -span - self.lag) for span in self.spans)
+        edges = (context.shifted(context.shifted(sql.column(_EDGE), -self.lag), -span) for span in self.spans)
         return sql.union_all(sql.select([sql.alias(time, _EDGE)], cutoffs) for time in edges)
 
     def _blocks(self, ctes: Ctes, edges: str) -> exp.Select:

@@ -13,23 +13,23 @@ from sqlfeat.compiler.derived import (
     matching,
     net,
     overdue,
-    recipe,
     records,
     rollups,
 )
+from sqlfeat.compiler.recipes import candidates, occasions, steps
 from sqlfeat.schema.derivations import (
     Activity,
     Clusters,
     Items,
     Matches,
     Net,
-    Outcomes,
     Overdue,
     Query,
     Records,
     Rollup,
 )
 from sqlfeat.schema.model import Table
+from sqlfeat.schema.questions import Candidates, Occasions, Outcomes
 
 
 def read(context: Context, table: Table, alias: str) -> exp.Expr:
@@ -50,7 +50,11 @@ def derived_query(context: Context, table: Table) -> exp.Query:
         case Rollup():
             return rollups.query(derivation, context, reader)
         case Outcomes():
-            return recipe.query(derivation, table, context, reader)
+            return steps.query(derivation, table, context, reader)
+        case Occasions():
+            return occasions.query(derivation, table, context, reader)
+        case Candidates():
+            return candidates.query(derivation, table, context, reader)
         case Clusters():
             return clusters.query(derivation, table, context, reader)
         case Matches():

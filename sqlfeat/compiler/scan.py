@@ -22,7 +22,7 @@ from sqlfeat.features.model import LABEL, Aggregate, Condition, Ref, Span
 from sqlfeat.features.names import Names, body_name, condition_name
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Table, Type
-from sqlfeat.schema.spans import span_suffix
+from sqlfeat.schema.spans import longest, span_suffix
 
 PROBE, ROW = "probe", "source"
 CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE = "cutoff", "known_at", "expires_at", "edge"
@@ -289,7 +289,7 @@ class Scan:
             columns[EXPIRES_AT] = expiry
         spans = [aggregate.window.length for aggregate in aggregates if isinstance(aggregate.window, Span)]
         if len(spans) == len(aggregates) and spec.clock is not None and spec.clock in far:
-            first = context.shifted(self._extreme_cutoff("MIN"), -max(spans))
+            first = context.shifted(self._extreme_cutoff("MIN"), -max(map(longest, spans)))
             where += spec.intervals[spec.clock].clock.not_before(context, first)
 
         projections = [

@@ -12,9 +12,9 @@ from sqlfeat.compiler.computed import computed, stored_bound
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.features.model import LABEL, Body, Ref
 from sqlfeat.features.names import Names
-from sqlfeat.schema.derivations import Outcomes
 from sqlfeat.schema.model import Column, Link, Schema, Table, Type
-from sqlfeat.schema.spans import DAY
+from sqlfeat.schema.questions import Question
+from sqlfeat.schema.spans import DAY, is_calendar
 
 _REST_OF_DAY = exp.Interval(this=sql.literal("86399.999999"), unit=exp.Var(this="SECOND"))
 
@@ -36,16 +36,19 @@ class Stamp:
         return sql.plus(time, _REST_OF_DAY) if self.column.type is Type.DATE else time
 
     def before(self, context: Context, moment: exp.Expr) -> list[exp.Expr]:
+        if is_calendar(self.delay):  # a month back from March 28 is not where January 31 leads
+            return [sql.less(self.instant(context), moment)]
         moment = context.shifted(moment, -self._wait)
         return [*stored_bound(self.column, self.alias, moment, True), sql.less(*self._compared(moment))]
 
     def not_before(self, context: Context, moment: exp.Expr) -> list[exp.Expr]:
-        moment = context.shifted(moment, -self._wait)
+        assert not self.delay
         return [*stored_bound(self.column, self.alias, moment, False), sql.at_least(*self._compared(moment))]
 
     @property
     def _wait(self) -> float:
-        return self.delay // DAY * DAY if self.column.type is Type.DATE else self.delay
+        is_whole = self.column.type is not Type.DATE or is_calendar(self.delay)
+        return self.delay if is_whole else self.delay // DAY * DAY
 
     def _compared(self, moment: exp.Expr) -> tuple[exp.Expr, exp.Expr]:
         """The moment is brought to the column's type, so that indexes and partitions stay of use."""
@@ -109,8 +112,8 @@ def visibility(schema: Schema, body: Body, used: Iterable[Ref]) -> tuple[Interva
             return Interval(table, alias, (), None, ())
         late = sorted({ref.column for ref in used if ref.instance == instance and table[ref.column].known_at})
         starts = [Stamp(alias, table[name]) for name in (table.time, table.loaded_at) if name]
-        if isinstance(table.derivation, Outcomes):  # a recipe lists a row only once its outcome is known
-            starts = [replace(start, delay=table.derivation.horizon) for start in starts]
+        if isinstance(table.derivation, Question):  # a recipe lists a row only once its outcome is known
+            starts = [replace(start, delay=table.derivation.delay) for start in starts]
         starts += [Stamp(alias, table[table[name].known_at or name], table[name].delay) for name in late]
         parents = []
         for link in schema.links_that_date(table.name):

@@ -25,8 +25,9 @@ from sqlfeat.features.model import Custom
 from sqlfeat.plan.reach import columns_read
 from sqlfeat.plan.validation import MAX_COLUMNS
 from sqlfeat.schema.catalog import Catalog
-from sqlfeat.schema.derivations import Outcomes, Query
+from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, Table, Type
+from sqlfeat.schema.questions import Labelling
 
 POSITION = "sqlfeat_row"
 
@@ -102,11 +103,12 @@ class Binding:
 
     @property
     def _features(self) -> Job:
-        return replace(self.job, model=None)
+        """Recommendations are ranked in the database, so their model stays in the statement."""
+        return self.job if self.job.top else replace(self.job, model=None)
 
     def _finished(self, rows: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
         """With the model's outputs, if there is one, in place of its inputs."""
-        if not (model := self.job.model):
+        if self.job.top or not (model := self.job.model):
             return rows
         inputs = list(self.job.plan.features)
         predicted, rows = model.predict(matrix(rows, inputs)), rows.drop_columns(inputs)
@@ -166,7 +168,7 @@ def bind(job: Job, db: Database, catalog: Catalog | None = None) -> Binding:
     labels: Table | None = None
     if job.frame is not None:
         labels = retyped(job.label_table, columns_of(job.frame), job.needed_columns)
-    elif not isinstance(job.label_table.derivation, Outcomes):
+    elif not isinstance(job.label_table.derivation, Labelling):
         labels = found(job.label_table, job.needed_columns)
     schema, labels = with_actual_types(job.plan, sources, labels)
     _check_room(labels, job)
@@ -225,7 +227,13 @@ def _check_written_features(binding: Binding) -> None:
     for name, feature in job.plan.features.items():
         if isinstance(feature, Custom):
             alone = replace(
-                job, model=None, where={}, keys_only=False, plan=replace(job.plan, features={name: feature})
+                job,
+                model=None,
+                top=None,
+                new_only=False,
+                where={},
+                keys_only=False,
+                plan=replace(job.plan, features={name: feature}),
             )
             try:
                 binding.ask(alone.query(binding.db.dialect, plain=True).limit(0))

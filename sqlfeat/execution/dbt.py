@@ -32,7 +32,12 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
         for column, text in zip(job.outputs, _descriptions(job), strict=True)
     ]
     what = "Predictions of" if job.model else "Features for predicting"
-    description = _escaped(f"{what} {label.target}, one row for each row of {job.label_table.name}.")
+    rows = (
+        f"for each entity's {job.top} likeliest items"
+        if job.top
+        else f"one row for each row of {job.label_table.name}"
+    )
+    description = _escaped(f"{what} {label.target}, {rows}.")
     config: dict[str, Any] = {"materialized": "table"}
     if dialect.bulk_settings:
         config["pre_hook"] = [f"SET LOCAL {key} = {value}" for key, value in dialect.bulk_settings.items()]
@@ -48,6 +53,11 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str) -> None:
 def _descriptions(job: Job) -> list[str]:
     if job.model is None:
         return [job.plan.describe(feature) for feature in job.plan.features]
+    if job.top:
+        return [
+            "The item's place for its entity, from 1.",
+            "The probability of an event with it in the horizon.",
+        ]
     target, classes = job.plan.schema.label.target, job.model.meaning.classes
     if not classes:
         return [f"The predicted {target}."]

@@ -55,6 +55,8 @@ def _target(name: str) -> exp.Table:
 def _check_request(binding: Binding, name: str, view: bool, if_exists: IfExists) -> None:
     if if_exists not in get_args(IfExists):
         raise InputError(f"if_exists: found {if_exists!r}. {suggestion(if_exists, get_args(IfExists))}")
+    if if_exists == "append" and binding.job.top:
+        raise InputError(f"into {name}: recommendations have no cutoff column to append by. Use --replace.")
     if if_exists == "append" and (view or not binding.labels.time):
         reason = (
             "a view holds no rows" if view else "the plan's task has no time, so there are no new cutoffs"

@@ -15,11 +15,13 @@ from sqlglot import exp
 
 from sqlfeat.compiler import dialects, sql
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
-from sqlfeat.compiler.derived import recipe
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.compiler.forest import predicting
 from sqlfeat.compiler.label_rows import LabelRows
+from sqlfeat.compiler.ranking import best_items
+from sqlfeat.compiler.recipes import steps
+from sqlfeat.compiler.recipes.candidates import OWN_ITEMS, POPULAR_ITEMS, REPEAT, SCORES, Lists
 from sqlfeat.compiler.relations import derived_query, read
 from sqlfeat.compiler.statement import feature_query
 from sqlfeat.compiler.written import stored_tables
@@ -29,8 +31,9 @@ from sqlfeat.execution.model import Model
 from sqlfeat.execution.selection import equals, key_columns
 from sqlfeat.features.names import Names
 from sqlfeat.plan.model import PlanData
-from sqlfeat.schema.derivations import Outcomes, Query
+from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Schema, Table
+from sqlfeat.schema.questions import Candidates, Labelling, Outcomes
 
 AsOf = str | date | datetime | float
 # One schema for all of a plan's tables, or a new one for each old one. "" stands for none.
@@ -39,6 +42,7 @@ RowSource = str | Any  # a table's name, or a pandas, Polars or Arrow frame
 
 SIGNATURE = "By sqlfeat."  # in the heading of all SQL that it writes
 _MOVING_TIMES = ("now", "today")
+_ALL_PAIRS = "the entities with an event"
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Job:
     keys_only: bool = False
     has_parameters: bool = False  # which are its one row
     model: Model | None = None  # whose inputs the features are, and whose outputs take their place
+    top: int | None = None  # only each entity's likeliest candidates, which are then the rows
+    new_only: bool = False
 
     @classmethod
     def of(
@@ -71,11 +77,11 @@ class Job:
         job = replace(job, where=where or {}, eligible=eligible, keys_only=keys_only)
         if eligible and not job.recipe:
             raise InputError(
-                "eligible: the plan's labels come from no recipe, so nothing says which entities count. "
+                "eligible: the plan's labels come from no recipe that lists entities at regular cutoffs. "
                 "Choose the rows with --table or --where."
             )
         if table is None and eligible and job.recipe and as_of is not None:
-            table = job.recipe.entity
+            table = job.recipe.entities[0] if len(job.recipe.paths) == 1 else _ALL_PAIRS
         if table is None:
             return replace(job, eligible=False)  # the recipe's own rows all are
         planned = plan.schema.label_table
@@ -93,6 +99,8 @@ class Job:
         return replace(job, labels=labels, named=table)
 
     def with_parameters(self) -> Job:
+        if self.top:
+            raise InputError("parameters: recommendations are for all entities at once. Leave it out.")
         if self.labels:
             raise InputError("parameters: they stand for the one row, so no table can be given. Keep one.")
         planned = self.plan.schema.label_table
@@ -102,12 +110,17 @@ class Job:
 
     @property
     def title(self) -> str:
-        return "predictions" if self.model else "features"
+        return "recommendations" if self.top else "predictions" if self.model else "features"
+
+    @property
+    def labelling(self) -> Labelling | None:
+        derivation = self.plan.schema.label_table.derivation
+        return derivation if isinstance(derivation, Labelling) else None
 
     @property
     def recipe(self) -> Outcomes | None:
-        derivation = self.plan.schema.label_table.derivation
-        return derivation if isinstance(derivation, Outcomes) else None
+        """Where it lists entities at regular cutoffs."""
+        return self.labelling if isinstance(self.labelling, Outcomes) else None
 
     @property
     def context(self) -> Context:
@@ -129,6 +142,8 @@ class Job:
     def own_columns(self) -> list[str]:
         """Those of the rows' columns that come before the features, as far as they are known."""
         labels = self.label_table
+        if self.top:
+            return list(labels.key[:-1])
         cutoff = (
             [labels.time] if labels.time and (self.as_of is not None or labels.time in labels.stored) else []
         )
@@ -146,7 +161,9 @@ class Job:
         """The names of the columns that follow the rows' own."""
         if self.model is None:
             return list(self.plan.features)
-        return list(map(Names(self.own_columns).claim, self.model.outputs))
+        return list(
+            map(Names(self.own_columns).claim, ["rank", "probability"] if self.top else self.model.outputs)
+        )
 
     @property
     def source_names(self) -> set[str]:
@@ -177,12 +194,29 @@ class Job:
             rows = LabelRows.sent(self.context, table, self.plan.features.values())
         elif self.has_parameters:
             rows = LabelRows.from_parameters(table)
-        rows = rows.as_of(self.cutoff, cutoff, dialect) if self.cutoff and cutoff else rows
+        if self.top:
+            rows = self._candidates()
+        elif self.cutoff and cutoff:
+            rows = rows.as_of(self.cutoff, cutoff, dialect)
         tests = [equals(rows.table, name, value) for name, value in self.where.items()]
+        if self.new_only:
+            tests.append(sql.equal(sql.column(REPEAT, LABEL_ALIAS), sql.literal(0)))
         if self.eligible and self.recipe:
             context = replace(self.context, labels=rows.table)
-            tests.append(recipe.lists(self.recipe, context, partial(read, context)))
+            tests += steps.lists(self.recipe, context, partial(read, context))
         return rows.where(tests)
+
+    def _candidates(self) -> LabelRows:
+        recipe, table, cutoff = self.labelling, self.label_table, self.plan.schema.cutoff
+        assert isinstance(recipe, Candidates) and cutoff and self.cutoff
+        lists = Lists(recipe, table, self.context, partial(read, self.context)).at(self.cutoff)
+        entities = self.plan.schema[recipe.outcomes.entities[0]].rows
+        columns = tuple(
+            replace(table[name], distinct=1) if name == cutoff.name else table[name]
+            for name in (*table.key, *SCORES)
+        )
+        table = replace(table, columns=columns, rows=entities * (OWN_ITEMS + POPULAR_ITEMS))
+        return LabelRows(table, sql.subquery(lists, "candidates"))
 
     def query(
         self,
@@ -194,11 +228,13 @@ class Job:
     ) -> exp.Select:
         """`rows` are some of the `label_rows`, and `own` stands in place of their columns."""
         rows, features, few = rows or self.label_rows(dialect), self.plan.features, few or self.has_parameters
-        if own is None and self.keys_only:
+        if own is None and (self.keys_only or self.top):
             own = [sql.column(name, LABEL_ALIAS) for name in self.own_columns]
         query = feature_query(self.context, features, dialect, rows, own=own, plain=plain, few=few)
         if self.model:
             query = predicting(query, self.model.forest, dialect, self.outputs)
+        if self.model and self.top:
+            query = best_items(query, self.plan.schema.label_table, self.outputs, self.top)
         query.comments = self._heading(dialect, plain)
         return query
 
@@ -215,6 +251,8 @@ class Job:
         rows = "One row" if self.has_parameters else f"Each row of {self.label_table.name}"
         what = "its prediction of" if self.model else "features for predicting"
         lines = [f"{rows}, with {what} {schema.label.target}.", SIGNATURE]
+        if self.top:
+            lines[0] = f"Each entity's {self.top} likeliest{' new' * self.new_only} items."
         if schema.cutoff:
             lines[-1] += (
                 f" A feature sees only rows from strictly before the cutoff, label.{schema.cutoff.name}."
@@ -245,7 +283,10 @@ class Job:
 def _entities(schema: Schema, table: str) -> Query | None:
     """A recipe's table of entities, with its key also under the name that the label rows give it."""
     recipe = schema.label_table.derivation
-    if not isinstance(recipe, Outcomes) or table != recipe.entity:
+    if isinstance(recipe, Outcomes) and table == _ALL_PAIRS:
+        query = steps.entities(recipe, Context(schema), partial(read, Context(schema)))
+        return Query(dialects.DEFAULT.render(query), dialects.DEFAULT.name)
+    if not isinstance(recipe, Outcomes) or (table,) != recipe.entities:
         return None
     entity = schema[table]
     names = zip(entity.key, schema.label_table.by_name, strict=False)

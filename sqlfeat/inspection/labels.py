@@ -46,7 +46,7 @@ def add_labels(draft: Draft, task: Task) -> None:
 def decode_cutoff(draft: Draft, task: Task, table: Table) -> None:
     """The time that sets the scale. Lengths that are plain numbers fit only a count since 1970."""
     assert table.time
-    lengths = [task.label_delay, *task.windows, task.recipe and task.recipe.every]
+    lengths = [task.label_delay, *task.windows, task.recipe and task.recipe.horizon]
     is_numeric = any(isinstance(length, int | float) for length in lengths)
     if (table.name, table.time) not in draft.formats and not (is_numeric and task.recipe):
         infer_formats(

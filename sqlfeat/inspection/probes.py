@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any, TypeVar
 
+import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
@@ -46,11 +47,14 @@ class Probes:
         self.db = db
         self._tables = tables
         self._timeout: float | None = None
+        self.held: dict[str, pa.Table] = {}  # the label rows, where making them again would be too dear
         self._profiles = defaultdict[str, dict[Hashable, ColumnProfile]](dict)
         self._rows: dict[str, int] = {}
         self._repeats: dict[tuple[str, tuple[str, ...]], tuple[Any, ...] | None] = {}
 
     def source(self, table: Table, alias: str = "source") -> exp.Expr:
+        if table.name in self.held:
+            return sql.table(sql.ROWS, alias)
         schema = Schema(tuple(self._tables()) if table.derivation else (), (), Label(table.name, ""))
         return read(Context(schema), table, alias)
 
@@ -64,7 +68,9 @@ class Probes:
             self._timeout = before
 
     def rows_of(self, query: exp.Query) -> list[tuple[Any, ...]]:
-        columns = self.db.fetch(query, timeout=self._timeout).columns
+        reads_held = any(table.name == sql.ROWS for table in query.find_all(exp.Table))
+        rows = next(iter(self.held.values())) if reads_held else None
+        columns = self.db.fetch(query, rows, self._timeout).columns
         return list(zip(*(column.to_pylist() for column in columns), strict=True))
 
     def ask(self, measures: Sequence[exp.Expr], source: exp.Expr) -> tuple[Any, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil
 
+import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
@@ -22,7 +23,8 @@ from sqlfeat.inspection.roles import assign_roles
 from sqlfeat.inspection.times import infer_times, warn_of_unstated_time
 from sqlfeat.schema.collation import with_collated_keys
 from sqlfeat.schema.model import Column, ColumnName, Label, Link, Role, Schema, Table
-from sqlfeat.schema.spans import parse_span
+from sqlfeat.schema.questions import Candidates, Labelling, question_of
+from sqlfeat.schema.spans import parse_span, widest
 from sqlfeat.schema.task import Match, TableOptions, Task
 
 
@@ -37,6 +39,7 @@ class Resolved:
     leaks: Mapping[ColumnName, str]  # the columns that are left out for it, with the evidence
     stated: frozenset[ColumnName]  # those that no guess may leave out
     matches: Mapping[Link, Match]  # the links that are not exact, which the schema does not hold
+    label_rows: pa.Table | None  # where they were read already
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -77,15 +80,22 @@ def resolve(db: Database, task: Task) -> Resolved:
         for table in draft.tables.values():
             guards.warn_of_later_times(draft, table)
         assign_provenance(draft)
+    if task.recipe:
+        recipes.settle(draft, task)
     task = completed_task(draft, task)
 
-    label_delay, windows = _spans(task, cutoff)
-    if label_delay is not None:
+    made = draft.tables[task.table].derivation
+    label_delay, windows = _spans(
+        task, cutoff, question_of(made).delay if isinstance(made, Labelling) else None
+    )
+    # A sample of candidates is no history.
+    has_past_labels = label_delay is not None and not isinstance(made, Candidates)
+    if label_delay is not None and has_past_labels:
         labels.reveal_past_labels(draft, task, label_delay)
     findings = findings_of(draft)
     if cutoff is None:
         _forget_times(draft)
-    is_source = label_delay is not None or task.table in (task.tables or ())
+    is_source = has_past_labels or task.table in (task.tables or ())
     label = Label(task.table, task.target, task.split, is_source)
     # The order in which a task lists things must have no say in the search.
     tables = sorted(draft.tables.values(), key=lambda table: (table.name != task.table, table.name))
@@ -102,6 +112,7 @@ def resolve(db: Database, task: Task) -> Resolved:
         draft.leaks,
         given,
         draft.matches,
+        draft.probes.held.get(task.table),
     )
 
 
@@ -174,10 +185,12 @@ def _gather_links(draft: Draft, task: Task, cutoff: Column | None) -> None:
         ends = (name for link in task.links or () for name in (*link.child, *link.parent))
         needed = {task.table, *listed, *(table for table, _ in stated.columns_named(draft, ends, "link"))}
         if task.recipe:
-            needed |= {task.recipe.events, task.recipe.entity}
+            needed |= recipes.named_tables(draft, task.recipe)
         scope.drop_unfit_tables(draft, needed)
     if cutoff:
-        clock = draft.tables[stated.clock_table(draft, task)]
+        clock = (
+            recipes.timed(draft, task.recipe.events, "events")[0] if task.recipe else draft.tables[task.table]
+        )
         era = era_of(draft, clock, cutoff) if cutoff.type.is_temporal else None
         for table in list(draft.tables.values()):
             if era:
@@ -280,7 +293,9 @@ def _assign_roles(draft: Draft, task: Task, cutoff: Column | None) -> None:
         guards.warn_of_no_cutoff(draft)
 
 
-def _spans(task: Task, cutoff: Column | None) -> tuple[float | None, tuple[float, ...]]:
+def _spans(
+    task: Task, cutoff: Column | None, recipes_delay: float | None
+) -> tuple[float | None, tuple[float, ...]]:
     if cutoff is None:
         for option in ("label_delay", "windows"):
             if getattr(task, option) not in (None, ()):
@@ -297,12 +312,9 @@ def _spans(task: Task, cutoff: Column | None) -> tuple[float | None, tuple[float
     windows = tuple(sorted({parsed(window, "task.windows") for window in task.windows}))
     if 0 in windows:
         raise InputError("task.windows: a window of no length holds nothing. Remove it.")
-    delays = {
-        "task.label_delay": task.label_delay,
-        "recipe.horizon": task.recipe.horizon if task.recipe else None,
-    }
-    given = [parsed(span, option) for option, span in delays.items() if span is not None]
-    return max(given, default=None), windows
+    delays = [] if task.label_delay is None else [parsed(task.label_delay, "task.label_delay")]
+    delays += [] if recipes_delay is None else [recipes_delay]
+    return widest(delays) if delays else None, windows
 
 
 def _forget_times(draft: Draft) -> None:

@@ -10,7 +10,7 @@ from sqlfeat.inspection.draft import Draft, can_join, column_of
 from sqlfeat.inspection.formats import Era, align, apply_formats, era_of
 from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, ColumnName, Link, Table, Type
-from sqlfeat.schema.task import LinkOptions, TableOptions, Task
+from sqlfeat.schema.task import LinkOptions, TableOptions
 
 _FAR = 300  # times as large: a unit of a thousand, and not merely an earlier year
 SPREADSHEET_DATES = "A spreadsheet saves dates as numbers unless their cells are formatted as dates."
@@ -183,7 +183,7 @@ def columns_named(draft: Draft, names: Iterable[str], option: str) -> Iterator[C
                 raise InputError(
                     f"{option} {name}: there is no such table or column. {suggestion(name, known)}"
                 )
-            table, column = _split(draft, name, option)
+            table, column = split_name(draft, name, option)
             yield table.name, column
 
 
@@ -196,7 +196,7 @@ def find_table(draft: Draft, name: str) -> Table | None:
     return draft.catalog.table(name) if draft.catalog.is_readable(name) else None
 
 
-def _split(draft: Draft, name: str, option: str) -> tuple[Table, str]:
+def split_name(draft: Draft, name: str, option: str) -> tuple[Table, str]:
     """`table.column`, where either name may hold a dot itself."""
     splits = [(name[:at], name[at + 1 :]) for at, letter in enumerate(name) if letter == "."]
     if not splits:
@@ -209,7 +209,7 @@ def _split(draft: Draft, name: str, option: str) -> tuple[Table, str]:
 
 
 def _end(draft: Draft, names: tuple[str, ...]) -> tuple[Table, tuple[str, ...]]:
-    tables, columns = zip(*(_split(draft, name, "link") for name in names), strict=True)
+    tables, columns = zip(*(split_name(draft, name, "link") for name in names), strict=True)
     if len({table.name for table in tables}) > 1:
         raise InputError(f"link {', '.join(names)}: these are of several tables. Each end is of one table.")
     if tables[0].name not in draft.tables:
@@ -232,9 +232,3 @@ def _check_usable(draft: Draft, table: Table, name: str, option: str) -> Column:
             f"{option}: {table.name}.{name} is of a type that cannot be used. Convert it in a view."
         )
     return column
-
-
-def clock_table(draft: Draft, task: Task) -> str:
-    """The table whose time sets the scale."""
-    events = task.recipe and find_table(draft, task.recipe.events)
-    return events.name if events else task.table

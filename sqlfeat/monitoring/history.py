@@ -61,8 +61,8 @@ class History:
                 yield TableProfile(name, None, bands, parents)
 
     def label_rows(self) -> TableProfile | None:
-        """None for those of a recipe, which have nothing but a key and a cutoff."""
-        if self.binding.job.recipe:
+        """None for those of a recipe, which come from the sources."""
+        if self.binding.job.labelling:
             return None
         planned = self.binding.job.plan.schema.label_table
         period = None if self.end is None else self._period(planned, planned.rows)

@@ -49,8 +49,9 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
     found = content.get("format_version", 1)  # a model of format 1 has no number
     if type(found) is not int or found != 1:
         return content
-    with suppress(KeyError, TypeError):  # validation will say what is wrong
+    with suppress(KeyError, TypeError, AttributeError):  # validation will say what is wrong
         _mark_unproven(content["reads"])
+        _give_recipe_a_path(content["reads"])
     return content | {"format_version": FORMAT_VERSION}
 
 
@@ -68,6 +69,15 @@ def _mark_unproven(schema: dict[str, Any]) -> None:
             for column in table["columns"]:
                 if not column["known_at"] and column["name"] != table["time"]:
                     column["provenance"] = "unproven"
+
+
+def _give_recipe_a_path(schema: dict[str, Any]) -> None:
+    """In format 1 the events linked straight to the entity."""
+    keys = {table["name"]: table["key"] for table in schema["tables"]}
+    for recipe in (table["derivation"] for table in schema["tables"]):
+        if recipe and recipe["kind"] == "outcomes":
+            entity = recipe.pop("entity")
+            recipe["paths"] = [[{"columns": recipe.pop("via"), "parent": entity, "key": keys[entity]}]]
 
 
 def _check_version(content: Any, path: Path) -> None:

@@ -13,6 +13,7 @@ def summary(verdict: Verdict) -> list[str]:
         f"  {verdict.metric} without features  {figure(scores.baseline)}",
         f"  {verdict.metric} with features     {figure(verdict.score)}{interval}",
         f"  {verdict.basis}",
+        *(f"  {line}" for line in verdict.ranking),
         *([f"  {verdict.proof}"] if verdict.proof else []),
         f"  {outcome.candidates_evaluated:,} candidates were tried in {verdict.seconds:.0f} s.",
         *([f"  {verdict.stop}"] if verdict.stop else []),

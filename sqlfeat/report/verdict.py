@@ -7,6 +7,7 @@ import numpy as np
 
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.execution.indexes import suggested_indexes
+from sqlfeat.features.questions import question_in_words
 from sqlfeat.inspection import Resolved
 from sqlfeat.inspection.doubts import listed
 from sqlfeat.searching.logbook import Statement
@@ -141,6 +142,34 @@ class Verdict:
         features = f"{count} feature{'s take' if count > 1 else ' takes'}"
         change = f"{features} {self.metric} from {figure(scores.baseline)} to {figure(self.score)}"
         return f"{change}." if self.is_convincing else f"Nothing was found that clearly helps: {change}."
+
+    @property
+    def question(self) -> str | None:
+        return question_in_words(self.resolved.schema)
+
+    @property
+    def ranking(self) -> list[str]:
+        if not (found := self.outcome.ranking):
+            return []
+        orders = {
+            "the model": found.model,
+            "repeating earlier items": found.repeat,
+            "popularity": found.popularity,
+        }
+        maps, recalls = (
+            ", ".join(
+                f"{getattr(hits, score):.4f} by {name}"
+                for name, hits in orders.items()
+                if hits.map or hits is found.model
+            )
+            for score in ("map", "recall")
+        )
+        return [
+            f"MAP@{found.top} is {maps}.",
+            f"Recall@{found.top} is {recalls}.",
+            f"Both count every true item of {found.entities:,} entities at the last cutoff. "
+            f"Their lists of candidates held {found.proposed:.0%} of those.",
+        ]
 
     @property
     def basis(self) -> str:

@@ -3,19 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-
-@dataclass(frozen=True)
-class Query:
-    """The rows of a SELECT."""
-
-    sql: str
-    dialect: str
-    kind: Literal["query"] = "query"
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        """The schema's tables that the relation is built from."""
-        return ()
+from sqlfeat.schema.questions import Labelling
+from sqlfeat.schema.questions import Query as Query
 
 
 @dataclass(frozen=True)
@@ -42,30 +31,6 @@ class Rollup:
     @property
     def sources(self) -> tuple[str, ...]:
         return (self.source,)
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """A recipe's labels: for each entity and cutoff, an aggregate of its events in the horizon that follows.
-
-    The table's columns are the entity's key, the cutoff and the outcome. Cutoffs go on as the events do.
-    """
-
-    events: str
-    via: tuple[str, ...]  # the columns of the events that name the entity
-    entity: str
-    first: str | float  # the first cutoff: an ISO timestamp, or a number
-    every: float
-    horizon: float
-    aggregate: Literal["none", "any", "count", "sum", "mean", "min", "max"]
-    column: str | None = None
-    where: Query | None = None  # a condition on the events
-    active_within: float | None = None
-    kind: Literal["outcomes"] = "outcomes"
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return self.events, self.entity
 
 
 @dataclass(frozen=True)
@@ -214,4 +179,4 @@ class Activity:
 
 # Each of these is joined in one way that its maker gives, and has no links.
 Digest = Items | Records | Net | Overdue | Activity
-Derivation = Query | Rollup | Outcomes | Clusters | Matches | Digest
+Derivation = Query | Rollup | Labelling | Clusters | Matches | Digest

@@ -7,3 +7,4 @@ COLUMNS_IN_TABLE = 1_600  # the widest table that Postgres can store
 DEPTH = 6  # links between the label table and the farthest table that is read
 CUTOFFS_IN_RECIPE = 5_000
 ROWS_IN_RECIPE = 200_000_000  # entities times cutoffs
+ITEMS_RECOMMENDED = 100  # to one entity

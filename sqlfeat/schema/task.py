@@ -7,7 +7,7 @@ from datetime import date, datetime
 from itertools import combinations
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -22,8 +22,9 @@ from pydantic import (
 )
 
 from sqlfeat.errors import InputError, suggestion
-from sqlfeat.schema import task_file
+from sqlfeat.schema import limits, task_file
 from sqlfeat.schema.model import Role
+from sqlfeat.schema.questions import Aggregation
 
 
 def _listed(value: object) -> object:
@@ -77,22 +78,47 @@ class LinkOptions(Options):
 class Recipe(Options):
     """Labels made from events: for each entity and cutoff, an aggregate over the horizon that follows."""
 
-    entity: Name
+    entity: Name | Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
     events: Name
-    every: Length
+    every: Length | None = None
+    at: Name | None = None
     horizon: Length
-    aggregate: Literal["none", "any", "count", "sum", "mean", "min", "max"]
+    gap: Length | None = None
+    aggregate: Aggregation | None = None
     column: Name | None = None
     where: Name | None = None
+    entity_where: Name | None = None
     active_within: Length | None = None
     via: NameList = ()
     start: datetime | date | StrictInt | StrictFloat | None = None
+    item: Name | None = None
+    top: Annotated[StrictInt, Field(ge=1, le=limits.ITEMS_RECOMMENDED)] = 10
+    new_only: StrictBool = False
+
+    @property
+    def _entities(self) -> tuple[str, ...]:
+        return (self.entity,) if isinstance(self.entity, str) else self.entity or ()
 
     @model_validator(mode="after")
-    def _column_suits_aggregate(self) -> Self:
-        if (self.aggregate in ("none", "any", "count")) != (self.column is None):
+    def _is_consistent(self) -> Self:
+        if (self.every is None) == (self.at is None):
+            raise ValueError(
+                'give either every, such as "7 days", or at, a table whose rows each get a label'
+            )
+        for option in ("item", "active_within") if self.at else ():
+            if getattr(self, option) is not None:
+                raise ValueError(f"{option} goes with every, and not with at. Remove one")
+        if not (self.entity or self.at):
+            raise ValueError('entity is missing. Add entity = "TABLE"')
+        if self.item and self.aggregate not in (None, "any"):
+            raise ValueError("with item, the question is whether there is any event. Remove aggregate")
+        if not (self.item or self.aggregate):
+            raise ValueError(f"aggregate is missing. Add one of {', '.join(get_args(Aggregation))}")
+        if not self.item and (self.new_only or self.top != 10):
+            raise ValueError('top and new_only are for recommendations. Add item = "TABLE", or remove them')
+        if (self.aggregate in (None, "none", "any", "count")) != (self.column is None):
             need = "takes no column. Remove it" if self.column else 'needs a column. Add column = "NAME"'
-            raise ValueError(f"the aggregate {self.aggregate} {need}")
+            raise ValueError(f"the aggregate {self.aggregate or 'any'} {need}")
         return self
 
 
@@ -178,7 +204,7 @@ _SECTIONS: Mapping[str, type[Options]] = {"tables": TableOptions, "links": LinkO
 def _explain(error: ValidationError) -> str:
     """The first mistake. A misspelt option comes before the missing one that it was meant to be."""
     found = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    path = [part for part in found["loc"] if part not in ("int", "float", "str", "bool")]
+    path = [part for part in found["loc"] if part not in ("int", "float", "str", "bool", "constrained-str")]
     section = _SECTIONS.get(str(path[0]), Task) if len(path) > 1 else Task
     if not path or path[0] not in _SECTIONS:
         path.insert(0, "task")

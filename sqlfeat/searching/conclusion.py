@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,7 @@ from sqlfeat.searching.evidence import cutoffs_by_part, scores_by_size, seen_in_
 from sqlfeat.searching.labels import Labels
 from sqlfeat.searching.outcome import Outcome, Profile, Rows
 from sqlfeat.searching.preparation import Prepared
+from sqlfeat.searching.ranking import score_ranking
 from sqlfeat.searching.sample import MAX_ROWS
 from sqlfeat.searching.settings import Settings
 from sqlfeat.searching.split import Part
@@ -41,7 +43,7 @@ def conclude(
     try:
         if search.stopped != "connection lost":
             if labels.total == len(labels.rows):
-                table = bind(Job.of(plan, db.label_frame), db).fetch()
+                table = bind(Job.of(plan, prepared.held), db).fetch()
             examples = _Examples(db, prepared, features, table)
             held = [examples.held[feature] for feature in features.values() if feature in examples.held]
             test = examples.of(rows) if len(rows := labels.sample(Part.TEST, MAX_ROWS)) else None
@@ -55,6 +57,10 @@ def conclude(
     undated = [unproven_columns(graph.schema, feature) for feature in (*prepared.own, *features.values())]
     proven = [place for place, names in enumerate(undated) if not names]
     model, scores = assess(learner, seen, holdout, test, own, proven)
+    ranking = None
+    with suppress(ConnectionLostError):
+        if test is not None:
+            ranking = score_ranking(db, graph, model, [*prepared.own, *features.values()])
     usual = default_metric(sample.kind)
     usual_alone = scores_alone(learner, sample, x, usual)
     alone = usual_alone if learner.metric == usual else scores_alone(learner, sample, x, learner.metric)
@@ -72,6 +78,7 @@ def conclude(
         kind=sample.kind,
         classes=labels.target.classes,
         scores=scores,
+        ranking=ranking,
         importance=dict(sorted(zip(features, shares.tolist(), strict=True), key=lambda pair: -pair[1])),
         alone=dict(zip(features, alone[own:], strict=True)),
         unproven=tuple(name for name, _ in weights.most_common()),

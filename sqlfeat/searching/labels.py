@@ -73,12 +73,18 @@ class Labels:
 
 
 def read_labels(
-    db: Database, schema: Schema, task: Task, delay: float, seed: int, also: Collection[str] = ()
+    db: Database,
+    schema: Schema,
+    task: Task,
+    delay: float,
+    seed: int,
+    also: Collection[str] = (),
+    held: pa.Table | None = None,
 ) -> Labels:
-    """`also` names columns that are needed whatever their role."""
+    """`also` names columns that are needed whatever their role. `held` are the rows, if they were read."""
     label, cutoff = schema.label, schema.cutoff
     stated = [_group_column(schema, name) for name in task.group]
-    rows, total = _fetch(db, schema, _columns(schema, [*also, *stated, task.weight]), stated)
+    rows, total = _fetch(db, schema, _columns(schema, [*also, *stated, task.weight]), stated, held)
     if not len(rows):
         raise InputError(f"table {label.table}: it has no rows, so there is nothing to learn from.")
     read, rows = _as_read(rows)
@@ -105,7 +111,7 @@ def read_labels(
     seen = np.flatnonzero(labelled if given is None else labelled & (given != Part.TEST))
     found = _groups(schema, read, stated, values, times, delay, seen)
     warnings += _group_warnings(found, bool(stated), given)
-    splitter = Splitter(times, found.of_row, delay, seed, keeps_entities=bool(found.by))
+    splitter = Splitter(times, found.of_row, delay, seed, bool(found.by), schema.is_temporal)
     parts = splitter.complete(given, labelled)
     train = np.flatnonzero(parts == Part.TRAIN)
     if not len(train):
@@ -154,8 +160,12 @@ def _columns(schema: Schema, also: Collection[str | None]) -> list[str]:
     return [*dict.fromkeys(stored), label.target]
 
 
-def _fetch(db: Database, schema: Schema, names: list[str], group: Sequence[str]) -> tuple[pa.Table, int]:
+def _fetch(
+    db: Database, schema: Schema, names: list[str], group: Sequence[str], held: pa.Table | None
+) -> tuple[pa.Table, int]:
     """All rows or, where there are too many, a share chosen by a hash that leaves the target out."""
+    if held is not None:
+        return held.select(names), len(held)
     labels = LabelRows.of(Context(schema), schema.label_table)
     source, columns = labels.aliased, exact_columns(db, labels, names)
     hashed = [sql.column(name, LABEL_ALIAS) for name in names[:-1] or names]

@@ -53,6 +53,26 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class Hits:
+    """Means over entities, against all of their true items."""
+
+    map: float
+    recall: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The first `top` items of each order, at the last cutoff."""
+
+    top: int
+    entities: int  # that were scored: each had an event in the horizon
+    model: Hits
+    repeat: Hits
+    popularity: Hits
+    proposed: float  # the recall of the whole lists, which no order of them can pass
+
+
+@dataclass(frozen=True)
 class Rows:
     """How the label rows were used."""
 
@@ -97,6 +117,7 @@ class Outcome:
     kind: TargetKind
     classes: tuple[Constant, ...]  # in the order of the model's outputs; the positive class is last
     scores: Scores
+    ranking: Ranking | None  # where the task is to recommend
     importance: Mapping[str, float]  # each feature's share; the label's own columns have the rest
     alone: Mapping[str, float]  # the validation score of each feature by itself
     unproven: tuple[str, ...]  # as `table.column`, those that matter most first

@@ -23,8 +23,9 @@ from sqlfeat.models.learner import Learner
 from sqlfeat.models.objective import Objective
 from sqlfeat.plan.model import PlanData
 from sqlfeat.plan.reach import columns_read
-from sqlfeat.schema.derivations import Outcomes, Query
+from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import ColumnName, Schema, Table
+from sqlfeat.schema.questions import Labelling
 from sqlfeat.searching.clustering import with_clusters
 from sqlfeat.searching.context import Search
 from sqlfeat.searching.copies import without_copies
@@ -44,6 +45,7 @@ class Prepared:
     search: Search
     labels: Labels
     own: tuple[Feature, ...]  # the baseline's columns
+    held: pa.Table | None  # the whole label table, where it is in Python
 
 
 def prepare(
@@ -62,7 +64,9 @@ def prepare(
         _check_suits(start, schema)
         templates = {**templates, **start.templates}
     also = needed_label_columns(start.schema, given) if start else ()
-    labels = read_labels(db, schema, resolved.task, resolved.label_delay or 0, settings.seed, also)
+    labels = read_labels(
+        db, schema, resolved.task, resolved.label_delay or 0, settings.seed, also, resolved.label_rows
+    )
     objective = Objective.of(labels.target.kind, len(labels.target.classes), settings.scoring)
     learner = Learner.of(objective, settings.seed, settings.model, is_weighted=bool(resolved.task.weight))
     train, valid = _draw_rows(labels)
@@ -86,9 +90,8 @@ def prepare(
     sample = replace(sample, baseline=side_by_side(len(rows), own.values()))
     ends = None if settings.budget is None else began + settings.budget
     limits = settings.seed, settings.max_features, settings.max_candidates
-    return Prepared(
-        Search(graph, evaluator, sample, learner, *limits, given, began, ends), labels, tuple(own)
-    )
+    search = Search(graph, evaluator, sample, learner, *limits, given, began, ends)
+    return Prepared(search, labels, tuple(own), db.label_frame or resolved.label_rows)
 
 
 def _measured(
@@ -153,7 +156,7 @@ def _check_suits(plan: PlanData, schema: Schema) -> None:
 
 def _is_ours(table: Table) -> bool:
     """Whether a search made it, and not the task."""
-    return not isinstance(table.derivation, Query | Outcomes | None)
+    return not isinstance(table.derivation, Query | Labelling | None)
 
 
 def _with_derived_tables(schema: Schema, planned: Schema) -> Schema:

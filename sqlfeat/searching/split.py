@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from sqlfeat.errors import InputError
 from sqlfeat.models.base import Floats, Fold, Indices, TargetKind, random_stream
+from sqlfeat.schema.spans import DAY, MONTH, is_calendar
 
 Parts = NDArray[np.int8]
 
@@ -59,6 +60,7 @@ class Splitter:
     delay: float
     seed: int
     keeps_entities: bool = False  # on one side, even where the rows could be split by time
+    is_temporal: bool = False
 
     def by(self, rows: Indices) -> Literal["time", "entity"]:
         """It takes three cutoffs to train, validate and test by time."""
@@ -93,6 +95,15 @@ class Splitter:
             return self.times[rows]
         return random_stream(self.seed, "split").random(int(self.entities.max()) + 1)[self.entities[rows]]
 
+    def _known_at(self, times: Floats) -> Floats:
+        if not (self.is_temporal and is_calendar(self.delay)):
+            return times + self.delay
+        days = (np.nan_to_num(times) // DAY).astype("datetime64[D]")
+        month = days.astype("datetime64[M]")
+        then = month + int(self.delay // MONTH)
+        same_day = np.minimum(then + (days - month), (then + 1).astype(days.dtype) - 1)
+        return np.asarray(times + (same_day - days).astype(float) * DAY)
+
     def _with_gaps(self, parts: Parts) -> Parts:
         """Set aside rows whose labels were still unknown when a later part begins."""
         if self.times is None or not self.delay:
@@ -102,16 +113,17 @@ class Splitter:
             if earlier.any() and (parts == later).any():
                 begins = self.times[parts == later].min()
                 if self.times[earlier].max() < begins:  # or else the split is not one of time
-                    parts[earlier & (self.times + self.delay > begins)] = Part.SET_ASIDE
+                    parts[earlier & (self._known_at(self.times) > begins)] = Part.SET_ASIDE
         return parts
 
     def _forward_folds(self, rows: Indices, count: int) -> list[Fold]:
         """So many blocks of rows. Each but the first is predicted from what was known before it."""
         assert self.times is not None
         times = self.times[rows]
+        known = self._known_at(times)
         begins = np.unique(np.quantile(times, np.linspace(_FIRST_BLOCK, 1, count)[:-1], method="higher"))
         return [
-            (rows[(times < begin) & (times + self.delay <= begin)], rows[(times >= begin) & (times < end)])
+            (rows[(times < begin) & (known <= begin)], rows[(times >= begin) & (times < end)])
             for begin, end in zip(begins, [*begins[1:], np.inf], strict=True)
         ]
 

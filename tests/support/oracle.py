@@ -12,6 +12,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 import pytest
+from dateutil.relativedelta import relativedelta
 
 from sqlfeat.features.model import (
     LABEL,
@@ -27,6 +28,8 @@ from sqlfeat.features.model import (
 )
 from sqlfeat.schema.derivations import Rollup
 from sqlfeat.schema.model import Link, Schema, Table
+
+MEAN_MONTH = 365.2425 * 86_400 // 12
 
 Row = dict[str, Any]
 Data = Mapping[str, list[Row]]
@@ -161,7 +164,7 @@ class Oracle:
         age = _days(match[feature.clock][self.schema[feature.body.tables[feature.clock]].time], cutoff)
         if not feature.function.startswith("decayed_"):
             return Point(value, age, None)
-        span = _days(_later(cutoff, -feature.window.length), cutoff)
+        span = feature.window.length / (86_400 if isinstance(cutoff, date) else 1)
         return Point(value, age, 0.5 ** (8 * age / span))
 
     def _is_visible(self, feature: Aggregate, instance: int, row: Row, cutoff: Time | None) -> bool:
@@ -263,6 +266,8 @@ def _moment(when: Time | None) -> Time | None:
 
 
 def _later(when: Time, span: float) -> Time:
+    if isinstance(when, date) and span % MEAN_MONTH == 0:
+        return _moment(when) + relativedelta(months=int(span // MEAN_MONTH))
     return _moment(when) + (timedelta(seconds=span) if isinstance(when, date) else span)
 
 

@@ -10,6 +10,7 @@ from sqlfeat.compiler.formulas import VALUE, Partial
 from sqlfeat.compiler.scan import CUTOFF, PROBE, Scan
 from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.features.model import Aggregate, Recent, Span
+from sqlfeat.schema.spans import is_calendar
 
 # How the states of two sets of rows make the state of both.
 MERGE = {"COUNT": "SUM", "SUM": "SUM", "MIN": "MIN", "MAX": "MAX"}
@@ -40,6 +41,11 @@ class Shape(ABC):
 def span_of(aggregate: Aggregate) -> float:
     """The window's length; 0 if it is not a span of time."""
     return aggregate.window.length if isinstance(aggregate.window, Span) else 0
+
+
+def has_fixed_width(aggregate: Aggregate) -> bool:
+    """Whether its window is as wide at one cutoff as at another, which calendar months are not."""
+    return not is_calendar(span_of(aggregate))
 
 
 def functions(spec: ScanSpec, aggregate: Aggregate) -> set[str]:

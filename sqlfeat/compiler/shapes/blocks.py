@@ -14,7 +14,7 @@ from sqlfeat.compiler.formulas import Partial
 from sqlfeat.compiler.scan import EDGE, KNOWN_AT, Scan
 from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes import timeline, variance
-from sqlfeat.compiler.shapes.base import MERGE, Shape, count_states, functions, span_of
+from sqlfeat.compiler.shapes.base import MERGE, Shape, count_states, functions, has_fixed_width, span_of
 from sqlfeat.features.model import Aggregate
 
 
@@ -24,7 +24,7 @@ class Blocks(Shape):
     def applies(self, spec: ScanSpec, aggregate: Aggregate) -> bool:
         used = functions(spec, aggregate)
         fits = timeline.fits(spec, aggregate) and timeline.is_ordered(spec, aggregate)
-        return fits and bool(used) and "DISTINCT" not in used
+        return fits and has_fixed_width(aggregate) and bool(used) and "DISTINCT" not in used
 
     def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
         return aggregate.window

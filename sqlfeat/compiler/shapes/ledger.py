@@ -10,7 +10,7 @@ from sqlfeat.compiler.scan import EXPIRES_AT, KNOWN_AT, ROW, Scan
 from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes import timeline
 from sqlfeat.compiler.shapes.amounts import Amounts
-from sqlfeat.compiler.shapes.base import Shape, count_states, is_additive, span_of
+from sqlfeat.compiler.shapes.base import Shape, count_states, has_fixed_width, is_additive, span_of
 from sqlfeat.features.model import Aggregate
 
 
@@ -19,7 +19,7 @@ class Ledger(Shape):
     streams = True
 
     def applies(self, spec: ScanSpec, aggregate: Aggregate) -> bool:
-        leaves = spec.expires or aggregate.window is not None
+        leaves = (spec.expires or aggregate.window is not None) and has_fixed_width(aggregate)
         return timeline.fits(spec, aggregate) and leaves and is_additive(spec, aggregate)
 
     def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:

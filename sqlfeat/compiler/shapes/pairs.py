@@ -22,6 +22,7 @@ from sqlfeat.compiler.shapes.base import (
 )
 from sqlfeat.features.model import Aggregate, Recent
 from sqlfeat.features.templates import variables
+from sqlfeat.schema.spans import widest
 
 # The work for each pair, measured on DuckDB: to match it, to add it to one state, and to sort it.
 _MATCH_COST, _STATE_COST, _SORT_COST = 0.4, 0.2, 12
@@ -136,7 +137,7 @@ def _ranking(spec: ScanSpec, aggregate: Aggregate) -> tuple[bool, Hashable]:
 def _widest(aggregates: Sequence[Aggregate]) -> float:
     """The span that holds every aggregate's window; 0 if one of them looks at all history."""
     spans = [span_of(aggregate) for aggregate in aggregates]
-    return max(spans) if all(spans) else 0
+    return widest(spans) if all(spans) else 0
 
 
 def _reach(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:

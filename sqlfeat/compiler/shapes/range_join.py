@@ -7,6 +7,7 @@ from sqlglot import exp
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.scan import CUTOFF, EXPIRES_AT, KNOWN_AT, PROBE, ROW, Scan
 from sqlfeat.compiler.scan_spec import ScanSpec
+from sqlfeat.schema.spans import longest
 
 
 def is_banded(spec: ScanSpec, span: float) -> bool:
@@ -34,13 +35,13 @@ def joined(
     cutoff, probes = sql.column(CUTOFF, PROBE), scan.windowed_probes
     if is_banded(scan.spec, span):
         block = scan.names.claim("block")
-        own = scan.context.block(sql.column(CUTOFF), span)
+        own = scan.context.block(sql.column(CUTOFF), longest(span))
         blocks = [
             sql.select([exp.Star(), sql.alias(number, block)], sql.table(probes))
             for number in (own, sql.minus(own, sql.literal(1)))
         ]
         probes = scan.add("blocks", sql.union_all(blocks))
-        on.append(sql.equal(scan.context.block(scan.clock.column, span), sql.column(block, PROBE)))
+        on.append(sql.equal(scan.context.block(scan.clock.column, longest(span)), sql.column(block, PROBE)))
     if scan.spec.far_is_timed:
         on.append(sql.less(sql.column(KNOWN_AT, ROW), cutoff))
     if scan.spec.expires:

@@ -15,7 +15,7 @@ from sqlfeat.compiler import formulas, sql
 from sqlfeat.compiler.scan import KNOWN_AT, ROW, SEEN_AFTER, SEEN_BEFORE, Scan
 from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.compiler.shapes import timeline
-from sqlfeat.compiler.shapes.base import functions, span_of
+from sqlfeat.compiler.shapes.base import functions, has_fixed_width, span_of
 from sqlfeat.features.model import Aggregate
 from sqlfeat.schema.spans import span_suffix
 
@@ -34,7 +34,8 @@ def applies(spec: ScanSpec, aggregate: Aggregate) -> bool:
     only_counts = (
         functions(spec, aggregate) == {"DISTINCT"} and len(formulas.partials(spec.template(aggregate))) == 1
     )
-    return only_counts and timeline.fits(spec, aggregate) and timeline.is_ordered(spec, aggregate)
+    fits = timeline.fits(spec, aggregate) and timeline.is_ordered(spec, aggregate)
+    return only_counts and fits and has_fixed_width(aggregate)
 
 
 def variant(spec: ScanSpec, aggregate: Aggregate) -> Hashable:

@@ -8,7 +8,7 @@ from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Aggregate, Arithmetic, Body, Feature, Recent, Ref, Span
 from sqlfeat.features.templates import COUNT
 from sqlfeat.features.windows import spread
-from sqlfeat.schema.spans import DAY
+from sqlfeat.schema.spans import DAY, YEAR, is_calendar
 from sqlfeat.searching.strategies.auto.constants import WINDOWS
 from sqlfeat.searching.strategies.auto.proposals import Proposals
 
@@ -45,7 +45,8 @@ class DigestProposals:
             return
         for earlier in (replace(feature, lag=back) for back in backs):
             yield from (earlier, Arithmetic("-", feature, earlier))
-        for cycle in (DAY, _WEEK, _YEAR) if graph.schema.is_temporal else ():
+        cycles = (YEAR,) if is_calendar(length) else (DAY, _WEEK, _YEAR)
+        for cycle in cycles if graph.schema.is_temporal else ():
             if 4 * length <= cycle <= min(table.lifespan / 2, 400 * length):
                 then, following = replace(feature, lag=cycle), replace(feature, lag=cycle - length)
                 yield from (following, *_baselines(following, feature, then))

@@ -1,0 +1,1 @@
+"""The label rows of recipes."""

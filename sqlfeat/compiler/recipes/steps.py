@@ -1,0 +1,197 @@
+"""Labels at regular cutoffs. Cutoffs are numbered steps, so an event finds its own by arithmetic."""
+
+from collections.abc import Sequence
+from math import ceil
+
+from sqlglot import exp
+
+from sqlfeat.compiler import sql, values
+from sqlfeat.compiler.context import LABEL_ALIAS, Context, Reader
+from sqlfeat.compiler.recipes.events import (
+    GRAIN,
+    HAPPENED,
+    KNOWN,
+    OUTCOME,
+    Events,
+    key_names,
+    moment_of,
+    same,
+)
+from sqlfeat.features.names import Names
+from sqlfeat.schema.model import Column, Table
+from sqlfeat.schema.questions import Outcomes
+from sqlfeat.schema.spans import DAY, is_calendar
+
+STEP = "step"
+_DRIFT = 7 * DAY  # calendar months never end further than this from as many mean ones
+
+
+def query(recipe: Outcomes, table: Table, context: Context, read: Reader) -> exp.Query:
+    *key, cutoff, target = table.by_name
+    steps = Steps(recipe, context, read)
+    order = [sql.column(name, "population") for name in (STEP, *steps.keys)]
+    outcomes = sql.subquery(steps.outcomes(), "outcomes")
+    return sql.select(
+        [
+            *map(sql.alias, order[1:], key),
+            sql.alias(steps.cutoff(order[0]), cutoff),
+            sql.alias(steps.events.label(sql.column(OUTCOME, "outcomes")), target),
+        ],
+        sql.subquery(steps.population(), "population"),
+        [sql.join(outcomes, same([*steps.keys, STEP], "population", "outcomes"), "LEFT")],
+        where=steps.admitted("population", steps.cutoff(order[0])),
+        order=list(map(sql.ascending, order)),
+    )
+
+
+def lists(recipe: Outcomes, context: Context, read: Reader) -> list[exp.Expr]:
+    """The tests that the recipe would list the label row's entity at that row's cutoff, on a step or not."""
+    steps = Steps(recipe, context, read)
+    keys = list(map(context.label_value, list(context.schema.label_table.by_name)[: len(steps.keys)]))
+    members, tests = steps.members(context.cutoff)
+    tests += (sql.equal(sql.column(own, "members"), key) for own, key in zip(steps.keys, keys, strict=True))
+    is_member = exp.Exists(this=sql.select([sql.literal(1)], members, where=tests))
+    return [is_member, *steps.events.admits(keys, context.cutoff, Names([LABEL_ALIAS]))]
+
+
+def entities(recipe: Outcomes, context: Context, read: Reader) -> exp.Select:
+    """Every key that an event has."""
+    schema, names = context.schema, key_names(recipe.paths)
+    rows = sql.select([], read(schema[recipe.events], "events"))
+    keys = Steps(recipe, context, read).events.followed(schema[recipe.events], recipe.paths, rows)
+    columns = map(sql.alias, map(sql.column, names), schema.label_table.by_name)
+    return sql.select(columns, sql.subquery(keys, "seen"), distinct=True)
+
+
+class Steps:
+    """Times here are distances from the first cutoff, so cutoff number `step` lies near `step * every`."""
+
+    def __init__(self, recipe: Outcomes, context: Context, read: Reader) -> None:
+        self.recipe, self.context, self.keys = recipe, context, key_names(recipe.paths)
+        self.events = Events(recipe, context, read, self._since_first)
+        self._is_temporal, self._first = isinstance(recipe.first, str), moment_of(recipe.first)
+
+    def cutoff(self, step: exp.Expr) -> exp.Expr:
+        return sql.plus(self._first, sql.times(step, sql.length(self.recipe.every, self._is_temporal)))
+
+    def distance(self, moment: exp.Expr, *shifts: float) -> exp.Expr:
+        for shift in shifts:
+            moment = sql.shifted(moment, shift, self._is_temporal)
+        if self._is_temporal:
+            return sql.minus(sql.native("seconds", moment), sql.native("seconds", self._first))
+        return sql.minus(sql.cast(moment, "double"), self._first)
+
+    def outcomes(self) -> exp.Select:
+        """For each entity and step with events in its horizon, their aggregate."""
+        recipe = self.recipe
+        return self._by_step(self.events.counted(), (recipe.gap,), recipe.shifts, [self.events.measure])
+
+    def population(self) -> exp.Select:
+        """The entities known at each cutoff. To list one earlier would reveal that it is about to appear."""
+        step, cutoffs = sql.column(STEP, "cutoffs"), sql.subquery(self.complete(), "cutoffs")
+        if span := self.recipe.active_within:
+            active = self._by_step(self.events.all(), (-span,), (), [], is_history=True)
+            members, on = sql.subquery(active, "members"), same([STEP], "members", "cutoffs")
+        else:
+            members, on = self._known_at(self._edge(step))
+        return sql.select([*map(sql.column, self.keys), step], members, [sql.join(cutoffs, on)])
+
+    def members(self, cutoff: exp.Expr) -> tuple[exp.Subquery, list[exp.Expr]]:
+        """Rows with an entity's key, and the tests that such a row lists it at any one cutoff."""
+        start = self.distance(cutoff)
+        if not (span := self.recipe.active_within):
+            return self._known_at(start)
+        return sql.subquery(self.events.all(), "members"), [
+            sql.less(sql.column(KNOWN, "members"), start),
+            sql.at_least(sql.column(HAPPENED, "members"), self.distance(cutoff, -span)),
+        ]
+
+    def admitted(self, alias: str, cutoff: exp.Expr) -> list[exp.Expr]:
+        keys = [sql.column(name, alias) for name in self.keys]
+        return list(self.events.admits(keys, cutoff, Names([alias])))
+
+    def complete(self) -> exp.Select:
+        """The steps whose horizon ends within the data. Past labels go on to the cutoffs that ask."""
+        grain, shifts = GRAIN.get(self.events.clock.type, 0), self.recipe.shifts
+        latest, source = sql.plus(self.events.latest(), sql.literal(grain)), self.events.source
+        if self.context.label_cte and (cutoff := self.context.schema.cutoff):
+            latest = exp.Max(this=self._since_first(self.context.label_column(cutoff.name), None))
+            source = sql.table(self.context.label_cte)
+        end, slack = sql.column("latest"), self._slack(*shifts)
+        last = self._step_of(sql.minus(end, sql.literal(sum(shifts) - slack)))
+        bounds = sql.subquery(sql.select([sql.alias(latest, "latest")], source), "bounds")
+        steps = sql.select([_series(last), end], bounds, where=[sql.at_least(last, sql.literal(0))])
+        is_over = [sql.at_most(self._edge(sql.column(STEP), *shifts), end)] if slack else []
+        return sql.select([sql.column(STEP)], sql.subquery(steps, "steps"), where=is_over)
+
+    def _known_at(self, start: exp.Expr) -> tuple[exp.Subquery, list[exp.Expr]]:
+        """An entity with a time of its own is known from then, and any other from its first event."""
+        table, key = self.context.schema[self.recipe.entities[0]], self.recipe.paths[0][-1].key
+        tests = [sql.less(sql.column(KNOWN, "members"), start)]
+        if len(self.recipe.paths) > 1 or not table.time:
+            keys, since = list(map(sql.column, self.keys)), sql.alias(exp.Min(this=sql.column(KNOWN)), KNOWN)
+            rows = sql.select([*keys, since], sql.subquery(self.events.all(), "events"), group=keys)
+            return sql.subquery(rows, "members"), tests
+        columns = [
+            sql.alias(values.typed(table[name]), own) for name, own in zip(key, self.keys, strict=True)
+        ]
+        columns.append(sql.alias(sql.greatest(*self.events.known(table)), KNOWN))
+        if table.valid_until:
+            columns.append(sql.alias(self._since_first(table[table.valid_until], None), "expires"))
+            expires = sql.column("expires", "members")
+            tests.append(sql.any_of([sql.is_null(expires), sql.at_least(expires, start)]))
+        filled = [sql.not_null(values.typed(table[name])) for name in (*key, table.time)]
+        rows = sql.select(columns, self.events.read(table, table.relation), where=filled)
+        return sql.subquery(rows, "members"), tests
+
+    def _by_step(
+        self,
+        events: exp.Select,
+        opens: Sequence[float],
+        closes: Sequence[float],
+        measures: Sequence[exp.Expr],
+        is_history: bool = False,
+    ) -> exp.Select:
+        """Each event counts at every cutoff whose stretch holds it. Shifts of the cutoff give the ends."""
+        time, keys, slack = (
+            sql.column(HAPPENED),
+            list(map(sql.column, self.keys)),
+            self._slack(*opens, *closes),
+        )
+        latest = self._step_of(
+            sql.plus(time, sql.literal(slack - sum(opens))) if slack or any(opens) else time
+        )
+        step = sql.minus(latest, sql.column(STEP))
+        count = ceil((sum(closes) - sum(opens) + 2 * slack) / self.recipe.every)
+        tests = [sql.at_least(time, self._edge(step, *opens))] if slack else []
+        tests.append(sql.less(sql.column(KNOWN) if is_history else time, self._edge(step, *closes)))
+        offsets = sql.subquery(sql.select([_series(sql.literal(count - 1))]), "offsets")
+        return sql.select(
+            [*keys, sql.alias(step, STEP), *measures],
+            sql.subquery(events, "events"),
+            [sql.join(offsets, [])],
+            where=tests,
+            group=[*keys, step],
+        )
+
+    def _edge(self, step: exp.Expr, *shifts: float) -> exp.Expr:
+        if self._slack(*shifts):
+            return self.distance(self.cutoff(step), *shifts)
+        start = sql.times(step, sql.cast(sql.literal(self.recipe.every), "double"))
+        return sql.plus(start, sql.literal(sum(shifts))) if sum(shifts) else start
+
+    def _slack(self, *shifts: float) -> float:
+        """How far arithmetic on mean months may be off."""
+        return _DRIFT * self._is_temporal * sum(map(is_calendar, (self.recipe.every, *shifts)))
+
+    def _since_first(self, time: Column, alias: str | None) -> exp.Expr:
+        first = sql.native("seconds", self._first) if self._is_temporal else self._first
+        return sql.minus(values.elapsed(time, alias), first)
+
+    def _step_of(self, distance: exp.Expr) -> exp.Expr:
+        return sql.cast(exp.Floor(this=sql.divided(distance, sql.literal(self.recipe.every))), "bigint")
+
+
+def _series(last: exp.Expr) -> exp.Expr:
+    """The column `step`, from 0 to `last`."""
+    return sql.alias(sql.native("series", sql.literal(0), last), STEP)

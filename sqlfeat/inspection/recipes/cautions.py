@@ -1,0 +1,86 @@
+"""What a recipe's label rows may hold, once the audit has said when each source column is known."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import sqlglot
+from sqlglot import exp
+
+from sqlfeat.errors import InputError
+from sqlfeat.inspection.doubts import Gravity, listed
+from sqlfeat.inspection.draft import Draft, column_of
+from sqlfeat.schema.model import Column, Role, Table, Type
+from sqlfeat.schema.questions import Labelling, Occasions, Query, Question, question_of
+from sqlfeat.schema.task import Task
+
+
+def settle(draft: Draft, task: Task) -> None:
+    labelling = draft.tables[task.table].derivation
+    assert isinstance(labelling, Labelling)
+    _warn_of_undated_condition(draft, question_of(labelling))
+    if isinstance(labelling, Occasions):
+        _copy_known_columns(draft, task, labelling)
+
+
+def _warn_of_undated_condition(draft: Draft, question: Question) -> None:
+    """To choose yesterday's entities by today's values tells of what came between."""
+    read = _mentioned(question.entity_where)
+    for table in map(draft.tables.__getitem__, question.entities):
+        for column in table.columns:
+            is_undated = column.provenance == "unproven" or (table.name, column.name) in draft.leaks
+            if column.name.lower() in read and is_undated and not column.type.is_temporal:
+                draft.warn(
+                    f"entity_where reads {table.name}.{column.name} as it is today. If it changes, that "
+                    "chooses entities by their future: compare a time with the cutoff instead. If it does "
+                    "not, list it as `fixed`.",
+                    Gravity.RISK,
+                )
+
+
+def _copy_known_columns(draft: Draft, task: Task, recipe: Occasions) -> None:
+    label, source = draft.tables[task.table], draft.tables[recipe.source]
+    outcome = {*_mentioned(recipe.where), *(name.lower() for name in (recipe.time, recipe.column) if name)}
+    known = [
+        c for c in source.columns if _is_known(source, c, label, outcome if recipe.is_about_own_row else ())
+    ]
+    kept = {*source.key, label.time, source.loaded_at, *(column.name for column in known)}
+    if task.weight:
+        if not column_of(source, task.weight, "weight").type.is_number:
+            raise InputError(
+                f"weight: {source.name}.{task.weight} holds no numbers. Name a column that does."
+            )
+        kept.add(task.weight)
+    roles = {name: Role.UNUSED for name in (task.weight, source.loaded_at) if name}
+    roles |= {label.time or "": Role.TIME, **task.roles}
+    columns = [
+        replace(c, known_at=None, role=roles.get(c.name, c.role)) for c in source.columns if c.name in kept
+    ]
+    draft.add(replace(label, columns=(*columns, label[task.target]), loaded_at=source.loaded_at))
+    draft.sensitive |= {(label.name, name) for owner, name in draft.sensitive if owner == source.name}
+    draft.links = {
+        link: why
+        for link, why in draft.links.items()
+        if link.child != label.name or kept >= {*link.child_columns}
+    }
+    given = {*source.key, label.time, source.time, *draft.linked_columns(label.name), task.weight}
+    if assumed := [c.name for c in known if c.name not in given and (source.name, c.name) not in draft.fixed]:
+        draft.warn(
+            f"These columns of {source.name} are taken as known at its {label.time}: {listed(assumed, 20)}. "
+            f"List any that is filled in later under `ignore`, or `known_at` in [tables.{source.name}].",
+            Gravity.RISK,
+        )
+
+
+def _is_known(source: Table, column: Column, label: Table, outcome: Collection[str]) -> bool:
+    is_readable = column.role is not Role.UNUSED and column.type is not Type.OTHER
+    is_later = column.known_at not in (None, label.time) or column.name == source.valid_until
+    return is_readable and not is_later and column.name.lower() not in outcome
+
+
+def _mentioned(condition: Query | None) -> set[str]:
+    if condition is None:
+        return set()
+    return {
+        c.name.lower()
+        for c in sqlglot.parse_one(condition.sql, dialect=condition.dialect).find_all(exp.Column)
+    }

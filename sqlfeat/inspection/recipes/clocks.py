@@ -1,0 +1,132 @@
+"""A recipe's times: when its events happen, its lengths, and its first cutoff."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from math import gcd
+
+from sqlglot import exp
+
+from sqlfeat.compiler import values
+from sqlfeat.compiler.recipes.events import GRAIN
+from sqlfeat.errors import InputError
+from sqlfeat.inspection import labels, stated
+from sqlfeat.inspection.draft import Draft
+from sqlfeat.inspection.formats import infer_formats
+from sqlfeat.inspection.sentinels import infer_sentinels
+from sqlfeat.inspection.times import infer_times
+from sqlfeat.schema import limits
+from sqlfeat.schema.model import Column, Table, Type
+from sqlfeat.schema.questions import Question
+from sqlfeat.schema.spans import DAY, MONTH, is_calendar, parse_span, span_words
+from sqlfeat.schema.task import Recipe, Task
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+def clock(draft: Draft, task: Task) -> Column:
+    """The time of the events. Other tables' times must be comparable with it."""
+    assert task.recipe
+    if task.table in draft.catalog:
+        raise InputError(
+            f"task.table: the database already has {task.table}. Give the recipe's labels a new name."
+        )
+    if task.split:
+        raise InputError("task.split: a recipe's labels are split by time. Remove the split.")
+    name = timed(draft, task.recipe.events, "events")[0].name
+    if draft.tables[name].time:
+        labels.decode_cutoff(draft, task, draft.tables[name])
+    else:
+        infer_formats(draft, draft.tables[name], None)
+        infer_sentinels(draft, draft.tables[name], draft.usable(draft.tables[name]))
+        infer_times(draft, draft.tables[name], None)
+    if not (events := draft.tables[name]).time:
+        raise InputError(f"recipe.events: no time is known for {name}. Set time under [tables.{name}].")
+    stated.check_time(events, events.time, None, f"tables.{name}.time")
+    return events[events.time]
+
+
+def timed(draft: Draft, name: str, option: str) -> tuple[Table, str | None]:
+    """A table and its time, or a `table.column` that names another of its times."""
+    table, column = stated.find_table(draft, name), None
+    if table is None and "." in name:
+        table, column = stated.split_name(draft, name, f"recipe.{option}")
+    table = table or draft.catalog.table(name, f"recipe.{option}")
+    if table.name not in draft.tables:
+        raise InputError(
+            f"recipe.{option}: the task does not use {table.name}. List it under [tables], not in ignore."
+        )
+    return table, column or table.time
+
+
+def length(recipe: Recipe, option: str, events: Table, clock: Column) -> float:
+    """0 where the recipe gives none."""
+    if (given := getattr(recipe, option)) is None:
+        return 0
+    span, grain = parse_span(given, clock.type.is_temporal, f"recipe.{option}"), GRAIN.get(clock.type)
+    is_whole = not grain or span % grain == 0 or (clock.type is Type.DATE and is_calendar(span))
+    if not is_whole or not (span or option == "gap"):
+        unit = "days" if clock.type is Type.DATE else "steps"
+        need = f"a whole number of {unit}, at least one" if grain else "a length above zero"
+        raise InputError(f"recipe.{option}: {events.name}.{clock.name} is of type {clock.type}. Give {need}.")
+    return span
+
+
+def first_cutoff(draft: Draft, recipe: Recipe, question: Question, every: float) -> tuple[str | float, int]:
+    """And about how many there are, which must be some and not too many."""
+    events = draft.tables[question.events]
+    column = events[question.time or events.time or ""]
+    temporal, number = column.type.is_temporal, values.elapsed(column)
+    low, high = draft.probes.ask([exp.Min(this=number), exp.Max(this=number)], draft.probes.source(events))
+    if low is None:
+        raise InputError(f"recipe.events: no row of {events.name} has a time. Name another table.")
+    if recipe.start is not None:
+        first = _start(recipe.start, column)
+    elif temporal and is_calendar(every):
+        first = _next_month(low, int(every // MONTH))
+    else:
+        first = (low // DAY * DAY if temporal else low) + every
+
+    cutoffs = (high + GRAIN.get(column.type, 0) - sum(question.shifts) - first) // every + 1
+    if cutoffs < 1 - is_calendar(every):  # months are counted exactly by the labels' own query
+        raise InputError(
+            f"recipe.horizon: no cutoff is followed by {span_words(question.delay, temporal)} of data in "
+            f"{events.name}. Shorten the horizon, or start earlier."
+        )
+    entities = draft.rows(question.entities[0])
+    rows = 0 if recipe.active_within or recipe.item or len(question.paths) > 1 else cutoffs * entities
+    if not (cutoffs <= limits.CUTOFFS_IN_RECIPE and rows <= limits.ROWS_IN_RECIPE):
+        raise InputError(
+            f"recipe.every: this makes {cutoffs:,.0f} cutoffs for {entities:,} entities, and the limits are "
+            f"{limits.CUTOFFS_IN_RECIPE:,} cutoffs and {limits.ROWS_IN_RECIPE:,} rows. Lengthen every, "
+            f"set start or active_within, or check {events.name}.{column.name} for times far from the others."
+        )
+    return _stored(first, temporal), int(cutoffs)
+
+
+def stated_start(recipe: Recipe, column: Column) -> str | float | None:
+    return None if recipe.start is None else _stored(_start(recipe.start, column), column.type.is_temporal)
+
+
+def _stored(time: float, temporal: bool) -> str | float:
+    return (_EPOCH + timedelta(seconds=time)).isoformat(sep=" ") if temporal else float(time)
+
+
+def _next_month(seconds: float, months: int) -> float:
+    """Quarters begin in January, April, July and October, and years in January."""
+    day, period = _EPOCH + timedelta(seconds=seconds), gcd(months, 12)
+    year, month = divmod((day.year * 12 + day.month - 1) // period * period + months, 12)
+    return (datetime(min(year, datetime.max.year), month + 1, 1) - _EPOCH).total_seconds()
+
+
+def _start(start: date | float, column: Column) -> float:
+    if isinstance(start, date) != column.type.is_temporal:
+        form = "a date, such as 2024-01-31" if column.type.is_temporal else "a number"
+        raise InputError(f"recipe.start: {column.name} is of type {column.type}. Give {form}.")
+    if not isinstance(start, date):
+        return start
+    moment = start if isinstance(start, datetime) else datetime.combine(start, time.min)
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if seconds % GRAIN.get(column.type, 1):
+        raise InputError(
+            f"recipe.start: {column.name} is of type {column.type}. Give a day with no time of day."
+        )
+    return seconds
