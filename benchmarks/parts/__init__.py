@@ -22,4 +22,5 @@ PARTS = (
     "predictions",
     "scorer",
     "monitor",
+    "recommend",
 )

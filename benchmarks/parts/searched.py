@@ -13,10 +13,10 @@ from benchmarks.suite import SEEDS, Suite
 TASK, PEER, ENTITY = "retail/churn", "getml", "household_id"
 
 
-def _tenfold(suite: Suite) -> Path:
+def ten_times(suite: Suite, source: Path) -> Path:
     """Ten copies of every household, in the order of the original rows."""
     folder = suite.new_folder()
-    for path in suite.blinded(TASK).glob("*.parquet"):
+    for path in source.glob("*.parquet"):
         rows = duckdb.read_parquet(str(path))
         if keys := [name for name in (ENTITY, "basket_id") if name in rows.columns]:
             renumbered = ", ".join(f"{name} * 10 + copy AS {name}" for name in keys)
@@ -44,7 +44,7 @@ def _measure(suite: Suite, seed: int, tenfold: Path) -> Measured:
 
 
 def run(suite: Suite, records: Records) -> None:
-    tenfold = _tenfold(suite)
+    tenfold = ten_times(suite, suite.blinded(TASK))
     for seed in SEEDS:
         records.take((seed,), _measure, suite, seed, tenfold)
     records.take(("search",), suite.search, tenfold, suite.task_file(TASK))

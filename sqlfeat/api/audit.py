@@ -16,6 +16,7 @@ from sqlfeat.api.saved import task_beside
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.compiler.past import as_it_stood
+from sqlfeat.compiler.recipes.candidates import SCORES
 from sqlfeat.compiler.written import stored_tables
 from sqlfeat.engines import Database, opened
 from sqlfeat.errors import InputError
@@ -25,11 +26,13 @@ from sqlfeat.features.provenance import stored_columns, unproven_columns
 from sqlfeat.inspection import resolve
 from sqlfeat.inspection.resolution import with_dated_tables
 from sqlfeat.schema.model import Schema
+from sqlfeat.schema.questions import Candidates, question_of
 from sqlfeat.schema.words import is_id_like
 
 _SHARES = (0.25, 0.6, 1.0)  # of the label rows, that lie at or before each cutoff that is tried
 _ROWS = 300
 _POSITION = "sqlfeat_row"
+_LISTS = "The choice of candidates"
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,12 @@ def audit(run: str | PathLike[str], db: Any) -> Audit:
             for column in stored_columns(_with_all_tables(plan.schema, schema), feature)
             if column in resolved.leaks
         }
-        cutoffs = _cutoffs(binding) if plan.features else []
+        has_lists = isinstance(binding.job.labelling, Candidates)
+        cutoffs = _cutoffs(binding) if plan.features or has_lists else []
         with database.snapshot():
             for cutoff in cutoffs:
+                if has_lists and _LISTS not in leaks and (leak := _leak_in_lists(binding, schema, cutoff)):
+                    leaks[_LISTS] = leak
                 unknown = [name for name in plan.features if name not in leaks]
                 if unknown:
                     rows = _latest_rows(binding, cutoff)
@@ -127,6 +133,24 @@ def _latest_rows(binding: Binding, cutoff: datetime | float) -> pa.Table:
     early = [sql.at_most(time, sql.moment(cutoff))]
     rows = binding.ask(sql.select(columns, binding.rows.aliased, where=early, order=order, limit=_ROWS))
     return rows.append_column(_POSITION, pa.array(np.arange(len(rows))))
+
+
+def _leak_in_lists(binding: Binding, schema: Schema, cutoff: datetime | float) -> Leak | None:
+    """Candidates and their scores must come from the past, as features do."""
+    lists = replace(binding.job, as_of=cutoff, top=1).label_rows(binding.db.dialect).aliased
+    totals = [exp.Count(this=exp.Star()), *(exp.Sum(this=sql.column(name)) for name in SCORES)]
+    query = sql.select(sql.numbered(sql.cast(total, "double") for total in totals), lists)
+    stored = [table.name for table in schema.tables if not table.derivation]
+    with binding.db.expecting(binding.row_count):
+        today, then = (
+            binding.ask(as_it_stood(query, schema, sql.moment(cutoff), past)) for past in ([], stored)
+        )
+    if today == then:
+        return None
+    assert binding.job.labelling
+    events = schema[question_of(binding.job.labelling).events]
+    evidence = f"at the cutoff {cutoff}, the database as it then stood gives other lists. Check entity_where"
+    return Leak(_LISTS, f"{events.name}.{events.time}", evidence)
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,21 @@ class TableQueries:
         totals = [_ROWS, *(sql.cast(exp.Sum(this=value), "double") for value in summed)]
         return sql.select(sql.numbered(totals), sql.subquery(per_key, "each_key"))
 
+    def rows_asked_for(self, column: str, label_column: Column) -> exp.Select:
+        """The rows that match the given label rows. Keys are compared as text, in which some travel."""
+        key = sql.cast(values.typed(self.table[column], self._interval.alias), "text")
+        stored = values.typed(self.table[column], self._interval.alias)
+        sizes = self._visible(sql.numbered([key, _ROWS]), where=[sql.not_null(stored)], group=[stored])
+        same = sql.equal(
+            sql.column("c0", "sizes"), sql.cast(sql.column(label_column.stored.name, "asked"), "text")
+        )
+        total = sql.cast(exp.Sum(this=sql.column("c1", "sizes")), "double")
+        return sql.select(
+            sql.numbered([total]),
+            sql.subquery(sizes, "sizes"),
+            [sql.join(sql.table(sql.ROWS, "asked"), [same])],
+        )
+
     def text_shape(self, column: Column) -> exp.Select:
         """The sample's texts, their mean number of spaces, and how many look like JSON objects and arrays."""
         text = self._known(column, values.typed(column, self._interval.alias))

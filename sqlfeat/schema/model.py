@@ -170,7 +170,7 @@ class KeySize:
 
     columns: tuple[str, ...]
     distinct: int
-    fanout: float  # rows that share a row's value
+    fanout: float  # rows that share a row's value, or a label row's where that is far more
     instants: float  # distinct (value, time) pairs for each row
     lifespan: float  # from a value's first row to its last
 

@@ -31,6 +31,7 @@ _LONGEST_VALUE = 200
 _TOO_LARGE, _TOO_SMALL = 1e18, 1e-3
 _MAX_KEY_PAIRS, _CODES = 6, 24
 _NUMBERS_PER_QUERY = 200
+_SKEWED = 3  # times the rows that an even spread would give
 _CODED_TYPES = (Type.TEXT, Type.INTEGER, Type.BOOLEAN)
 
 _Questions = Generator[exp.Select, list[list[Any]]]  # yields queries, and is sent their rows
@@ -64,6 +65,10 @@ def measure(
     ]
     _answer(db, [labels.run(since)], training_rows)
     _answer(db, [survey.run(since) for survey in others])
+    if training_rows and not since:
+        _answer(
+            db, [survey.hot_keys(len(training_rows)) for survey in others], _keys_of(schema, training_rows)
+        )
     summaries = {
         (survey.table.name, name): summary
         for survey in (labels, *others)
@@ -192,6 +197,19 @@ class _Survey:
             means = (_rounded(total / rows) for total in (squares, times, life))
             self.sizes[columns] = KeySize(columns, distinct, *means)
 
+    def hot_keys(self, label_rows: int) -> _Questions:
+        """Label rows may favour a skewed key's commonest values, as candidates favour best-sellers."""
+        schema, table = self.queries.context.schema, self.queries.table
+        for link in schema.links_from(table.name):
+            size = self.sizes.get(link.child_columns)
+            if not size or len(size.columns) > 1 or size.fanout < _SKEWED * table.rows / size.distinct:
+                continue
+            for own in filter(link.has_parent_of, schema.links_from(schema.label.table)):
+                asked = schema.label_table[own.child_columns[0]]
+                [[rows]] = yield self.queries.rows_asked_for(size.columns[0], asked)
+                if (fanout := (rows or 0) / label_rows) > _SKEWED * size.fanout:
+                    self.sizes[size.columns] = size = replace(size, fanout=_rounded(fanout))
+
     def _learn(self, **figures: Any) -> None:
         self.queries = replace(self.queries, table=replace(self.queries.table, **figures))
 
@@ -209,6 +227,11 @@ def _keys(schema: Schema, table: Table) -> list[tuple[str, ...]]:
         if first.domain != second.domain or bindable.count(first.domain) > 1
     ]
     return [port.columns for port in own] + pairs[:_MAX_KEY_PAIRS]
+
+
+def _keys_of(schema: Schema, rows: pa.Table) -> pa.Table:
+    links, table = schema.links_from(schema.label.table), schema.label_table
+    return rows.select(sorted({table[link.child_columns[0]].stored.name for link in links}))
 
 
 def _is_quotable(text: str) -> bool:

@@ -377,7 +377,11 @@ def test_a_filter_on_a_decoded_time_can_use_an_index(postgres_store):
     plan = shop.search({"strategy": "all"}, windows=["1 day"]).plan
     postgres_store.sql("CREATE INDEX ON tickets (customer_id, ts); ANALYZE")
     windowed = plan.keep(
-        next(name for name in plan.features if name.endswith("_1d") and "groups" not in name)
+        next(
+            name
+            for name, f in plan.features.items()
+            if name.endswith("_1d") and f.body.tables == ("tickets",)
+        )
     )
     lines = [line for (line,) in postgres_store.sql(f"EXPLAIN {windowed.sql('postgres', plain=True)}")]
     assert any("Index Cond" in line and "ts <=" in line and "ts >=" in line for line in lines)
@@ -429,4 +433,4 @@ def test_the_audit_names_a_total_that_a_run_was_allowed_to_read(named_shop, tmp_
     assert audited(tmp_path, shop.store, capsys)[0] == 0
     (task := tmp_path / "task.toml").write_text(task.read_text().replace("fixed = true", ""))
     code, printed = audited(tmp_path, shop.store, capsys)
-    assert (code, "customers_total_spent reads customers.total_spent: it follows" in printed) == (3, True)
+    assert (code, "total_spent reads customers.total_spent: it follows" in printed) == (3, True)

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import get_args
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
-from sqlfeat import Plan, Task, connect, predict, score
+from sqlfeat import Plan, Result, Task, connect, monitor, predict, score
 from sqlfeat.features.model import Feature, Window
 from sqlfeat.schema.derivations import Derivation
+from tests.support import rentals
+from tests.test_same_digests import loaded
 
 SAMPLES = Path(__file__).parent / "samples"
 TABLES = {
@@ -118,3 +121,41 @@ def test_a_run_of_format_1_predicts_as_it_did(tmp_path):
     assert '"format_version": 2' in (tmp_path / "plan.json").read_text()
     assert Plan.load(tmp_path) == Plan.load(run)
     assert score(tiered_users(), Task.load(run / "task.toml"), Plan.load(run)).test > 0.9
+
+
+def test_a_run_of_format_2_opens_whole():
+    run = SAMPLES / "run-2"
+    found = predict(run, tiered_users())
+    assert found["prediction"].to_pylist()[:4] == ["Gold", "SILVER", "tin", "Gold"]
+    assert sum(found["probability"].to_pylist()) == pytest.approx(116.16198015)
+    assert Result.load(run).table == Plan.load(run).transform(tiered_users())
+    assert monitor(run, tiered_users()).alarms == ()
+
+
+@pytest.mark.filterwarnings("ignore:.*may be stale")
+def test_the_digests_of_format_2_keep_their_values(duckdb_store):
+    table = Plan.load(SAMPLES / "plan-2-digests.json").transform(loaded(duckdb_store).source)
+    expected = {
+        "items": 48.0,
+        "records": -0.656468801,
+        "season": 3382.07682,
+        "level": 15.0,
+        "net": 974.49218,
+        "overdue": 280.0,
+        "activity": 150.0,
+        "lags": 6.0,
+        "columns": 46.0,
+        "distances": 1361288.04,
+    }
+    assert {name: pc.sum(table[name]).as_py() for name in expected} == pytest.approx(expected)
+
+
+def test_the_recipes_of_format_2_keep_their_values(duckdb_store):
+    rentals.fill(duckdb_store)
+    for name, expected in {
+        "steps": (30, 17, 120),
+        "occasions": (138, 292, 385),
+        "candidates": (226, 88, 590),
+    }.items():
+        table = Plan.load(SAMPLES / f"plan-2-{name}.json").transform(duckdb_store.source)
+        assert (len(table), pc.sum(table["y"]).as_py(), pc.sum(table["recent"]).as_py()) == expected

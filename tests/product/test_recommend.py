@@ -33,7 +33,7 @@ def events_in(store):
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recommend")
     events = events_in(store := DuckDBStore(folder / "chain.duckdb"))
-    sqlfeat.search(store.source, chain.task(**RECIPE), max_features=6, max_candidates=60).save(folder / "run")
+    sqlfeat.search(store.source, chain.task(**RECIPE), strategy="all", max_features=6).save(folder / "run")
     return folder / "run", store, events
 
 
@@ -52,7 +52,7 @@ def test_the_sample_of_candidates_equals_the_oracle(any_store, new_only, monkeyp
     for step, cutoff in enumerate(CUTOFFS, start=3):
         lists, truth = lists_at(events, cutoff, WEEK, new_only), truth_at(events, cutoff, WEEK, new_only)
         for stratum, most in ((sorted(truth), 12), (sorted(lists.keys() - truth.keys()), 500)):
-            stride = ceil(len(stratum) / most)
+            stride = ceil(len(stratum) / most) or 1
             drawn = {
                 turn // stride: e for turn, e in enumerate(stratum, start=step + 1) if turn % stride == 0
             }
@@ -135,6 +135,15 @@ def test_the_audit_passes(any_store, searched):
     events_in(any_store)
     audit = sqlfeat.audit(searched[0], any_store.source)
     assert audit.leaks == () and audit.cutoffs
+
+
+def test_the_audit_finds_candidates_that_were_chosen_by_the_future(searched, tmp_path):
+    store = searched[1]
+    later = "(SELECT COUNT(*) FROM rentals WHERE customer_id = customers.id AND rented > cutoff) % 2 = 1"
+    sqlfeat.search(store.source, chain.task(**RECIPE, entity_where=later), strategy="none").save(tmp_path)
+    assert [leak.feature for leak in sqlfeat.audit(tmp_path, store.source).leaks] == [
+        "The choice of candidates"
+    ]
 
 
 def test_the_command(store, searched, tmp_path, capsys):

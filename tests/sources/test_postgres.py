@@ -97,7 +97,7 @@ def test_every_kind_of_relation_and_type_is_used_or_skipped_with_a_note(postgres
         "Skipped salaries: this role may not read it",
         "Skipped unfilled: this materialised view holds no data",
         "Skipped broken, which could not be read: division by zero",
-        "Skipped crm.customers.extra, crm.customers.tags, crm.customers.place",
+        "Of crm.customers.extra, crm.customers.tags, crm.customers.place",
         "crm.customers: row-level security",
     ):
         assert note in notes

@@ -88,15 +88,21 @@ def test_a_condition_chooses_the_entities_of_each_cutoff(any_store):
         assert sorted(tuple(row.values()) for row in rows) == expected
         plan = Plan.build(found.schema, builtin_templates(), {})
         listed = plan.transform(db, as_of="2024-03-01", eligible=True, keys_only=True)
-    assert sorted(listed["customer_id"].to_pylist()) == [row[0] for row in expected if row[1] == datetime(2024, 3, 1)] != []
+    assert (
+        sorted(listed["customer_id"].to_pylist())
+        == [row[0] for row in expected if row[1] == datetime(2024, 3, 1)]
+        != []
+    )
     assert not any("entity_where" in warning for warning in found.warnings)
 
 
 def test_a_condition_on_todays_values_is_named(duckdb_store):
     chain.fill(duckdb_store)
     with sqlfeat.connect(duckdb_store.source) as db:
-        found, _ = chain.labels_of(db, **MONTHLY, entity_where="home_id = 1")
-    assert any("entity_where reads customers.home_id as it is today" in warning for warning in found.warnings)
+        found, _ = chain.labels_of(db, **MONTHLY, entity_where="store_id = 1")
+    assert any(
+        "entity_where reads customers.store_id as it is today" in warning for warning in found.warnings
+    )
 
 
 def test_each_rental_is_asked_whether_it_comes_back(any_store):
@@ -114,12 +120,6 @@ def test_each_rental_is_asked_whether_it_comes_back(any_store):
 @pytest.mark.parametrize(("entity", "key"), [("customers", "customer"), ("films", "film")])
 def test_each_return_is_asked_how_many_other_rentals_follow(any_store, entity, key):
     rentals = chain.fill(any_store)
-    any_store.sql(
-        "INSERT INTO rentals SELECT 999, 1, 1, TIMESTAMP '2024-01-31', TIMESTAMP '2024-01-31', 1".replace(
-            "TIMESTAMP", "TIMESTAMP_NTZ" if any_store.dialect == "spark" else "TIMESTAMP"
-        )
-    )
-    rentals.append(chain.Rental(999, 1, 1, 1, "B1", datetime(2024, 1, 31), datetime(2024, 1, 31), 1))
     with sqlfeat.connect(any_store.source) as db:
         _, rows = chain.labels_of(db, **AGAIN | {"entity": entity})
 
@@ -187,7 +187,7 @@ def test_inspect_says_the_question_and_counts_its_labels(duckdb_store, tmp_path,
 def test_mistakes(duckdb_store):
     chain.fill(duckdb_store)
     mistakes = [
-        (WEEKLY | {"entity": "stores"}, "several ways to stores. Set via to .*copy_id, store_id"),
+        (WEEKLY | {"entity": "stores"}, "several ways to stores. Set via to .*copy_id"),
         (WEEKLY | {"entity": "films", "via": "copys"}, "through copys.*Did you mean copies"),
         (WEEKLY | {"entity": ["films", "films"]}, "a link of its own"),
         (WEEKLY | {"entity": 5}, "recipe.entity: found 5"),

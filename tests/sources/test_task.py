@@ -85,7 +85,7 @@ def test_mistakes_in_a_file(tmp_path, text, message):
         ({"ignore": "cutoff"}, "it covers the cutoff"),
         ({"ignore": "orders"}, "does not use the table orders"),
         ({"sensitive": "user.name"}, "Did you mean users?"),
-        ({"windows": ["1 month"]}, "the units are days"),
+        ({"windows": ["3 fortnights"]}, "the units are seconds"),
         ({"time": None, "label_delay": "1 day"}, "the task has no time"),
         ({"roles": {"cutoff": "number"}}, "cannot have the role number"),
         ({"tables": {"users": {}, "orders": {"time": "amount"}}}, "cannot be compared with the cutoff"),
@@ -127,7 +127,7 @@ def test_options_reach_the_schema(db):
     assert found.sensitive == {("users", "id"), ("orders", "user_id"), ("labels", "user_id")}
     assert found.schema["users"]["name"].role == "unused"
     assert "orders.day is NULL in 1 of 2 rows: no feature sees them." in found.warnings
-    assert any(each.startswith("Skipped users.tags") for each in found.warnings)
+    assert any(each.startswith("Of users.tags") for each in found.warnings)
 
 
 def test_the_column_behind_a_label_query_is_ignored(db):

@@ -106,7 +106,7 @@ def chain():
 
 
 def test_a_table_is_reached_through_another(chain):
-    result = chain.search("bandit", options={"iterations": 6, "features": 40})
+    result = chain.search("bandit", options={"features": 40})
     assert "courses" in tables_read(result.plan.features.values())
     assert result.test > 0.9
     assert len(result.table) == 400

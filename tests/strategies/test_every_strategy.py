@@ -12,7 +12,7 @@ from tests.support.stores import new_postgres_database
 
 SHORT = {"episodes": 4, "steps": 6}
 OPTIONS = {
-    "bandit": {"iterations": 4},
+    "bandit": {"iterations": 12},
     "branch-dqn": SHORT,
     "dqn": SHORT,
     "forward": {"per_table": 8, "trials": 2},

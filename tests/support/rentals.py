@@ -24,7 +24,7 @@ LINKS = [
     {"from": "rentals.copy_id", "to": "copies.id"},
     {"from": "copies.store_id", "to": "stores.id"},
     {"from": "copies.film_id", "to": "films.id"},
-    {"from": "customers.home_id", "to": "stores.id"},
+    {"from": "customers.store_id", "to": "stores.id"},
 ]
 
 
@@ -47,6 +47,9 @@ def fill(store, count=150, customers=9, films=6, days=190, kind="TIMESTAMP"):
         returned = rented + timedelta(random.choice([1, 3, 7, 8, 12])) if random.random() < 0.9 else None
         rentals.append(Rental(number, customer, *copy, rented, returned, random.randint(1, 9)))
 
+    # It is back at once, and so lies in its own horizon.
+    rentals[0] = rentals[0]._replace(returned=rentals[0].rented)
+
     def stored(moment):
         return moment and (moment.date() if kind == "DATE" and moment.time() == time.min else moment)
 
@@ -54,7 +57,7 @@ def fill(store, count=150, customers=9, films=6, days=190, kind="TIMESTAMP"):
     store.create("films", "id TEXT, minutes INTEGER", [(film, 90 + n % 7) for n, _, film in copies[:films]])
     store.create("copies", "id INTEGER, store_id INTEGER, film_id TEXT", copies)
     people = [(number, number % 3, "ab"[number % 2], closed(number)) for number in range(customers)]
-    store.create("customers", "id INTEGER, home_id INTEGER, plan TEXT, closed TIMESTAMP", people)
+    store.create("customers", "id INTEGER, store_id INTEGER, plan TEXT, closed TIMESTAMP", people)
     store.create(
         "rentals",
         f"id INTEGER, customer_id INTEGER, copy_id INTEGER, rented {kind}, returned {kind}, fee INTEGER",

@@ -1,0 +1,37 @@
+"""Each question of docs/questions.md is read back as the page says, and can be searched and scored."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.product.test_docs import run_examples
+from tests.support import rentals
+from tests.support.stores import DuckDBStore
+
+SECTIONS = (Path(__file__).parents[2] / "docs" / "questions.md").read_text().split("\n## ")[1:]
+
+
+@pytest.fixture(scope="module")
+def chain(tmp_path_factory):
+    store = DuckDBStore(tmp_path_factory.mktemp("questions") / "chain.duckdb")
+    rentals.fill(store, count=900, customers=120, films=20)
+    return store.source
+
+
+@pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.partition("\n")[0])
+def test_a_worked_question(section, chain, sqlfeat_cli, monkeypatch):
+    shutil.copy(chain, "chain.duckdb")
+    Path("task.toml").write_text(re.search(r"```toml\n(.*?)```", section, re.DOTALL)[1])
+    assert (
+        re.search("^> (.*)", section, re.MULTILINE)[1]
+        in sqlfeat_cli("inspect", "chain.duckdb", "--task", "task.toml").out
+    )
+    if "```sh" not in section:
+        scored = "--eligible --as-of 2024-05-01" if "every" in section else "--table rentals"
+        section = f"""```sh
+sqlfeat search chain.duckdb --task task.toml --out run
+sqlfeat predict run chain.duckdb {scored} --out scores.parquet
+```"""
+    assert "Wrote" in run_examples(section, sqlfeat_cli, monkeypatch)[1].out
