@@ -62,10 +62,9 @@ def _join_may_change(schema: Schema, body: Body, ref: Ref) -> bool:
     if ref.instance == LABEL:
         return False
     table = body.table(schema, ref.instance)
-    is_parent = any(
-        (table.name, ref.column) == referenced for link in schema.links for _, referenced in link.pairs
-    )
-    is_child = any((table.name, ref.column) == own for link in schema.links for own, _ in link.pairs)
+    pairs = [pair for link in (*schema.links, *schema.unread_links) for pair in link.pairs]
+    is_parent = any((table.name, ref.column) == referenced for _, referenced in pairs)
+    is_child = any((table.name, ref.column) == own for own, _ in pairs)
     if is_parent and not (is_child and not table.time):
         return False
     return not (table.time and is_child and ref.instance not in determined(schema, body, [LABEL]))

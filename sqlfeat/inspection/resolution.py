@@ -134,7 +134,7 @@ def survey(db: Database) -> Findings:
     """The keys, times, links and roles of a whole database, with no task in mind."""
     draft = Draft(db)
     scope.add_all_tables(draft, ())
-    scope.drop_unfit_tables(draft, ())
+    scope.drop_unfit_tables(draft, (), for_task=False)
     for table in list(draft.tables.values()):
         if sign := guards.sign_of_labels(draft, table):
             draft.evidence[table.name].append(f"looks like labels: {sign}")

@@ -36,13 +36,13 @@ def add_all_tables(draft: Draft, ignore: Collection[str]) -> None:
         draft.warn(f"Skipped {listed(names)}: {reason}")
 
 
-def drop_unfit_tables(draft: Draft, needed: Collection[str]) -> None:
-    """Leave out what cannot be sampled, such as a broken or slow view, and the labels of other tasks."""
+def drop_unfit_tables(draft: Draft, needed: Collection[str], for_task: bool = True) -> None:
+    """Leave out what cannot be sampled, such as a broken or slow view, and what would leak into a task."""
     unfit = set()
     for table in draft.tables.values():
         if table.name in needed:
             continue
-        if draft.label and draft.catalog.full_name(table.name) in draft.catalog.summaries:
+        if for_task and draft.catalog.full_name(table.name) in draft.catalog.summaries:
             unfit.add(table.name)
             draft.warn(
                 f"Left out {SUBJECTS}: a view that adds up other tables' rows holds the later ones too. "
@@ -53,7 +53,7 @@ def drop_unfit_tables(draft: Draft, needed: Collection[str]) -> None:
         try:
             with draft.probes.limited_to(SECONDS_FOR_SAMPLE):
                 draft.probes.try_reading(table, [column.name for column in draft.usable(table)])
-            if draft.label and (sign := sign_of_labels(draft, table)):
+            if for_task and (sign := sign_of_labels(draft, table)):
                 unfit.add(table.name)
                 draft.warn(
                     f"Left out {table.name}, which looks like the labels of another task: {sign}. "

@@ -11,6 +11,7 @@ from sqlfeat import InputError, Plan
 from sqlfeat.cli import run
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.templates import builtin_templates
+from sqlfeat.inspection import resolve
 from sqlfeat.schema.spans import MONTH as MONTH_LENGTH
 from tests.support import rentals as chain
 
@@ -182,6 +183,19 @@ def test_inspect_says_the_question_and_counts_its_labels(duckdb_store, tmp_path,
     march = [count == 0 for _, cutoff, count in labels if cutoff == datetime(2024, 3, 1)]
     line = ["2024-03-01", str(len(march)), str(len(march)), f"{sum(march) / len(march):.1%}"]
     assert line in [text.split() for text in shown[0]]
+
+
+def test_a_recipe_reads_no_summary_view_and_no_other_tasks_labels(store):
+    chain.fill(store)
+    store.sql("""
+        CREATE VIEW spending AS SELECT customer_id, SUM(fee) AS fees FROM rentals GROUP BY customer_id;
+        CREATE TABLE idle AS SELECT customer_id, rented AS cutoff, fee > 4 AS gone FROM rentals""")
+    with sqlfeat.connect(store.source) as db:
+        found = resolve(db, sqlfeat.Task(table="labels", target="y", recipe=MONTHLY | {"events": "rentals"}))
+    assert not {"spending", "idle"} & found.schema.by_name.keys()
+    assert all(
+        any(f"Left out {name}" in warning for warning in found.warnings) for name in ("spending", "idle")
+    )
 
 
 def test_mistakes(duckdb_store):
