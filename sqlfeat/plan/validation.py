@@ -24,6 +24,7 @@ from sqlfeat.features.model import (
 from sqlfeat.features.templates import Templates, builtin_templates, check_template
 from sqlfeat.schema.derivations import Query
 from sqlfeat.schema.model import Column, Constant, Schema, Table, Type
+from sqlfeat.schema.questions import Labelling, question_of
 
 MAX_NAME_BYTES = 63  # Postgres silently cuts a longer one
 MAX_COLUMNS = 1_600  # the widest table of Postgres, and nearly its widest SELECT
@@ -81,6 +82,13 @@ def _check_table(schema: Schema, table: Table) -> None:
             computed(column, None)
         except (ArithmeticError, TypeError, ValueError) as error:
             raise ValueError(f"the expression of {table.name}.{column.name} is damaged ({error}).") from error
+    question = question_of(table.derivation) if isinstance(table.derivation, Labelling) else None
+    waits = [
+        *(column.delay for column in table.columns),
+        *((question.gap, question.horizon) if question else ()),
+    ]
+    if min(waits, default=0) < 0:
+        raise ValueError(f"a delay of {table.name} is {min(waits)}, and only 0 or more keeps the future out.")
     if isinstance(table.derivation, Query):
         parsed = parse_read_only(table.derivation.sql, table.derivation.dialect)
         if not isinstance(parsed, exp.Query):

@@ -11,6 +11,7 @@ from sqlfeat.searching.labels import Labels
 from sqlfeat.searching.split import Part
 
 _USUAL_WAITS = 3  # a table is stale once so many of a key's usual waits for a row have passed
+_MOST_OF_HISTORY = 1 / 3  # that a gap may hide from the training rows, or they would see none
 
 
 def stale_tables(schema: Schema, labels: Labels, ends: Mapping[str, float]) -> dict[str, float]:
@@ -21,12 +22,13 @@ def stale_tables(schema: Schema, labels: Labels, ends: Mapping[str, float]) -> d
     if not len(later := times[times > times[seen].max()]):
         return {}
     typical, step = float(np.median(later)), DAY if schema.is_temporal else 1
-    return {
-        name: (typical - end) // step * step or typical - end
+    gaps = {
+        name: min(typical - end, _MOST_OF_HISTORY * schema[name].lifespan or np.inf)
         for name, end in ends.items()
         # A table that had ended for many training rows too is as stale in the search as it will be.
         if end >= np.quantile(times[seen], 0.9) and typical - end > _USUAL_WAITS * _usual_wait(schema[name])
     }
+    return {name: gap // step * step or gap for name, gap in gaps.items()}
 
 
 def staleness_warnings(schema: Schema, gaps: Mapping[str, float]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """plan.json, and the edits of a plan."""
 
 import json
+import re
 
 import pytest
 
@@ -65,6 +66,14 @@ def test_a_damaged_plan_is_refused_with_its_cause(path, old, new, message):
 def test_damaged_constants_and_derivations_are_refused(path, old, new, message):
     path.write_text((SAMPLES / "plan-1.json").read_text().replace(old, new, 1))
     with pytest.raises(InputError, match=message):
+        Plan.load(path)
+
+
+@pytest.mark.parametrize(("sample", "option"), [("digests", "lag"), ("digests", "delay"), ("steps", "gap")])
+def test_a_shift_into_the_future_is_refused(path, sample, option):
+    text = (SAMPLES / f"plan-2-{sample}.json").read_text()
+    path.write_text(re.sub(f'"{option}": (?=[1-9])', f'"{option}": -', text))
+    with pytest.raises(InputError, match="keeps the future out"):
         Plan.load(path)
 
 

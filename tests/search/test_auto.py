@@ -7,6 +7,7 @@ from sqlfeat.features.model import aggregates
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
 from tests.cases.harness import links
 from tests.search.shop import TASK, shop
+from tests.strategies.worlds import World
 
 BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_at"
 
@@ -47,6 +48,37 @@ def test_a_plan_for_stale_tables_keeps_its_values_when_the_cutoff_moves_on():
     for name in plan.features:
         assert len(soon[name].unique()) > 1
         assert soon[name].to_pylist() == pytest.approx(later[name].to_pylist())
+
+
+def test_tables_that_end_before_the_cutoffs_to_be_scored_are_noticed():
+    db = shop(f"(SELECT AVG(amount) {BEFORE}) + random()")
+    db.execute(
+        "INSERT INTO offers SELECT customer_id, product_id, made_at + INTERVAL 2 YEAR, NULL FROM offers"
+    )
+    result = sqlfeat.search(db, TASK, max_candidates=150, max_features=3)
+    assert any(warning.startswith("The last rows of orders lie") for warning in result.warnings)
+    assert result.test < 0.8 * result.baseline
+    assert not any(name.endswith(("d", "since_last")) for name in result.plan.features if "_id" not in name)
+
+
+def test_where_little_was_found_the_tables_that_were_not_reached_are_named():
+    result = sqlfeat.search(shop(), TASK, max_candidates=5)
+    assert not result.plan.features
+    assert any("which may be why little was found" in warning for warning in result.warnings)
+
+
+def test_label_rows_that_favour_a_best_seller_raise_the_estimated_cost():
+    def rows_for_each_offer(share):
+        db = shop()
+        db.execute(f"""
+            UPDATE orders SET product_id = CASE WHEN amount > 45 THEN 0 ELSE 30 + rowid % 3000 END;
+            INSERT INTO products SELECT 30 + range, 'other' FROM range(3000);
+            UPDATE offers SET product_id = CASE WHEN rowid % 100 < {share} THEN 0 ELSE 30 + rowid END""")
+        [(best_sellers,)] = db.execute("SELECT COUNT(*) FROM orders WHERE product_id = 0").fetchall()
+        graph = World(db, TASK).prepared().graph
+        return graph.schema["orders"].size_of(["product_id"]).fanout / best_sellers
+
+    assert rows_for_each_offer(5) < 0.1 and 0.5 < rows_for_each_offer(90) < 1
 
 
 def test_a_signal_in_the_difference_between_two_links_is_found():
