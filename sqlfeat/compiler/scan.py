@@ -296,7 +296,10 @@ class Scan:
             sql.alias(value, field) for field, value in (columns or {"found": sql.literal(1)}).items()
         ]
         self._rows_query = sql.select(projections, joined.source, joined.joins, where=where)
-        return self.add("rows", self._rows_query, join_path(context.schema, spec.body))
+        apart = len(linked) > 1 and self.dialect.postpones_semi_joins
+        return self.ctes.add(
+            f"{self.title}_rows", self._rows_query, join_path(context.schema, spec.body), apart
+        )
 
     def _extreme_cutoff(self, function: str) -> exp.Expr:
         return sql.subquery(sql.select([sql.aggregate(function, sql.column(CUTOFF))], sql.table(self.probes)))

@@ -44,6 +44,7 @@ class Dialect:
     has_asof_join: bool
     streams_running_totals: bool  # over an ORDER BY, on one thread, far faster than with a PARTITION BY
     groups_faster_in_order: bool
+    postpones_semi_joins: bool  # of a step with several, until after the join that they should have narrowed
     sorts_wide_keys_slowly: bool
     # The greatest item that is at most `{1}`, in the sorted array of timestamps `{0}`. None if it has none.
     bisect: str | None

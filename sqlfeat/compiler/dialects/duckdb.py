@@ -47,6 +47,7 @@ DUCKDB = Dialect(
     has_asof_join=True,
     streams_running_totals=True,
     groups_faster_in_order=True,
+    postpones_semi_joins=True,
     sorts_wide_keys_slowly=False,
     bisect=None,
     reads_outer_row_in_aggregates=True,

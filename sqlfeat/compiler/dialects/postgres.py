@@ -56,6 +56,7 @@ POSTGRES = Dialect(
     has_asof_join=False,
     streams_running_totals=False,
     groups_faster_in_order=False,
+    postpones_semi_joins=False,
     sorts_wide_keys_slowly=True,
     bisect="({0})[WIDTH_BUCKET({1}, {0})]",
     reads_outer_row_in_aggregates=True,

@@ -51,6 +51,7 @@ SPARK = Dialect(
     has_asof_join=False,
     streams_running_totals=False,
     groups_faster_in_order=False,
+    postpones_semi_joins=False,
     sorts_wide_keys_slowly=False,
     bisect=None,
     reads_outer_row_in_aggregates=False,

@@ -100,7 +100,11 @@ class Selection:
             worths = worths / self.handicaps.of(features)
             order = np.argsort(-worths, kind="stable")[: len(features) * 3 // 4]
             features = [features[place] for place in order]
-        return plan
+        return plan if best is None or search.start or self._beats_no_features(best) else []
+
+    def _beats_no_features(self, trial: Trial) -> bool:
+        """Each round gives luck another chance to found a plan. Such a plan does not hold up here."""
+        return self._blind.loss - trial.loss > 2 * trial.standard_error(self._blind)
 
     def _worths(self, trial: Trial, features: Sequence[Feature]) -> Floats:
         graph, sample = self._search.graph, self._search.sample
