@@ -1,6 +1,7 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+CHOSEN ?= not thorough and not exhaustive
 
 .PHONY: demo test test-all test-lowest lint benchmark-data
 
@@ -12,15 +13,15 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=
 # The DQN strategies and the browser are skipped unless those are installed.
 test: .venv/dev.installed
 	$(BIN)/python -m tests.support.postgres_server
-	$(PYTEST) -m "not thorough"
+	$(PYTEST) -m "$(CHOSEN)"
 
 # Also Spark, dbt and more random problems.
-test-all: .venv/spark.installed .venv/dqn.installed .venv/dbt/bin/dbt test
-	$(PYTEST) -m thorough
+test-all: .venv/spark.installed .venv/dqn.installed .venv/dbt/bin/dbt
+	$(MAKE) test test-lowest CHOSEN=
 
 # What touches an engine, on the lowest DuckDB and PySpark that pyproject.toml allows.
 test-lowest: .venv/dev.installed .venv/spark.installed .venv/lowest
-	PYTHONPATH=$(CURDIR)/.venv/lowest $(PYTEST) --seeds 0:4 -k "not postgres and not each_shape" \
+	PYTHONPATH=$(CURDIR)/.venv/lowest $(PYTEST) --seeds 0:4 -m "$(CHOSEN)" -k "not postgres and not each_shape" \
 	    tests/test_same_*.py tests/test_spark.py tests/cases/test_engines.py tests/sources/test_engines.py \
 	    tests/sources/test_csv.py tests/product/test_apply.py
 

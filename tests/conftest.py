@@ -30,10 +30,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Spark takes seconds for each statement, so `make test` leaves it to `make test-all`."""
+    """Spark takes seconds for each statement, so `make test` leaves it out."""
     for item in items:
         if any(mark.args == ("spark",) for mark in item.iter_markers("xdist_group")):
             item.add_marker(pytest.mark.thorough)
+            if item.get_closest_marker("exhaustive_on_spark"):
+                item.add_marker(pytest.mark.exhaustive)
 
 
 def pytest_configure() -> None:

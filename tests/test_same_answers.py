@@ -33,7 +33,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     timed = [seed for seed in seeds if TIME_TYPES[seed % len(TIME_TYPES)]]
     for name, values in (("seed", seeds), ("timed_seed", timed)):
         if name in metafunc.fixturenames:
-            marks = {seed: () if seed in QUICK_SEEDS else pytest.mark.thorough for seed in values}
+            marks = {seed: () if seed in QUICK_SEEDS else pytest.mark.exhaustive for seed in values}
             metafunc.parametrize(name, [pytest.param(seed, marks=marks[seed]) for seed in values])
 
 
@@ -140,10 +140,10 @@ def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:
     assert_same(*results, features, form)
 
 
-def test_the_problems_exercise_every_aggregate(pytestconfig: pytest.Config) -> None:
+def test_the_problems_exercise_every_aggregate() -> None:
     """Agreement on empty values would prove little."""
     varying = set()
-    for database, features in map(problem, pytestconfig.getoption("seeds")):
+    for database, features in map(problem, QUICK_SEEDS):
         new = {n: f for n, f in features.items() if f.kind == "aggregate" and f.function not in varying}
         varying |= {new[name].function for name, v in by_oracle(database, new).items() if len(set(v)) > 1}
     assert varying == set(FUNCTIONS) == set(builtin_templates())

@@ -1,7 +1,6 @@
 """The default search on tasks that take more than plain aggregates, and what each kind of feature adds."""
 
 from collections import defaultdict
-from statistics import fmean
 
 import pyarrow.parquet as pq
 
@@ -36,7 +35,7 @@ def _measure(suite: Suite, task: str, seed: int) -> Measured:
     for name, feature in plan.features.items():
         for kind in kinds(plan.schema, feature):
             by_kind[kind].append(name)
-    for kind, names in by_kind.items():
+    for kind, names in by_kind.items() if seed == 0 else ():
         pq.write_table(pq.read_table(run / "features.parquet").drop_columns(names), run / "fewer.parquet")
         without[kind] = suite.score(task, run / "fewer.parquet")["score"]
     return found | suite.score(task, run / "features.parquet") | {"without": without, "trace": None}
@@ -58,12 +57,12 @@ def report(records: Records) -> str:
         return [name, *map(figure, TASKS[task]), over_seeds(records, task), most]
 
     def gain(found: list[Measured], kind: str) -> str:
-        if not any(kind in each["without"] for each in found):
+        if kind not in found[0]["without"]:
             return ""
-        change = fmean(each["score"] - each["without"].get(kind, each["score"]) for each in found)
+        change = found[0]["score"] - found[0]["without"][kind]
         return f"{change:+.3f}" if found[0]["metric"] == "auc" else f"{-change / found[0]['score']:+.1%}"
 
-    used = sorted({kind for found in runs.values() for each in found for kind in each["without"]})
+    used = sorted({kind for found in runs.values() for kind in found[0]["without"]})
     header = ["Task", "No features", "Reference SQL", "sqlfeat", "Most time and features"]
     gains = [[kind, *(gain(found, kind) for found in runs.values())] for kind in used]
     return "\n\n".join(

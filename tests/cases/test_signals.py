@@ -9,7 +9,7 @@ import sqlfeat
 from sqlfeat.features.model import aggregates
 from tests.support import planted
 
-thorough = pytest.mark.thorough
+exhaustive = pytest.mark.exhaustive
 
 
 def columns_of(result):
@@ -23,14 +23,14 @@ def predicted(result, tables, folder, column="prediction"):
     return sqlfeat.predict(folder, tables).sort_by("entity")[column].to_numpy()
 
 
-@pytest.mark.parametrize("events", [60_000, pytest.param(1_500_000, marks=thorough)])
+@pytest.mark.parametrize("events", [60_000, pytest.param(1_500_000, marks=exhaustive)])
 def test_few_labels_with_many_events(events):
     result = sqlfeat.search(*planted.shifted_mean(default_rng(0), 300, events))
     assert "c17" in columns_of(result)
     assert result.test > 0.94
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=thorough) for seed in range(2, 10))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=exhaustive) for seed in range(2, 10))])
 def test_many_weak_signals_on_few_rows(seed):
     problem = planted.with_test_rows(planted.many_weak, default_rng(seed), 320, 2_000)
     assert sqlfeat.search(*problem).test > sqlfeat.search(*problem, strategy="all").test - 0.04
@@ -42,7 +42,7 @@ def test_two_columns_that_only_work_together():
     assert columns_of(result) >= {"c3", "c21"}
 
 
-@pytest.mark.parametrize("rows", [100_000, pytest.param(400_000, marks=thorough)])
+@pytest.mark.parametrize("rows", [100_000, pytest.param(400_000, marks=exhaustive)])
 def test_a_rare_class_gets_its_true_probability(rows, tmp_path):
     tables, task = planted.rare(default_rng(0), rows)
     result = sqlfeat.search(tables, task)
@@ -65,7 +65,7 @@ def test_one_useful_column_among_a_thousand_gives_a_small_plan():
 
 
 @pytest.mark.parametrize("kinds", [8, 40])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=thorough) for seed in (1, 2))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=exhaustive) for seed in (1, 2))])
 def test_one_kind_of_a_long_table_decides(kinds, seed):
     result = sqlfeat.search(*planted.long_table(default_rng(seed), 1_000, kinds))
     assert result.test > 0.94

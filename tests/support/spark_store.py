@@ -26,7 +26,7 @@ SETTINGS = {
     "spark.sql.shuffle.partitions": "1",
     # Compiling, by the JVM or by Spark, takes far longer than these queries do.
     "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    "spark.driver.memory": "2g",
+    "spark.driver.memory": "4g",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.adaptive.enabled": "false",
