@@ -17,7 +17,7 @@ from benchmarks.suite import SEEDS, SQLFEAT, Suite
 from tests.support.candidates_oracle import map_and_recall
 
 TOP, HALF_LIFE = 10, 60
-ALS = ((32, 2), (128, 2), (128, 10))  # factors and alpha. The best on the scored week counts.
+ALS = ((32, 10), (128, 10), (256, 40))  # factors and alpha. The best on the scored week counts.
 
 
 class Question(NamedTuple):
@@ -92,8 +92,9 @@ class Week:
 
         (rows, entities), (columns, items) = (pd.factorize(self._past[name]) for name in ("entity", "item"))
         matrix = csr_matrix((self._past["weight"].to_numpy(np.float32), (rows, columns)))
+        matrix.data = 1 + alpha * matrix.data  # the confidence of Hu, Koren and Volinsky
         with threadpool_limits(1, "blas"):
-            model = AlternatingLeastSquares(factors, alpha=alpha, random_state=0)
+            model = AlternatingLeastSquares(factors, random_state=0)
             model.fit(matrix, show_progress=False)
             best, _ = model.recommend(
                 np.arange(len(entities)), matrix, TOP, filter_already_liked_items=new_only

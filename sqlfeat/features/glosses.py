@@ -27,11 +27,11 @@ def gloss(nouns: Nouns, body: Body) -> Gloss | None:
             case Net(source):
                 things = f"{_this(nouns, body)}'s {nouns.rows(source)}"
                 group = nouns.role(source, made.group)
-                note = f"Net is less the mean of the {group}'s {nouns.rows(source)}"
+                note = f"A net value is a row's own, minus the mean of the {group}'s {nouns.rows(source)}"
                 return Gloss(
                     things,
                     (*_whose(nouns, body), nouns.table(source)),
-                    note + " so far" * bool(table.time) + ".",
+                    note + " up to that row" * bool(table.time) + ".",
                 )
             case Overdue(source):
                 due = f"{nouns.rows(source)} due from {_this(nouns, body)} by their {made.due_at}"
