@@ -145,7 +145,7 @@ def _leak_in_lists(binding: Binding, schema: Schema, cutoff: datetime | float) -
         today, then = (
             binding.ask(as_it_stood(query, schema, sql.moment(cutoff), past)) for past in ([], stored)
         )
-    if today == then:
+    if np.allclose(*(np.array([c[0].as_py() or 0 for c in row.columns]) for row in (today, then)), 1e-12):
         return None
     assert binding.job.labelling
     events = schema[question_of(binding.job.labelling).events]

@@ -16,7 +16,7 @@ from sqlfeat.compiler.derived import (
     records,
     rollups,
 )
-from sqlfeat.compiler.recipes import candidates, occasions, steps
+from sqlfeat.compiler.recipes import labelled_lists, occasions, steps
 from sqlfeat.schema.derivations import (
     Activity,
     Clusters,
@@ -54,7 +54,7 @@ def derived_query(context: Context, table: Table) -> exp.Query:
         case Occasions():
             return occasions.query(derivation, table, context, reader)
         case Candidates():
-            return candidates.query(derivation, table, context, reader)
+            return labelled_lists.query(derivation, table, context, reader)
         case Clusters():
             return clusters.query(derivation, table, context, reader)
         case Matches():

@@ -107,7 +107,7 @@ class Occasions(Question):
 class Candidates:
     """A weighted sample of the items proposed to each entity, and whether it then had an event with them.
 
-    Its columns are the entity's key, the item's, the cutoff, three scores, the weight and the outcome.
+    Its columns are the entity's key, the item's, the cutoff, their scores, the weight and the outcome.
     """
 
     outcomes: Outcomes

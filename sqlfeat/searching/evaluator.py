@@ -17,6 +17,7 @@ from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.planner import estimated_work
+from sqlfeat.compiler.route import route
 from sqlfeat.compiler.statement import sample_query
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError, TimedOutError
@@ -39,6 +40,7 @@ COLUMNS_PER_STATEMENT = 150
 # Work is too dear beyond this, unless it is in step with the values that it reads and gives.
 DEAR_WORK, _WORK_PER_VALUE = 1e8, 60
 _STATEMENT_SECONDS = 300
+_MOST_PROBES = 8e6  # unlike pairs, they are held in memory, once for each scan
 
 
 class Evaluator:
@@ -105,13 +107,15 @@ class Evaluator:
         """The features, less the dearest kinds of any join that is too dear. Those are noted as skipped."""
         dear: set[Feature] = set()
         for members in _grouped(features, lambda part: part.body.joins):
-            limit = max(work, _WORK_PER_VALUE * self._values_handled(members))
+            limit = (
+                0 if self._fans_out(members) else max(work, _WORK_PER_VALUE * self._values_handled(members))
+            )
             if self.cost(members) > limit:
                 kinds = _grouped(
                     members, lambda part: (part.function, part.window and part.window.kind, part.lag)
                 )
                 kinds.sort(key=self.cost)
-                while (cost := self.cost(feature for kind in kinds for feature in kind)) > limit:
+                while kinds and (cost := self.cost(f for kind in kinds for f in kind)) > limit:
                     dear.update(dearest := kinds.pop())
                     self.log.put_off(self._title(dearest), dearest, cost)
         return [feature for feature in features if feature not in dear]
@@ -121,6 +125,10 @@ class Evaluator:
         for feature in features:
             if not isinstance(feature, Formula):
                 self._cache.pop(feature, None)
+
+    def _fans_out(self, features: Sequence[Feature]) -> bool:
+        routes = (route(self._schema, part.body.joins) for part in aggregates(features[0]))
+        return any(not each.is_single and each.near_rows * len(self._rows) > _MOST_PROBES for each in routes)
 
     def _values_handled(self, features: Sequence[Feature]) -> float:
         parts = [part for feature in features for part in aggregates(feature)]

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.ranking import pair_key
-from sqlfeat.compiler.recipes.candidates import POPULARITY, RELEVANT, REPEAT, Lists
+from sqlfeat.compiler.recipes.candidates import POPULARITY, REPEAT
+from sqlfeat.compiler.recipes.labelled_lists import RELEVANT, LabelledLists
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
 from sqlfeat.features.graph import Graph
@@ -26,7 +27,7 @@ def score_ranking(db: Database, graph: Graph, model: Fitted, inputs: Sequence[Fe
         return None
     entity, item = pair_key(table)
     with db.expecting(table.rows):
-        rows = db.fetch(Lists(recipe, table, context, partial(read, context)).held_out())
+        rows = db.fetch(LabelledLists(recipe, table, context, partial(read, context)).held_out())
     if not len(rows):
         return None
     rows = rows.sort_by([(name, "ascending") for name in (*entity, *item)])

@@ -12,7 +12,7 @@ import pytest
 import sqlfeat
 from sqlfeat import InputError
 from sqlfeat.cli import run as command
-from sqlfeat.compiler.recipes import candidates
+from sqlfeat.compiler.recipes import labelled_lists
 from sqlfeat.inspection import resolve
 from tests.support import rentals as chain
 from tests.support.candidates_oracle import best_first, lists_at, map_and_recall, truth_at
@@ -22,7 +22,7 @@ WEEK = timedelta(7)
 RECIPE = {"entity": "customers", "item": "films", "every": "7 days", "horizon": "7 days", "top": 5}
 SIZES = {"count": 2500, "customers": 30, "films": 260, "days": 75}
 CUTOFFS = [chain.START + step * WEEK for step in range(4, 10)]
-SCORES = ["repeat_score", "related_score", "popularity_score"]
+SCORES = ["repeat_score", "related_score", "popularity_score", "earlier_events", "item_events_per_entity"]
 
 
 def events_in(store):
@@ -48,7 +48,7 @@ def ranked(rows):
 @pytest.mark.parametrize("new_only", [False, True])
 @pytest.mark.exhaustive_on_spark
 def test_the_sample_of_candidates_equals_the_oracle(any_store, new_only, monkeypatch):
-    monkeypatch.setattr(candidates, "ACTIVE_LISTS", 12)
+    monkeypatch.setattr(labelled_lists, "ACTIVE_LISTS", 12)
     events, expected = events_in(any_store), {}
     for step, cutoff in enumerate(CUTOFFS, start=3):
         lists, truth = lists_at(events, cutoff, WEEK, new_only), truth_at(events, cutoff, WEEK, new_only)

@@ -12,7 +12,7 @@ def best_first(scores):
 
 
 def lists_at(events, cutoff, horizon, new_only=False):
-    """For each entity, each item's place and its three scores."""
+    """For each entity, each item's place and its scores."""
     ages = defaultdict(lambda: defaultdict(list))
     for entity, item, time in events:
         if time < cutoff:
@@ -24,6 +24,9 @@ def lists_at(events, cutoff, horizon, new_only=False):
     popular = Counter()
     for had in ages.values():
         popular.update({item: 2 ** max(20 - min(some), 0) for item, some in had.items()})
+
+    counts = {item: [len(had[item]) for had in ages.values() if item in had] for item in popular}
+    usual = {item: floor(UNIT * sum(some) / len(some)) / UNIT for item, some in counts.items()}
 
     seeds = {entity: best_first(scores)[:20] for entity, scores in own.items()}
     holders, cosines = Counter(item for some in seeds.values() for item in some), defaultdict(dict)
@@ -47,7 +50,13 @@ def lists_at(events, cutoff, horizon, new_only=False):
         lists[entity] = {
             item: (
                 min(order.index(item) + 1 for order in orders if item in order),
-                (had.get(item, 0) / UNIT, related[item] / UNIT, popular[item] / UNIT),
+                (
+                    had.get(item, 0) / UNIT,
+                    related[item] / UNIT,
+                    popular[item] / UNIT,
+                    len(ages[entity].get(item, ())),
+                    usual[item],
+                ),
             )
             for item in set().union(*orders)
             if not (new_only and item in had)
