@@ -6,11 +6,11 @@ A measurement that is already in benchmarks/results/papers-PART.json is kept. De
 from argparse import ArgumentParser
 from pathlib import Path
 
-from benchmarks.papers import autofeature, defaults, streams
+from benchmarks.papers import autofeature, streams
 from benchmarks.papers.page import fill
 from benchmarks.records import RESULTS, Records
 
-PARTS = {"streams": streams, "autofeature": autofeature, "defaults": defaults}
+PARTS = {"streams": streams, "autofeature": autofeature}
 
 
 def main() -> None:

@@ -17,7 +17,8 @@ from benchmarks.suite import SEEDS, SQLFEAT, Suite
 from tests.support.candidates_oracle import map_and_recall
 
 TOP, HALF_LIFE = 10, 60
-ALS = ((32, 10), (128, 10), (256, 40))  # factors and alpha. The best on the scored week counts.
+# Factors, and a confidence's floor and slope. The best on the scored week counts.
+ALS = ((128, 0, 2), (32, 1, 10), (128, 1, 2), (128, 1, 10))
 
 
 class Question(NamedTuple):
@@ -85,14 +86,14 @@ class Week:
         best = list(recent.nlargest(1000).index)
         return {e: [i for i in best if not (new_only and i in had)][:TOP] for e, had in self._had.items()}
 
-    def by_als(self, factors: int, alpha: float, new_only: bool) -> dict:
+    def by_als(self, factors: int, floor: float, alpha: float, new_only: bool) -> dict:
         from implicit.als import AlternatingLeastSquares
         from scipy.sparse import csr_matrix
         from threadpoolctl import threadpool_limits
 
         (rows, entities), (columns, items) = (pd.factorize(self._past[name]) for name in ("entity", "item"))
         matrix = csr_matrix((self._past["weight"].to_numpy(np.float32), (rows, columns)))
-        matrix.data = 1 + alpha * matrix.data  # the confidence of Hu, Koren and Volinsky
+        matrix.data = floor + alpha * matrix.data
         with threadpool_limits(1, "blas"):
             model = AlternatingLeastSquares(factors, random_state=0)
             model.fit(matrix, show_progress=False)

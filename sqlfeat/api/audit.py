@@ -141,10 +141,7 @@ def _leak_in_lists(binding: Binding, schema: Schema, cutoff: datetime | float) -
     totals = [exp.Count(this=exp.Star()), *(exp.Sum(this=sql.column(name)) for name in SCORES)]
     query = sql.select(sql.numbered(sql.cast(total, "double") for total in totals), lists)
     stored = [table.name for table in schema.tables if not table.derivation]
-    with binding.db.expecting(binding.row_count):
-        today, then = (
-            binding.ask(as_it_stood(query, schema, sql.moment(cutoff), past)) for past in ([], stored)
-        )
+    today, then = (binding.ask(as_it_stood(query, schema, sql.moment(cutoff), past)) for past in ([], stored))
     if np.allclose(*(np.array([c[0].as_py() or 0 for c in row.columns]) for row in (today, then)), 1e-12):
         return None
     assert binding.job.labelling

@@ -22,6 +22,8 @@ from sqlfeat.schema.model import Column
 
 Prepared = Callable[[pa.Table], list[tuple[Any, ...]]]
 
+MANY_ROWS = 2**62  # for `expecting`, where a statement joins whole tables whatever it returns
+
 
 @dataclass
 class Seconds:

@@ -1,7 +1,7 @@
 """A job, checked against one database: its tables are found, and read with the types that they have there."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
+from sqlfeat.engines.base import MANY_ROWS
 from sqlfeat.engines.embedded import columns_of
 from sqlfeat.errors import InputError, QueryError, warn
 from sqlfeat.execution.exact import exact_columns
@@ -58,6 +59,9 @@ class Binding:
 
     @property
     def row_count(self) -> int:
+        """A recipe's rows come from joins of whole tables, however few they are."""
+        if isinstance(self.labels.derivation, Labelling):
+            return MANY_ROWS
         return self.labels.rows or self.job.plan.schema.label_table.rows
 
     @property
@@ -75,7 +79,10 @@ class Binding:
     def ask(self, query: exp.Query, timeout: float | None = None) -> pa.Table:
         """The result of a query that may read the label rows."""
         plain = [name for name, column in self.labels.stored.items() if column.type is not Type.OTHER]
-        return self.db.fetch(query, None if self.job.frame is None else self.job.frame.select(plain), timeout)
+        with self.db.expecting(MANY_ROWS) if self.row_count == MANY_ROWS else nullcontext():
+            return self.db.fetch(
+                query, None if self.job.frame is None else self.job.frame.select(plain), timeout
+            )
 
     def count(self, source: exp.Expr, where: Sequence[exp.Expr] = ()) -> int:
         query = sql.select([sql.alias(exp.Count(this=exp.Star()), "n")], source, where=where)

@@ -12,6 +12,7 @@ from sqlfeat.compiler.recipes.candidates import POPULARITY, REPEAT
 from sqlfeat.compiler.recipes.labelled_lists import RELEVANT, LabelledLists
 from sqlfeat.compiler.relations import read
 from sqlfeat.engines import Database
+from sqlfeat.engines.base import MANY_ROWS
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Feature
 from sqlfeat.models.base import Fitted, Floats, Indices, side_by_side
@@ -26,7 +27,7 @@ def score_ranking(db: Database, graph: Graph, model: Fitted, inputs: Sequence[Fe
     if not isinstance(recipe := table.derivation, Candidates):
         return None
     entity, item = pair_key(table)
-    with db.expecting(table.rows):
+    with db.expecting(MANY_ROWS):
         rows = db.fetch(LabelledLists(recipe, table, context, partial(read, context)).held_out())
     if not len(rows):
         return None

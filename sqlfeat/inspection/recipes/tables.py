@@ -10,6 +10,7 @@ from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.recipes.candidates import SCORES
 from sqlfeat.compiler.relations import derived_query
 from sqlfeat.compiler.written import parse_read_only
+from sqlfeat.engines.base import MANY_ROWS
 from sqlfeat.errors import InputError, QueryError
 from sqlfeat.inspection import labels, stated
 from sqlfeat.inspection.draft import Draft, column_of
@@ -184,7 +185,7 @@ def _hold_candidates(draft: Draft, task: Task, table: Table) -> Task:
     if task.group:
         raise InputError("task.group: recommendations are tested on the latest cutoff. Remove the group.")
     *_, weight, _ = table.by_name
-    with draft.db.expecting(draft.rows(table.derivation.sources[0]) if table.derivation else 0):
+    with draft.db.expecting(MANY_ROWS):
         draft.probes.held[table.name] = draft.db.fetch(sql.select([exp.Star()], draft.probes.source(table)))
     draft.ignored.add((table.name, weight))
     return task.model_copy(
