@@ -48,5 +48,6 @@ def report(records: Records) -> str:
         found = records.get(signal, rows)
         return " / ".join(figure(found[name]) for name in STRATEGIES) if found else "not run"
 
-    header = ["`auto` / `all` / `filter`", *(f"{rows:,} rows" for rows in SIZES)]
-    return table(header, [[signal, *(cell(signal, rows) for rows in SIZES)] for signal in SIGNALS])
+    sizes = [rows for rows in SIZES if any(records.get(signal, rows) for signal in SIGNALS)]
+    header = ["`auto` / `all` / `filter`", *(f"{rows:,} rows" for rows in sizes)]
+    return table(header, [[signal, *(cell(signal, rows) for rows in sizes)] for signal in SIGNALS])

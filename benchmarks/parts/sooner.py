@@ -33,7 +33,7 @@ def report(records: Records) -> str:
         return f"{over_seeds(source, *key)} in {fmean(found['seconds'] for found in runs):.0f} s", rate
 
     rows = []
-    for task in TASKS:
+    for task in (task for task in TASKS if records.get(task, "third", SEEDS[-1])):
         (before, slow), (now, fast) = cell(records, task, "earlier"), cell(records.of("accuracy"), task)
         rates = f"{slow:.0f} to {fast:.0f}: **{fast / slow:.1f}** times"
         rows.append([f"`{task}`", before, now, cell(records, task, "third")[0], rates])
