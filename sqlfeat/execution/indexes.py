@@ -27,7 +27,8 @@ def suggested_indexes(schema: Schema, features: Iterable[Feature], dialect: Dial
     for aggregate in (aggregate for feature in features for aggregate in aggregates(feature)):
         for table, joined, read in _ways_in(schema, aggregate):
             is_keyed = bool(table.key) and joined.issuperset(table.key)
-            if joined and not is_keyed and not table.derivation and table.rows >= _LEAST_ROWS:
+            is_sought = joined or table.time  # a whole table's latest rows are found by their time alone
+            if is_sought and not is_keyed and not table.derivation and table.rows >= _LEAST_ROWS:
                 wanted[table.name, joined] |= read | joined
     for name, joined in sorted(wanted, key=lambda way: (-len(way[1]), sorted(way[1]))):
         narrow = [

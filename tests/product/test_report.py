@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 import sqlfeat
 from sqlfeat.compiler.dialects import POSTGRES
 from sqlfeat.execution.indexes import suggested_indexes
-from sqlfeat.features.model import aggregates
+from sqlfeat.features.model import Aggregate, Body, Span, aggregates
 from sqlfeat.models.base import Truth
 from sqlfeat.models.learner import Learner
 from sqlfeat.models.objective import Objective
@@ -437,3 +437,10 @@ def test_an_index_is_suggested_for_each_way_into_a_large_table(postgres_store):
     postgres_store.sql(statement)
     [(made,)] = postgres_store.sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'orders'")
     assert made.endswith("(customer, placed) INCLUDE (amount)")
+
+
+def test_a_window_over_a_whole_table_gets_an_index_on_its_time():
+    schema = shop.plan().schema
+    large = schema.with_tables([replace(schema["orders"], rows=10**6)])
+    latest = Aggregate("count", Body(("orders",), ()), window=Span(3600), clock=0)
+    assert suggested_indexes(large, [latest], POSTGRES) == ["CREATE INDEX CONCURRENTLY ON orders(placed);"]
