@@ -18,7 +18,7 @@ from tests.support.candidates_oracle import map_and_recall
 
 TOP, HALF_LIFE = 10, 60
 # Factors, and a confidence's floor and slope. The best on the scored week counts.
-ALS = ((128, 0, 2), (32, 1, 10), (128, 1, 2), (128, 1, 10))
+ALS = ((32, 0, 2), (128, 0, 2), (128, 0, 10), (32, 1, 10), (128, 1, 10), (256, 1, 40))
 
 
 class Question(NamedTuple):
