@@ -17,6 +17,7 @@ from tests.support.stores import DuckDBStore, PostgresStore, Store, new_postgres
 
 SERVER = "SQLFEAT_TEST_POSTGRES"
 ON_SPARK = pytest.mark.xdist_group("spark")  # one worker runs them all, so that one JVM starts
+ON_SPARK_IN_CI = ("test_same_answers.py", "test_same_tables.py", "test_spark.py", "test_model_as_sql.py")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,11 +31,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Spark takes seconds for each statement, so `make test` leaves it out."""
+    """Spark takes seconds for each statement, so `make test` leaves it out, and CI runs its core."""
     for item in items:
         if any(mark.args == ("spark",) for mark in item.iter_markers("xdist_group")):
             item.add_marker(pytest.mark.thorough)
-            if item.get_closest_marker("exhaustive_on_spark"):
+            if item.path.name not in ON_SPARK_IN_CI:
                 item.add_marker(pytest.mark.exhaustive)
 
 

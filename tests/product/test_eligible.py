@@ -22,7 +22,6 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.exhaustive_on_spark
 def test_eligible_entities_are_the_recipes_own(any_store, case):
     random, (options, times) = Random(0), CASES[case]
 

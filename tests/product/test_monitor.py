@@ -104,7 +104,6 @@ def test_a_table_of_few_rows_is_watched_too(frames, tmp_path):
         ]
 
 
-@pytest.mark.exhaustive_on_spark
 def test_each_engine_tells_the_same(any_store, run, frames):
     statements = [
         statement for statement, (*_, word) in BREAKS.items() if "renamed" in word or word == "is 0"

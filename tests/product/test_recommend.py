@@ -46,7 +46,6 @@ def ranked(rows):
 
 
 @pytest.mark.parametrize("new_only", [False, True])
-@pytest.mark.exhaustive_on_spark
 def test_the_sample_of_candidates_equals_the_oracle(any_store, new_only, monkeypatch):
     monkeypatch.setattr(labelled_lists, "ACTIVE_LISTS", 12)
     events, expected = events_in(any_store), {}
@@ -73,7 +72,7 @@ def test_the_sample_of_candidates_equals_the_oracle(any_store, new_only, monkeyp
     assert sum(rows["weight"].to_pylist()) == pytest.approx(whole, rel=0.1)
 
 
-@pytest.mark.parametrize("new_only", [False, pytest.param(True, marks=pytest.mark.exhaustive_on_spark)])
+@pytest.mark.parametrize("new_only", [False, True])
 def test_each_engine_ranks_as_the_model_does(any_store, searched, new_only):
     run, store, events = searched
     events_in(any_store)
@@ -132,7 +131,6 @@ def test_the_future_changes_no_recommendation(searched, duckdb_store):
     )
 
 
-@pytest.mark.exhaustive_on_spark
 def test_the_audit_passes(any_store, searched):
     events_in(any_store)
     audit = sqlfeat.audit(searched[0], any_store.source)

@@ -76,7 +76,6 @@ def test_labels_at_steps_equal_a_plain_loop(any_store, case):
     ]
 
 
-@pytest.mark.exhaustive_on_spark
 def test_a_condition_chooses_the_entities_of_each_cutoff(any_store):
     rentals = chain.fill(any_store)
     everyone = expected_at_steps(rentals, max(r.rented for r in rentals), *STEPS["months"][1])
@@ -139,7 +138,6 @@ def test_each_return_is_asked_how_many_other_rentals_follow(any_store, entity, k
     [STEPS["month ends"][0], STEPS["pairs"][0], RETURNED, AGAIN],
     ids=["months", "pairs", "own", "again"],
 )
-@pytest.mark.exhaustive_on_spark
 def test_each_kind_passes_the_audit_with_its_past_labels(any_store, recipe, tmp_path):
     chain.fill(any_store, count=300, days=330)
     with sqlfeat.connect(any_store.source) as db:

@@ -32,7 +32,6 @@ def labels_of(db, recipe, **options):
 
 
 @pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ", "DATE"])
-@pytest.mark.exhaustive_on_spark
 def test_labels_equal_a_plain_loop(any_store, kind):
     store = any_store
     random, step = Random(kind), timedelta(hours=24 if kind == "DATE" else 12)
