@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CHOSEN ?= not thorough and not exhaustive
+LEFT_OUT ?= each_shape
 
 .PHONY: demo test test-all test-lowest lint benchmark-data
 
@@ -21,7 +22,7 @@ test-all: .venv/spark.installed .venv/dqn.installed .venv/dbt/bin/dbt
 
 # What touches an engine, on the lowest DuckDB and PySpark that pyproject.toml allows.
 test-lowest: .venv/dev.installed .venv/spark.installed .venv/lowest
-	PYTHONPATH=$(CURDIR)/.venv/lowest $(PYTEST) --seeds 0:4 -m "$(CHOSEN)" -k "not postgres and not each_shape" \
+	PYTHONPATH=$(CURDIR)/.venv/lowest $(PYTEST) --seeds 0:4 -m "$(CHOSEN)" -k "not (postgres or $(LEFT_OUT))" \
 	    tests/test_same_*.py tests/test_spark.py tests/cases/test_engines.py tests/sources/test_engines.py \
 	    tests/sources/test_csv.py tests/product/test_apply.py
 

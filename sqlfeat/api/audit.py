@@ -142,7 +142,8 @@ def _leak_in_lists(binding: Binding, schema: Schema, cutoff: datetime | float) -
     query = sql.select(sql.numbered(sql.cast(total, "double") for total in totals), lists)
     stored = [table.name for table in schema.tables if not table.derivation]
     today, then = (binding.ask(as_it_stood(query, schema, sql.moment(cutoff), past)) for past in ([], stored))
-    if np.allclose(*(np.array([c[0].as_py() or 0 for c in row.columns]) for row in (today, then)), 1e-12):
+    now, before = ([column[0].as_py() or 0 for column in row.columns] for row in (today, then))
+    if np.allclose(now, before, rtol=1e-12):
         return None
     assert binding.job.labelling
     events = schema[question_of(binding.job.labelling).events]
