@@ -8,7 +8,7 @@ from sqlfeat.schema.derivations import Activity, Items, Net, Overdue, Records
 from sqlfeat.schema.model import Column, Schema
 
 _OF_TABLES = {Records: "Track records", Net: "Net values", Overdue: "Overdue rows", Activity: "Activity"}
-_OF_COLUMNS = {"length": "Text shape", "characters": "Text shape", "period": "Activity"}
+_OF_COLUMNS = {"length": "Text length", "period": "Activity"}
 
 
 def kinds(schema: Schema, feature: Feature) -> set[str]:

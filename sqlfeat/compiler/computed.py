@@ -130,11 +130,6 @@ def _nested(value: exp.Expr, kind: Type, keys: Sequence[str]) -> exp.Expr:
     return value
 
 
-def _characters(value: exp.Expr, kind: Type, among: str) -> exp.Expr:
-    start = beginning(value)
-    return sql.minus(exp.Length(this=start), exp.Length(this=sql.translate(start, among)))
-
-
 def _period(value: exp.Expr, kind: Type, unit: str) -> exp.Expr:
     if unit == "month":
         year, month = (sql.date_part(part, _naive(value, kind)) for part in ("year", "month"))
@@ -182,7 +177,6 @@ _FUNCTIONS: Mapping[Function, Callable[..., exp.Expr]] = {
     "lower": lambda value, _: exp.Lower(this=sql.cast(value, "text")),
     "rtrim": lambda value, _: exp.Trim(this=sql.cast(value, "text"), position="TRAILING"),
     "length": lambda value, _: exp.Length(this=value),
-    "characters": _characters,
     "json": lambda value, kind, *keys: sql.native("json_text", _nested(value, kind, keys)),
     "json_length": lambda value, kind, *keys: sql.native("json_length", _nested(value, kind, keys)),
     "number": _number,

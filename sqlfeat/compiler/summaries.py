@@ -8,7 +8,7 @@ from math import ceil
 from sqlglot import exp
 
 from sqlfeat.compiler import relations, sql, values
-from sqlfeat.compiler.computed import applied, computed, nested
+from sqlfeat.compiler.computed import applied, beginning, computed, nested
 from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.derived.items import is_item, pieces
 from sqlfeat.compiler.joins import join_instances
@@ -147,7 +147,8 @@ class TableQueries:
     def text_shape(self, column: Column) -> exp.Select:
         """The sample's texts, their mean number of spaces, and how many look like JSON objects and arrays."""
         text = self._known(column, values.typed(column, self._interval.alias))
-        spaces = applied(Expression("characters", column, (" ",)), text, Type.TEXT)
+        start = beginning(text)
+        spaces = sql.minus(exp.Length(this=start), exp.Length(this=sql.translate(start, " ")))
         figures = [exp.Count(this=text), exp.Avg(this=sql.cast(spaces, "double")), *_json_kinds(text)]
         return self._visible(sql.numbered(figures), sampled=True)
 
@@ -238,7 +239,7 @@ class TableQueries:
 
 def _is_small(column: Column) -> bool:
     """Known to be, without reading all of its texts."""
-    return column.expression is not None and column.expression.function in ("length", "characters")
+    return column.expression is not None and column.expression.function == "length"
 
 
 def _json_kinds(text: exp.Expr) -> list[exp.Expr]:

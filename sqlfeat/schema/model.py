@@ -72,7 +72,6 @@ Function = Literal[
     "lower",
     "rtrim",
     "length",
-    "characters",  # how many of a text's first characters are among those of its argument
     "json",  # the text under its arguments, which are the keys of nested objects
     "json_length",  # of the array there
     "number",

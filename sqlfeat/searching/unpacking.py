@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from string import ascii_uppercase, digits
 from typing import Any
 
 import pyarrow as pa
@@ -20,13 +19,6 @@ from sqlfeat.schema.model import Column, ColumnName, KeySize, Role, Table, Type
 from sqlfeat.schema.words import is_id_like
 from sqlfeat.searching.statistics import MIN_OCCURRENCES
 
-_MARKS = {
-    "spaces": " ",
-    "capitals": ascii_uppercase,
-    "digits": digits,
-    "question_marks": "?",
-    "exclamations": "!",
-}
 _PHRASES = 100  # a category with more values than this may be a text, such as a shop's name
 _FEWEST_SPACES = 0.3  # in the mean text: with fewer, it is a code
 _DEEPEST, _MOST_FIELDS = 3, 60
@@ -83,11 +75,6 @@ class Unpacking:
             return self._nested(table, column, ())
         if filled and (column.role is Role.TEXT or column.distinct > _PHRASES) and spaces >= _FEWEST_SPACES:
             self._add(table, column.beside(f"{column.name}_length", Role.NUMBER, "length", Type.INTEGER))
-            for name, marks in _MARKS.items():
-                self._add(
-                    table,
-                    column.beside(f"{column.name}_{name}", Role.NUMBER, "characters", Type.INTEGER, marks),
-                )
             self._split(table, column, None, filled)
         return None
 

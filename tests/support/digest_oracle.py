@@ -179,8 +179,6 @@ def _computed(column, row):
     match column.expression.function:
         case "length":
             return len(value)
-        case "characters":
-            return sum(letter in arguments[0] for letter in value)
         case "json":
             return _under(value, arguments)
         case "json_length":
