@@ -42,7 +42,7 @@ def gloss(nouns: Nouns, body: Body) -> Gloss | None:
                 )
             case Activity():
                 *others, last = map(nouns.rows, made.sources)
-                things = f"{_this(nouns, body)}'s {', '.join(others)} and {last}"
+                things = f"{_this(nouns, body)}'s {', '.join(others)} and {last} (one per instant)"
                 return Gloss(things, (*_whose(nouns, body), "activity"))
     return None
 

@@ -1,6 +1,7 @@
 """Names for features, and for the steps and columns of their SQL."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 from sqlfeat.features import titles
@@ -20,6 +21,7 @@ class Names:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = {name.casefold() for name in taken}
+        self._numbers = defaultdict[str, Iterator[int]](lambda: count(1))  # that each stem has yet to try
 
     def __contains__(self, name: str) -> bool:
         return name.casefold() in self._taken
@@ -27,7 +29,7 @@ class Names:
     def claim(self, title: str, keep: bool = False) -> str:
         """A new name like `title`: in snake case, unless told to `keep` its spelling."""
         stem = title if keep else slug(title)
-        endings = ("" if number == 1 else f"_{number}" for number in count(1))
+        endings = ("" if number == 1 else f"_{number}" for number in self._numbers[stem])
         names = (_cut(stem, MAX_BYTES - len(ending)) + ending for ending in endings)
         name = next(name for name in names if name not in self)
         self._taken.add(name.casefold())

@@ -167,7 +167,7 @@ class Overdue:
 
 @dataclass(frozen=True)
 class Activity:
-    """The rows of several tables of events as one. Its columns are the entity, and when a row was known."""
+    """Several tables of events as one: a row for each entity, and each time that it had an event."""
 
     parts: tuple[tuple[str, str], ...]  # each table, with its column that names the entity
     kind: Literal["activity"] = "activity"

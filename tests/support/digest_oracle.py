@@ -139,11 +139,8 @@ class _Past:
         ]
 
     def _activity(self, activity: Activity):
-        return [
-            (row[column], self._known(name, row))
-            for name, column in activity.parts
-            for row in self.rows(name)
-        ]
+        rows = ((name, column, row) for name, column in activity.parts for row in self.rows(name))
+        return list(dict.fromkeys((row[column], self._known(name, row)) for name, column, row in rows))
 
 
 def _instant(when):

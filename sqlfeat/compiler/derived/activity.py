@@ -14,4 +14,4 @@ def query(activity: Activity, table: Table, context: Context, read: Reader) -> e
         known_rows(context, read, context.schema[name], {"entity": column}) for name, column in activity.parts
     )
     columns = map(sql.alias, map(sql.column, ("entity", KNOWN)), table.stored)
-    return sql.select(columns, sql.subquery(sql.union_all(parts), "events"))
+    return sql.select(columns, sql.subquery(sql.union_all(parts), "events"), distinct=True)

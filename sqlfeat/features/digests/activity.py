@@ -30,19 +30,18 @@ def bodies(grown: Extension, near: Sequence[Body]) -> Iterator[Body]:
 def _united(grown: Extension, entity: Table, parts: Sequence[tuple[Table, str, KeySize]]) -> Table:
     key, time = columns = named_apart(copied(entity[entity.key[0]]), grown.instant("active_at", Role.TIME))
     sizes = [size for _, _, size in parts]
-    fanout = sum(size.fanout for size in sizes)
     size = KeySize(
         (key.name,),
         max(size.distinct for size in sizes),
-        fanout,
-        sum(size.times for size in sizes) / fanout,
+        sum(size.times for size in sizes),
+        1,
         max(size.lifespan for size in sizes),
     )
     return Table(
         f"{entity.relation}_activity",
         columns,
         time=time.name,
-        rows=sum(table.rows for table, _, _ in parts),
+        rows=round(sum(table.rows * size.instants for table, _, size in parts)),
         lifespan=max(table.lifespan for table, _, _ in parts),
         grain=min(table.grain for table, _, _ in parts),
         key_sizes=(size,),

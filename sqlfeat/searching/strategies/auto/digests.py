@@ -111,10 +111,9 @@ class DigestProposals:
     def _activity(self, body: Body) -> Iterator[Feature | None]:
         graph = self._graph
         yield from self._proposals.survey(body)
+        periods = [ref for ref in graph.values(body, "item") if body.column(graph.schema, ref).source]
         for window in (None, *spread(graph.ladders(body, 0)[0][WINDOWS:], WINDOWS // 2)):
-            yield from (
-                graph.aggregate("count_distinct", body, v, window, 0) for v in graph.values(body, "item")
-            )
+            yield from (graph.aggregate("count_distinct", body, ref, window, 0) for ref in periods)
 
     def _numbers(self, body: Body) -> list[Ref]:
         return self._proposals.numbers(body)[:WINDOWS]
