@@ -89,15 +89,19 @@ class Scheduler:
         """A round's worth of candidates. The first round has a look at every table next to the label row."""
         evaluator, work = self._search.evaluator, 0.0
         wanted = self._new(self._search.graph.row_features())
+        pulls: list[tuple[float, list[Feature]]] = []
         for arm in self._arms.best_first():
             # Until something has been learned, there is no telling which other arms are worth a pull.
             if not self._arms.is_urgent(arm) and work >= self._round_work / (2 if is_first else 1):
                 break
             features = evaluator.affordable(self._new(self._arms.pull(arm)), self._round_work * self._length)
-            work += evaluator.cost(features) + COLUMN_WORK * len(features)
-            wanted += features
-        if is_first:  # so that the search can go as deep as it went wide, however large the tables are
+            pulls.append((evaluator.cost(features) + COLUMN_WORK * len(features), features))
+            work += pulls[-1][0]
+        if is_first:
+            pulls.sort(key=lambda pull: pull[0])  # so that a short budget sees as many tables as it can
+            # The search can go as deep as it went wide, however large the tables are.
             self._round_work = max(self._round_work, work * self._size / 2)
+        wanted += (feature for _, features in pulls for feature in features)
         return [*wanted, *self._new(distances([*self._own, *wanted]))]
 
     def _new(self, features: Iterable[Feature]) -> list[Feature]:
