@@ -157,9 +157,7 @@ def test_the_problems_exercise_every_function_of_a_column() -> None:
                 used.add(column.expression.function)
                 column = column.expression.input
     # The cases of citext keys have the first, and the test of digests has the others.
-    assert used | {"lower", "json_length", "period", "phase", "month"} == set(
-        get_args(Function)
-    )
+    assert used | {"lower", "json_length", "period", "phase", "month"} == set(get_args(Function))
 
 
 def test_the_edits_would_show_to_a_later_cutoff() -> None:

@@ -1,5 +1,6 @@
 """Ten items for each entity's next week, from a database that ends at the cutoff, beside simpler ways."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from statistics import fmean
@@ -133,7 +134,8 @@ def _ours(suite: Suite, name: str, week: Week, seed: int) -> Measured:
     if not (new_only or seed):
         found["new_only"] = _recommended(suite, run, folder, question, week, True)
     if name == "all" and not seed:
-        found["tenfold"] = _recommended(suite, run, ten_times(suite, folder), question, None, False)
+        roomy = replace(suite, gigabytes=20)  # DuckDB spills to disk only at 80% of the machine's memory
+        found["tenfold"] = _recommended(roomy, run, ten_times(suite, folder), question, None, False)
     return found
 
 
