@@ -17,7 +17,9 @@ from sqlfeat.searching.sample import Sample
 
 Progress = Callable[[Step], None]
 
-_FIRST_RESERVE = 0.3  # of a budget, until there is a plan whose cost can be estimated
+_FIRST_RESERVE = (
+    0.3  # of what preparation leaves of a budget, until there is a plan whose cost can be estimated
+)
 _SLACK, _MOST_SLACK_SECONDS = 0.1, 2.5  # for estimates that fall short, and for Python to start and to exit
 
 
@@ -46,6 +48,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self._evaluated_before = len(self.evaluator.log.evaluated)
+        self._prepared = monotonic()
         self._best_columns: dict[Feature, Floats] = {}
 
     @property
@@ -114,7 +117,7 @@ class Search:
         if self.ends is not None:
             reserve = self.closing_seconds(self.best)
             if not self.best:  # a strategy may choose all of its features at the very end
-                reserve = max(reserve, _FIRST_RESERVE * (self.ends - self.began))
+                reserve = max(reserve, _FIRST_RESERVE * (self.ends - self._prepared))
             slack = min(_SLACK * (self.ends - self.began), _MOST_SLACK_SECONDS)
             self.deadline = self.evaluator.deadline = self.ends - reserve - slack
 

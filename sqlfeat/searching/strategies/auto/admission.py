@@ -27,7 +27,23 @@ class Admission:
         )
         if not (selection.is_founded or pair or self._beats_luck(admitted.values(), fresh, tried)):
             return {}
-        return admitted | pair
+        return self._challengers(best, tried) | admitted | pair
+
+    def _challengers(self, best: Sequence[Feature], tried: int) -> dict[Feature, float]:
+        """Those that would have come before the plan's own, had they been there from the start.
+
+        The right window adds little to several that are nearly right, but it can take their place.
+        """
+        rung, kept = self._rung, self._search.evaluator.columns(self._selection.worth)
+        if not kept:
+            return {}
+        columns = {f: binned for f, values in kept.items() if (binned := rung.binned(f, values))}
+        columns |= {feature: rung.columns[feature] for feature in best if rung.gains[feature] > 0}
+        features, luck = list(columns), significance.bonferroni(tried)
+        picked = rung.blind.forward_selection(
+            list(columns.values()), self._selection.handicaps.of(features), PROMOTED // 8, lambda _: luck
+        )
+        return {features[place]: gain for place, gain in picked.items() if features[place] not in kept}
 
     def _beats_luck(self, gains: Iterable[float], fresh: Sequence[Feature], tried: int) -> bool:
         """By one strong column, or by many weak ones together."""

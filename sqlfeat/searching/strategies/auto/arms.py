@@ -119,13 +119,8 @@ class Arms:
             for a, _ in self._promises()
         )
 
-    def tables_in_view(self) -> list[str]:
-        """The stored ones that have anything to offer."""
-        schema, bodies = (
-            self._graph.schema,
-            [body for body in self._parents if Arm(body, "survey") not in self._pulled],
-        )
-        return sorted({name for body in bodies for name in body.tables if not schema[name].derivation})
+    def unsurveyed(self) -> list[Body]:
+        return [body for body in self._parents if Arm(body, "survey") not in self._pulled]
 
     def pull(self, arm: Arm) -> list[Feature]:
         body, leaders, proposals = arm.body, self._leaders.get(arm.body, {}), self._proposals

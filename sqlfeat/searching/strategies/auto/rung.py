@@ -1,6 +1,7 @@
 """The columns that have been computed on the search's current rows, and wait for a place in the plan."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -38,18 +39,24 @@ class Rung:
         for feature, values in self._search.evaluator.arriving(features):
             computed.append(feature)
             with self._search.modelling.running():
-                if binned := Binned.of(
-                    values, design_effect(self._search.graph, feature, len(values)), toll(feature)
-                ):
+                if binned := self.binned(feature, values):
                     self.columns[feature] = binned
         return computed
 
     def refit(self, margin: Floats, x: Floats) -> None:
         """From now on, screen by the residuals of this model, which has these columns."""
+        self.screen, self.gains = self._screen_of(margin, x), {}
+
+    @cached_property
+    def blind(self) -> Screen:
+        """As it is before any feature has been chosen."""
         sample, objective = self._search.sample, self._search.learner.objective
-        residuals = standard_residuals(objective, sample.truth, margin, sample.blocks)
-        self.screen = Screen(*residuals, sample.blocks, list(filter(None, map(Binned.of, x.T.copy()))))
-        self.gains = {}
+        return self._screen_of(
+            np.tile(objective.intercept(sample.truth), (len(sample.y), 1)), sample.baseline
+        )
+
+    def binned(self, feature: Feature, values: Floats) -> Binned | None:
+        return Binned.of(values, design_effect(self._search.graph, feature, len(values)), toll(feature))
 
     def best_first(self) -> list[Feature]:
         if new := [feature for feature in self.columns if feature not in self.gains]:
@@ -74,3 +81,8 @@ class Rung:
         wanted = {leaf for feature in (*self.columns, *needed) for leaf in leaves(feature)}
         unwanted = (leaf for feature in features for leaf in leaves(feature) if leaf not in wanted)
         self._search.evaluator.forget(unwanted)
+
+    def _screen_of(self, margin: Floats, x: Floats) -> Screen:
+        sample, objective = self._search.sample, self._search.learner.objective
+        residuals = standard_residuals(objective, sample.truth, margin, sample.blocks)
+        return Screen(*residuals, sample.blocks, list(filter(None, map(Binned.of, x.T.copy()))))

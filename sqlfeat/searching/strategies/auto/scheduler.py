@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from sqlfeat.features.english import join_path
 from sqlfeat.features.model import Feature, aggregates, complexity
@@ -25,6 +26,7 @@ class Scheduler:
         self._rung, self._arms = Rung(search), Arms(search.graph, search.evaluator)
         self._admission = Admission(search, selection, self._rung)
         self._tried: set[Feature] = {*self._own, *search.start}
+        self._interrupted: list[Feature] = []  # the first deadline came, and a plan may then move it
         # Less effort makes rounds smaller, and more makes more of them.
         self._size, self._length = min(effort, 1), max(effort, 1)
         self._round_work = WORK * self._size / ROUNDS
@@ -34,7 +36,11 @@ class Scheduler:
         for number in range(round(ROUNDS * self._length)):
             if search.exhausted() or (idle >= PATIENCE * self._length and not self._arms.are_due()):
                 break
-            fresh = self._try(self._pulled(is_first=not number))
+            wanted = self._interrupted or self._pulled(is_first=not number)
+            fresh = self._try(wanted)
+            self._interrupted = (
+                list(filterfalse(search.evaluator.has, wanted)) if search.out_of_time() else []
+            )
             idle = 0 if self._learn() else idle + 1
             fresh += self._compared()
             admitted = self._admit(fresh)
@@ -146,5 +152,8 @@ class Scheduler:
     def _note_unreached(self) -> None:
         log = self._search.evaluator.log
         reached = {table for each in log.evaluated for part in aggregates(each) for table in part.body.tables}
-        unreached = (table for table in self._arms.tables_in_view() if table not in reached)
+        bodies = [part.body for feature in self._interrupted for part in aggregates(feature)]
+        stored = {table.name for table in self._search.graph.schema.tables if not table.derivation}
+        in_view = {table for body in (*self._arms.unsurveyed(), *bodies) for table in body.tables}
+        unreached = sorted((in_view & stored) - reached)
         log.unreached += [Skipped(table, "the search ended before it came to it") for table in unreached]

@@ -73,8 +73,10 @@ class Selection:
         past = 0.5 if self._least_loss < np.inf else 0  # but not those on other rows
         verdicts = zip(self.worth.items(), worths, strict=True)
         self.worth = {feature: past * old + (1 - past) * new for (feature, old), new in verdicts}
-        best = self._best_first()[: search.max_features]
-        self.worth = {feature: self.worth[feature] for feature in best if self.worth[feature] > 1}
+        # One that the trees pass over does no harm, so it would live on its first verdict for many rounds.
+        uses = dict(zip(self.worth, fit.use[search.sample.baseline.shape[1] :], strict=True))
+        best = [feature for feature in self._best_first() if uses[feature] > TOLERANCE]
+        self.worth = {f: self.worth[f] for f in best[: search.max_features] if self.worth[f] > 1}
         valid, objective = search.sample.valid, search.learner.objective
         score = objective.metric(search.sample.truth[valid], objective.predicted(fit.margin[valid]))
         search.keep(list(self.worth), score)

@@ -49,10 +49,12 @@ def best_interaction(screen: Screen, columns: Sequence[Binned]) -> tuple[int, in
     """The pair whose product explains most of the residuals, and its gain, or 0 if luck could give that."""
     if len(columns) < 2:
         return 0, 0, 0
-    ranked = screen.ranked(columns, weighted=False)
-    weighted = screen.ranked(columns) * screen.left[0]
-    # By the residuals' own squares, since a product of two skewed columns rests on few rows.
-    gains = np.triu((weighted @ ranked.T) ** 2 / (weighted**2 @ ranked.T**2 + 1e-9), 1)
+    ranked, weighted = screen.ranked(columns, weighted=False), screen.ranked(columns)
+    scores = weighted * screen.left[0]
+    # A product of two skewed columns rests on few rows. Their residuals may be far larger than is expected,
+    # or, where none of them is of the rare class, all small and of one sign.
+    variances = np.maximum(scores**2 @ ranked.T**2, weighted**2 @ ranked.T**2)
+    gains = np.triu((scores @ ranked.T) ** 2 / (variances + 1e-9), 1)
     one, other = divmod(int(gains.argmax()), len(columns))
     gain = float(gains[one, other])
     return one, other, gain * (gain > bonferroni(len(columns) ** 2 // 2))

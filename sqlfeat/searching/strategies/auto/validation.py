@@ -33,6 +33,7 @@ class Trial:
 @dataclass(frozen=True)
 class Fit(Trial):
     margin: Floats  # out of fold, but for the first rows in time, which no fold scores
+    use: Floats  # each column's part of all that the columns move the margins by
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,8 @@ class CrossValidation:
         running = [self.threads.submit(self._fit, x, fold, place == 0) for place, fold in enumerate(folds)]
 
         def finished() -> Fit:
-            truth, margins, worths = (
-                self.sample.truth,
-                *zip(*(future.result() for future in running), strict=True),
-            )
+            truth = self.sample.truth
+            margins, worths, moves = zip(*(future.result() for future in running), strict=True)
             total, losses, times = np.zeros_like(margins[0]), np.zeros(len(x)), np.zeros(len(x))
             for (_, rows), margin in zip(folds, margins, strict=True):
                 margin = margin[rows] if len(margin) == len(x) else margin
@@ -61,7 +60,8 @@ class CrossValidation:
             scored, times = times > 0, np.maximum(times, 1)
             margin = np.where(scored[:, None], total / times[:, None], margins[0])
             evidence = self.learner.objective.evidence(truth[scored], margin[scored]) / times.max()
-            return Fit((losses * truth.weights / times)[scored], evidence * np.sum(worths, axis=0), margin)
+            worth, use = evidence * np.sum(worths, axis=0), np.sum(moves, axis=0) / (np.sum(moves) or 1)
+            return Fit((losses * truth.weights / times)[scored], worth, margin, use)
 
         return finished
 
@@ -80,11 +80,11 @@ class CrossValidation:
             worth[column] = metric.gain(scores[-1], learner.score(models[-1], shuffled, truth[rows]))
         return Trial(np.nan_to_num([metric.gain(0, score) for score in scores]), np.nan_to_num(worth))
 
-    def _fit(self, x: Floats, fold: Fold, predicts_all: bool) -> tuple[Floats, Floats]:
-        """The margins of the scored rows or of all, and the scored rows' loss without each column's share."""
+    def _fit(self, x: Floats, fold: Fold, predicts_all: bool) -> tuple[Floats, Floats, Floats]:
+        """The margins of the scored rows or of all, the loss without each column's share, and its size."""
         (fit, scored), objective, truth = fold, self.learner.objective, self.sample.truth
         if not x.shape[1]:
-            return np.tile(objective.intercept(truth[fit]), (len(x), 1)), np.zeros(0)
+            return np.tile(objective.intercept(truth[fit]), (len(x), 1)), np.zeros(0), np.zeros(0)
         step = STEP / 2 if len(x) < RUNG_ROWS * 0.75 else STEP  # few rows can afford steadier verdicts
         held_out = x[scored], truth[scored]
         booster = Boosting(objective, self.seed).grow(
@@ -113,4 +113,5 @@ class CrossValidation:
         if predicts_all:
             margin = booster.inplace_predict(x, predict_type="margin").reshape(len(x), -1)
             margin[scored] += level
-        return margin.astype(np.float64), np.array(worth)
+        moves = np.abs(shares - shares.mean(axis=0)).sum(axis=1)[:, :-1]
+        return margin.astype(np.float64), np.array(worth), weights @ moves
