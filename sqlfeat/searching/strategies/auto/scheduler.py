@@ -93,7 +93,7 @@ class Scheduler:
 
     def _pulled(self, is_first: bool) -> list[Feature]:
         """A round's worth of candidates. The first round has a look at every table next to the label row."""
-        evaluator, work = self._search.evaluator, 0.0
+        evaluator, schema, work = self._search.evaluator, self._search.graph.schema, 0.0
         wanted = self._new(self._search.graph.row_features())
         pulls: list[tuple[float, list[Feature]]] = []
         for arm in self._arms.best_first():
@@ -101,10 +101,10 @@ class Scheduler:
             if not self._arms.is_urgent(arm) and work >= self._round_work / (2 if is_first else 1):
                 break
             features = evaluator.affordable(self._new(self._arms.pull(arm)), self._round_work * self._length)
-            pulls.append((evaluator.cost(features) + COLUMN_WORK * len(features), features))
-            work += pulls[-1][0]
+            work += (cost := evaluator.cost(features) + COLUMN_WORK * len(features))
+            pulls.append((cost / max(1, *(schema[table].rows for table in arm.body.tables)), features))
         if is_first:
-            pulls.sort(key=lambda pull: pull[0])  # so that a short budget sees as many tables as it can
+            pulls.sort(key=lambda pull: pull[0])  # so that a short budget sees as much of the data as it can
             # The search can go as deep as it went wide, however large the tables are.
             self._round_work = max(self._round_work, work * self._size / 2)
         wanted += (feature for _, features in pulls for feature in features)
