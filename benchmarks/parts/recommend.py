@@ -34,7 +34,12 @@ QUESTIONS = {
     "retail": Question("retail/churn", "transactions", "household_id", "product_id", datetime(2017, 12, 10)),
     "flights": Question("flights/late", "departures", "tailnum", "dest", datetime(2013, 12, 3)),
 }
-RUNS = {"all": ("retail", False), "new": ("retail", True), "flights": ("flights", False)}
+RUNS = {
+    "all": ("retail", False),
+    "new": ("retail", True),
+    "flights": ("flights", False),
+    "new flights": ("flights", True),
+}
 
 
 def _until_cutoff(suite: Suite, question: Question) -> Path:
@@ -164,6 +169,7 @@ def report(records: Records) -> str:
         ("New products, by a search with `new_only`", "retail", True, ours("new", "recommend")),
         ("Destinations", "flights", False, ours("flights", "recommend")),
         ("New destinations, by `--new-only`", "flights", True, ours("flights", "new_only")),
+        ("New destinations, by a search with `new_only`", "flights", True, ours("new flights", "recommend")),
     ):
         others = records.get(database, "others", new_only) or {}
         rows.append(

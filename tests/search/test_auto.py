@@ -4,10 +4,12 @@ import pytest
 
 import sqlfeat
 from sqlfeat.features.model import aggregates
+from sqlfeat.searching.strategies.auto import auto
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
+from sqlfeat.searching.strategies.auto.significance import best_interaction
 from tests.cases.harness import links
 from tests.search.shop import TASK, shop
-from tests.strategies.worlds import World
+from tests.strategies.worlds import World, small
 
 BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_at"
 
@@ -38,6 +40,16 @@ def test_a_signal_in_a_window_is_found_again_with_the_same_seed():
     assert first.plan.sql("duckdb") == second.plan.sql("duckdb")
 
 
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_the_right_feature_takes_the_place_of_near_misses(seed):
+    """Counts of large orders come first, and leave the sum little to add."""
+    recent = f"(SELECT COALESCE(SUM(amount), 0) {BEFORE} AND placed_at >= o.made_at - INTERVAL 14 DAY)"
+    db = shop(f"{recent} + 5 * random()", seed)
+    result = sqlfeat.search(db, TASK, max_candidates=400, max_features=3)
+    assert foremost(result) == "customer_orders_sum_amount_14d"
+    assert result.test < 0.15 * result.baseline
+
+
 def test_a_plan_for_stale_tables_keeps_its_values_when_the_cutoff_moves_on():
     recent = f"(SELECT COALESCE(SUM(amount), 0) {BEFORE} AND placed_at >= o.made_at - INTERVAL 14 DAY)"
     db = shop(f"{recent} + 5 * random()")
@@ -65,6 +77,20 @@ def test_where_little_was_found_the_tables_that_were_not_reached_are_named():
     result = sqlfeat.search(shop(), TASK, max_candidates=5)
     assert not result.plan.features
     assert any("which may be why little was found" in warning for warning in result.warnings)
+
+
+def test_a_table_whose_survey_the_budget_cuts_off_is_named():
+    search = small().prepared()
+    arriving = search.evaluator.arriving
+
+    def too_late(features):
+        if any(list(aggregates(feature)) for feature in features):
+            search.deadline = search.evaluator.deadline = search.began
+        return arriving(features)
+
+    search.evaluator.arriving = too_late
+    assert auto(search) == []
+    assert {skipped.what for skipped in search.evaluator.log.unreached} == {"calls", "loans"}
 
 
 def test_label_rows_that_favour_a_best_seller_raise_the_estimated_cost():
@@ -119,3 +145,11 @@ def test_the_screen_passes_over_a_column_that_tells_the_date():
     date, level = gains(growing / growing.std() + steady + luck, growing, steady)
     assert date == 0
     assert level > 100
+
+
+def test_a_product_is_no_signal_because_its_few_rows_lack_the_rare_class():
+    rows, rate = np.arange(8_000), 0.02
+    is_positive, variance = rows % 50 == 49, rate * (1 - rate)
+    flags = [((rows < 40) | (rows // 40 == own)) * 1.0 for own in (5, 10)]
+    screen = Screen((is_positive - rate)[None], np.full(len(rows), variance), np.zeros_like(rows), [])
+    assert best_interaction(screen, [Binned.of(flag) for flag in flags])[2] == 0
