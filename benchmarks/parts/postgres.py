@@ -17,7 +17,7 @@ from benchmarks.suite import Suite
 
 TYPES = {"int32": "integer", "int64": "bigint", "double": "float8", "string": "text"}
 TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp"}
-CONNECTIONS = {"apply": (1, 2), "search": (1,)}
+CONNECTIONS = {"apply": (1, 2), "search": (1, 2)}
 
 
 def copy_of(suite: Suite, task: str) -> str:

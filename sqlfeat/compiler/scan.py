@@ -50,7 +50,7 @@ class Scan:
         self._fields: dict[Hashable, Field] = {}
         self._states: dict[Hashable, str] = {}
         self._merged_states: set[str] = set()
-        self._starts: dict[float, str] = {}
+        self._of_probes: dict[Hashable, str] = {}
         # Conditions that all the aggregates share are applied once, as the tables are read.
         first = aggregates[0].body.conditions
         self._applied = [
@@ -129,22 +129,29 @@ class Scan:
         ]
 
     def window_start(self, span: float) -> exp.Expr:
+        title = f"start_{span_suffix(span, self.context.schema.is_temporal)}"
+        return self._once_a_probe(span, title, self.context.shifted(sql.column(CUTOFF), -span))
+
+    def cutoff_in_units(self) -> exp.Expr:
+        return self._once_a_probe(CUTOFF, "cutoff_number", self.context.in_units(sql.column(CUTOFF)))
+
+    def _once_a_probe(self, key: Hashable, title: str, value: exp.Expr) -> exp.Expr:
         """A column of `windowed_probes`: it is worked out for each probe, not for each of its rows."""
-        if span not in self._starts:
-            suffix = span_suffix(span, self.context.schema.is_temporal)
-            self._starts[span] = self.names.claim(f"start_{suffix}")
-            start = self.context.shifted(sql.column(CUTOFF), -span)
-            self._windows[1].append("expressions", sql.alias(start, self._starts[span]))
-        return sql.column(self._starts[span], PROBE)
+        if key not in self._of_probes:
+            self._of_probes[key] = self.names.claim(title)
+            self._windows[1].append("expressions", sql.alias(value, self._of_probes[key]))
+        return sql.column(self._of_probes[key], PROBE)
 
     @property
     def windowed_probes(self) -> str:
-        return self._windows[0] if self._starts else self.probes
+        return self._windows[0] if self._of_probes else self.probes
 
     @cached_property
     def _windows(self) -> tuple[str, exp.Select]:
         query = sql.select([exp.Star()], sql.table(self.probes))
-        return self.add("windows", query), query
+        # Merged into the join, its columns would be worked out again for each pair and each use.
+        apart = self.dialect.optimisation_fence is not None
+        return self.ctes.add(f"{self.title}_windows", query, materialized=apart), query
 
     def argument(self, aggregate: Aggregate, partial: Partial) -> exp.Expr:
         """What one row gives to a part of the aggregate: NULL if it fails a condition."""

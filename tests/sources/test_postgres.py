@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +17,8 @@ from benchmarks import wide_database
 from sqlfeat import InputError, Task
 from sqlfeat.errors import ConnectionLostError, QueryError
 from sqlfeat.inspection import resolve
+from tests.cases.harness import over
+from tests.product import shop
 from tests.support.postgres_server import HOW_TO_INSTALL, find_programs, running_server
 from tests.support.stores import PostgresStore, rows_of
 
@@ -189,6 +192,20 @@ def test_time_bounds_spare_later_partitions(postgres_store, analyst):
         for name in ("orders_2023", "orders_2025")
     }
     assert skipped == {"orders_2023": {False}, "orders_2025": {True}}
+
+
+def test_what_depends_on_the_cutoff_alone_is_not_worked_out_for_each_pair(postgres_store):
+    shop.fill(postgres_store)
+    plan = shop.plan()
+    trends = {
+        f"trend_{days}": over("label.customer = orders.customer", "trend", "orders.amount", days=days)
+        for days in (7, 30)
+    }
+    text = sqlfeat.Plan.build(plan.schema, plan.templates, trends).sql("postgres")
+    steps = [line for (line,) in postgres_store.sql(f"EXPLAIN VERBOSE {text}")]
+    slopes = [line for line in steps if "regr_slope" in line]
+    assert slopes
+    assert not any("interval" in line or re.search(r"date_part\([^)]*cutoff", line) for line in slopes)
 
 
 def test_a_hot_standby_is_searched_on_several_connections():
