@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -6,6 +8,7 @@ import sqlfeat
 from sqlfeat.features.model import aggregates
 from sqlfeat.searching.strategies.auto import auto
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
+from sqlfeat.searching.strategies.auto.selection import Selection
 from sqlfeat.searching.strategies.auto.significance import best_interaction
 from tests.cases.harness import links
 from tests.search.shop import TASK, shop
@@ -48,6 +51,18 @@ def test_the_right_feature_takes_the_place_of_near_misses(seed):
     result = sqlfeat.search(db, TASK, max_candidates=400, max_features=3)
     assert foremost(result) == "customer_orders_sum_amount_14d"
     assert result.test < 0.15 * result.baseline
+
+
+def test_a_feature_that_the_trees_pass_over_does_not_live_on_its_first_verdict():
+    search = small().prepared()
+    [signal] = search.evaluator.columns(small().search("auto", max_features=1).plan.features.values())
+    twin = replace(signal, function="sum" if signal.function == "mean" else "mean")  # of three rows each
+    assert search.evaluator.columns([twin])
+    with Selection(search) as selection:
+        selection.settle()
+        selection.admit({signal: 200, twin: 100})
+        selection.settle()
+    assert search.best == [signal]
 
 
 def test_a_plan_for_stale_tables_keeps_its_values_when_the_cutoff_moves_on():
