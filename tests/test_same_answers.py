@@ -13,6 +13,7 @@ import pytest
 from sqlglot import exp
 
 import sqlfeat
+from sqlfeat.compiler import dialects
 from sqlfeat.features.model import Arithmetic, Feature
 from sqlfeat.features.templates import builtin_templates
 from sqlfeat.schema.model import Function, Schema
@@ -69,10 +70,12 @@ def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
 @pytest.mark.parametrize("form", PREFERRED)
 def test_each_shape_really_runs_and_equals_the_oracle(any_store: Store, form: str) -> None:
     """A preferred shape leaves to others what it cannot compute, so here it gets only what it can."""
+    if form == "sliding" and not dialects.named(any_store.dialect).slides_quantiles:
+        pytest.skip("The engine has no such window function.")
     checked = 0
     for seed in range(200):
         database, features = problem(seed)
-        own = computed_by(form, database.schema, features)
+        own = computed_by(form, any_store.dialect, database.schema, features)
         varying = [name for name, values in by_oracle(database, own).items() if len(set(values) - {None}) > 1]
         if len(varying) < 2:
             continue

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sqlfeat.compiler import shapes
+from sqlfeat.compiler.dialects.base import Dialect
 from sqlfeat.compiler.periods import FEW_CUTOFFS, Periods
 from sqlfeat.compiler.scan_spec import ScanSpec, scan_specs
 from sqlfeat.compiler.shapes.base import functions, is_ranked, span_of
@@ -49,7 +50,7 @@ def plan_scans(
     templates: Templates,
     wanted: Iterable[Aggregate],
     label_rows: int,
-    range_join_cost: float = 1,
+    dialect: Dialect | None = None,
     prefer: Preference | None = None,
 ) -> Iterator[PlannedScan]:
     """For each body, one scan of its rows as they are, or one of rounded times and one for the rest."""
@@ -62,8 +63,11 @@ def plan_scans(
     cutoffs = min(schema.cutoff.distinct, label_rows) if schema.cutoff else 0
     if prefer:
         cutoffs = int(prefer.on_periods)
-    for general, members in scan_specs(schema, templates, wanted, label_rows):
-        spec = replace(general, range_join_cost=range_join_cost)
+    for spec, members in scan_specs(schema, templates, wanted, label_rows):
+        if dialect:
+            spec = replace(
+                spec, range_join_cost=dialect.range_join_cost, slides_quantiles=dialect.slides_quantiles
+            )
         options = [[planned(spec, members)]]
         coarse = [
             aggregate

@@ -115,9 +115,7 @@ def _tuned(
     label_rows = max(context.labels.rows or context.schema.label_table.rows, 1)
     computed: dict[Aggregate, exp.Expr] = {}
     joins = []
-    for planned in plan_scans(
-        context.schema, context.templates, wanted, label_rows, dialect.range_join_cost, prefer
-    ):
+    for planned in plan_scans(context.schema, context.templates, wanted, label_rows, dialect, prefer):
         scan = Scan(ctes, planned.spec, planned.aggregates, is_measured)
         for shape, members in planned.passes:
             names = Names(scan.keys)

@@ -34,6 +34,18 @@ def test_only_short_histories_are_joined_pair_by_pair(graph, function, value, sh
     assert function == "last" or chosen(fanout=2) in (shapes.SHAPES["pairs"], shapes.SHAPES["merged_pairs"])
 
 
+@pytest.mark.parametrize(
+    ("fanout", "label_rows", "slides"), [(500, 100_000, True), (500, 2_000, False), (100_000, 500, False)]
+)
+def test_a_median_slides_where_each_row_would_be_held_for_many_cutoffs(graph, fanout, label_rows, slides):
+    orders, labels = graph.schema["orders"], replace(graph.schema.label_table, rows=label_rows)
+    size = KeySize(("customer_id",), 10**6 // fanout, fanout, 1, orders.lifespan)
+    schema = graph.schema.with_tables([replace(orders, rows=10**6, key_sizes=(size,)), labels])
+    plan = sqlfeat.Plan.build(schema, graph.templates, {"f": over(OF_CUSTOMER, "median", "orders.amount")})
+    assert ("EXCLUDE GROUP" in plan.sql("duckdb")) == slides
+    assert "EXCLUDE GROUP" not in plan.sql("postgres")
+
+
 def test_streamed_totals_keep_their_order_on_many_threads(graph):
     """DuckDB's running totals follow an ORDER BY below them, whatever the connection's settings."""
     connection = shop(offers=300)

@@ -23,7 +23,9 @@ FORMS = {"plain": {"plain": True}, "tuned": {}, "lookups": {"few": True}} | {
 }
 
 
-def computed_by(form: str, schema: Schema, features: Mapping[str, Feature]) -> dict[str, Feature]:
+def computed_by(
+    form: str, dialect: str, schema: Schema, features: Mapping[str, Feature]
+) -> dict[str, Feature]:
     """The aggregates that a preferred shape really computes. It leaves the others to whichever can."""
     wish, wanted = (
         PREFERRED[form],
@@ -31,7 +33,7 @@ def computed_by(form: str, schema: Schema, features: Mapping[str, Feature]) -> d
     )
     taken = {
         aggregate
-        for scan in plan_scans(schema, builtin_templates(), wanted, 10, prefer=wish)
+        for scan in plan_scans(schema, builtin_templates(), wanted, 10, dialects.named(dialect), wish)
         for shape, aggregates in scan.passes
         for aggregate in aggregates
         if shape is SHAPES[wish.shape] and bool(scan.spec.periods) == wish.on_periods

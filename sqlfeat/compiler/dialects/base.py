@@ -42,6 +42,7 @@ class Dialect:
     # How it is best asked: docs/architecture.md gives the measurements.
     range_join_cost: float  # for each pair, beside the cost of sorting a row
     has_asof_join: bool
+    slides_quantiles: bool  # as window functions, without sorting each frame anew
     streams_running_totals: bool  # over an ORDER BY, on one thread, far faster than with a PARTITION BY
     groups_faster_in_order: bool
     postpones_semi_joins: bool  # of a step with several, until after the join that they should have narrowed

@@ -45,6 +45,7 @@ DUCKDB = Dialect(
     prepared_settings={},
     range_join_cost=1,
     has_asof_join=True,
+    slides_quantiles=True,
     streams_running_totals=True,
     groups_faster_in_order=True,
     postpones_semi_joins=True,

@@ -54,6 +54,7 @@ POSTGRES = Dialect(
     prepared_settings={"jit": "off", "plan_cache_mode": "force_generic_plan"},
     range_join_cost=3,
     has_asof_join=False,
+    slides_quantiles=False,
     streams_running_totals=False,
     groups_faster_in_order=False,
     postpones_semi_joins=False,

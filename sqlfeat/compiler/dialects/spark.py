@@ -49,6 +49,7 @@ SPARK = Dialect(
     prepared_settings={},
     range_join_cost=1,
     has_asof_join=False,
+    slides_quantiles=False,
     streams_running_totals=False,
     groups_faster_in_order=False,
     postpones_semi_joins=False,

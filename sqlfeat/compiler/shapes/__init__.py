@@ -12,6 +12,7 @@ from sqlfeat.compiler.shapes.latest import Latest
 from sqlfeat.compiler.shapes.ledger import Ledger
 from sqlfeat.compiler.shapes.pairs import MergedPairs, Pairs
 from sqlfeat.compiler.shapes.running import Running
+from sqlfeat.compiler.shapes.sliding import Sliding
 from sqlfeat.features.model import Aggregate
 
 # From the most special to the most general.
@@ -20,6 +21,7 @@ SHAPES: dict[str, Shape] = {
     "ledger": Ledger(),
     "latest": Latest(),
     "blocks": Blocks(),
+    "sliding": Sliding(),
     "merged_pairs": MergedPairs(),
     "pairs": Pairs(),
 }
