@@ -108,8 +108,6 @@ class Pairs(Shape):
                 scan, span_of(aggregate), reach
             )
             per_row = {variable: field.column for variable, field in _row_fields(scan, aggregate).items()}
-            if "time" in per_row:
-                per_row["age"] = sql.minus(scan.cutoff_in_units(), per_row["time"])
             columns.append(_output(scan, aggregate, per_row, only, name))
         return range_join.joined(scan, scan.rows, reach, columns, group=key_columns(scan))
 
@@ -176,7 +174,9 @@ def _output(
 ) -> exp.Expr:
     known = constants(scan, aggregate) | per_row
     if "time" in known:
-        known.setdefault("age", sql.minus(known["cutoff"], known["time"]))
+        # Ranked pairs are read from a step of their own, which carries the cutoff only as it is.
+        cutoff = known["cutoff"] if is_ranked(scan.spec, aggregate) else scan.cutoff_in_units()
+        known["age"] = sql.minus(cutoff, known["time"])
     template = scan.spec.template(aggregate)
     formula = template.definition
     if scan.dialect.averages_overflow and formula.find(exp.Avg):
