@@ -17,7 +17,7 @@ from benchmarks.suite import Suite
 
 TYPES = {"int32": "integer", "int64": "bigint", "double": "float8", "string": "text"}
 TYPES |= {"date32[day]": "date", "timestamp[us]": "timestamp"}
-CONNECTIONS = {"apply": (1, 2), "search": (1, 2)}
+CONNECTIONS = (1, 2)
 
 
 def copy_of(suite: Suite, task: str) -> str:
@@ -78,19 +78,21 @@ def _beside(ours: Measured, theirs: Measured) -> Measured:
     return kept | {"duckdb": {"seconds": theirs["seconds"]}}
 
 
+STEPS = {"apply": _apply, "search": _search}
+
+
 def run(suite: Suite, records: Records) -> None:
-    steps = {"apply": _apply, "search": _search}
-    for step in suite.chosen(steps):
+    for step in suite.chosen(STEPS):
         for task in suite.tasks(FIXED):
-            for connections in CONNECTIONS[step]:
-                records.take((task, step, connections), steps[step], suite, task, connections)
+            for connections in CONNECTIONS:
+                records.take((task, step, connections), STEPS[step], suite, task, connections)
 
 
 def report(records: Records) -> str:
     rows = []
     for task in FIXED:
-        for step, counts in CONNECTIONS.items():
-            for count in counts:
+        for step in STEPS:
+            for count in CONNECTIONS:
                 ours = records.get(task, step, count)
                 times = ratio(ours, ours and ours.get("duckdb"))
                 rows.append([f"`{task}`", f"`{step}`", count, duration(ours), times, agreement(ours)])
