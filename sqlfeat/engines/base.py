@@ -52,6 +52,7 @@ class Database(ABC):
     def __init__(self) -> None:
         self.seconds = Seconds()
         self._one_at_a_time = Lock()
+        self._label_rows = 0
 
     @abstractmethod
     def catalog(self) -> Catalog: ...
@@ -101,7 +102,11 @@ class Database(ABC):
     @contextmanager
     def expecting(self, label_rows: int) -> Iterator[None]:
         """Within it, statements compute features for about this many rows. An engine may plan by that."""
-        yield
+        before, self._label_rows = self._label_rows, label_rows
+        try:
+            yield
+        finally:
+            self._label_rows = before
 
     @abstractmethod
     def write(self, statements: Sequence[exp.Expr], rows: pa.Table | None = None) -> int | None:

@@ -30,6 +30,8 @@ Connection = duckdb.DuckDBPyConnection
 
 BATCH_ROWS = 65_536
 _MOST_CURSORS = 8
+# Two row groups. Such a statement keeps several cores busy, so others beside it would only add their memory.
+_ROWS_TO_RUN_ALONE = 2 * 122_880
 # For our statements alone. They are right without these, which a locked configuration refuses.
 SETTINGS: Mapping[str, str | bool] = {
     "TimeZone": "UTC",
@@ -125,7 +127,8 @@ class DuckDB(Database):
     def fetch_many(
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
-        if not self._resources:  # no other connection sees a user's transaction and temporary tables
+        # No other connection sees a user's transaction and temporary tables.
+        if not self._resources or self._label_rows >= _ROWS_TO_RUN_ALONE:
             return super().fetch_many(queries, rows, timeout)
         return self._pool.run(partial(DuckDB.fetch, query=q, rows=rows, timeout=timeout) for q in queries)
 

@@ -19,7 +19,7 @@ from sqlfeat.execution.job import Job
 from sqlfeat.features.model import Body, Feature, aggregates
 
 # Fewer do not repay the extra statements. More would not stay in memory, where the pieces are put together.
-_FEWEST_VALUES, _MOST_VALUES = 100_000, 30_000_000
+_FEWEST_VALUES, _MOST_VALUES = 100_000, 100_000_000
 _MOST_SLICES = 4  # of one piece, since each scans the same tables
 _ADDRESS = "sqlfeat_address"
 

@@ -111,6 +111,14 @@ def test_a_file_a_folder_and_frames_keep_the_order_of_their_rows(tables, databas
     assert_equal(pq.read_table(tmp_path / "features.parquet"), expected)
 
 
+def test_many_label_rows_take_their_pieces_in_turn(database, monkeypatch):
+    expected = PLAN.transform(database)
+    monkeypatch.setattr("sqlfeat.engines.duckdb._ROWS_TO_RUN_ALONE", CUSTOMERS)
+    with sqlfeat.connect(database) as db:
+        assert_equal(PLAN.transform(db), expected)
+        assert "_pool" not in vars(db)
+
+
 def test_what_differs_between_statements_takes_one(database):
     found = PLAN.transform(database, "shuffled")
     assert np.array_equal(found["twice"], 2 * found["customer"].to_numpy())

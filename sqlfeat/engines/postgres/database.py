@@ -62,7 +62,6 @@ class Postgres(Database):
         if work_mem and not re.fullmatch(r"[1-9]\d{0,5}MB|[1-9]\d{0,2}GB", work_mem):
             raise InputError(f"work_mem: found {work_mem!r}. Give a size such as 64MB or 1GB.")
         self._settings = SETTINGS | {"work_mem": work_mem or "128MB"}
-        self._label_rows = 0
         with ExitStack() as resources:
             if isinstance(source, str):
                 self._session = resources.enter_context(closing(Session.open(source)))
@@ -158,14 +157,6 @@ class Postgres(Database):
             for session in others:
                 stack.enter_context(session.repeatable_read(self._session.export_snapshot()))
             yield
-
-    @contextmanager
-    def expecting(self, label_rows: int) -> Iterator[None]:
-        before, self._label_rows = self._label_rows, label_rows
-        try:
-            yield
-        finally:
-            self._label_rows = before
 
     def write(self, statements: Sequence[exp.Expr], rows: pa.Table | None = None) -> int | None:
         counts, session = [], self._session
