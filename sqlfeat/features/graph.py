@@ -52,6 +52,7 @@ class Graph:
         self.children = cache(self._children)
         self.join_tree = cache(lambda body: join_tree(self.schema, body))
         self.measures, self.clocks = cache(self._measures), cache(self._clocks)
+        self._is_passing = cache(self._values_come_and_go)
         self.digests = {body: kind for body, kind in digests.items() if self._admits(Aggregate(COUNT, body))}
 
     def levels(self) -> Iterator[list[Body]]:
@@ -265,13 +266,23 @@ class Graph:
 
     def _summary(self, body: Body, ref: Ref) -> Summary:
         table = body.table(self.schema, ref.instance)
-        size = table.size_of([ref.column])
-        if size and table.time and size.lifespan < table.lifespan / 2:
-            return (
-                Summary()
-            )  # its values come and go, like the editions of a course, so none will be seen again
+        if self._is_passing(table.name, ref.column):
+            return Summary()
         name = table.derivation.source if isinstance(table.derivation, Overdue) else table.name
         return self._summaries.get((name, ref.column), Summary())
+
+    def _values_come_and_go(self, name: str, column: str) -> bool:
+        """As the editions of a course do. None of them will be seen again.
+
+        A table with no time goes by the others that link to the same parent.
+        """
+        schema, holders = self.schema, [(name, (column,))]
+        if not schema[name].time:
+            own = [link for link in schema.links_from(name) if link.child_columns == (column,)]
+            holders = [(k.child, k.child_columns) for k in schema.links if any(map(k.has_parent_of, own))]
+        sizes = [(schema[holder], schema[holder].size_of(key)) for holder, key in holders]
+        are_brief = [size.lifespan < table.lifespan / 2 for table, size in sizes if size and table.time]
+        return bool(are_brief) and all(are_brief)
 
     def _own_columns(self) -> list[Column]:
         label = self.schema.label
