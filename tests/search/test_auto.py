@@ -7,12 +7,13 @@ import pytest
 import sqlfeat
 from sqlfeat.features.model import aggregates
 from sqlfeat.searching.strategies.auto import auto
+from sqlfeat.searching.strategies.auto.rung import Rung
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
 from sqlfeat.searching.strategies.auto.selection import Selection
-from sqlfeat.searching.strategies.auto.significance import best_interaction
+from sqlfeat.searching.strategies.auto.significance import best_interaction, bonferroni
 from tests.cases.harness import links
 from tests.search.shop import TASK, shop
-from tests.strategies.worlds import World, small
+from tests.strategies.worlds import SIGNAL, World, planted, small
 
 BEFORE = "FROM orders WHERE customer_id = o.customer_id AND placed_at < o.made_at"
 
@@ -63,6 +64,56 @@ def test_a_feature_that_the_trees_pass_over_does_not_live_on_its_first_verdict()
         selection.admit({signal: 200, twin: 100})
         selection.settle()
     assert search.best == [signal]
+
+
+def sums(search, table):
+    [body] = (body for body in next(search.graph.levels()) if body.tables == (table,))
+    return [part for part in search.graph.aggregates(body) if part.function == "sum"]
+
+
+def test_discarded_columns_come_back_if_they_tell_by_themselves_and_are_no_copies():
+    search = planted(("calls", SIGNAL), columns=4).prepared()
+    (held, *others), noise = sums(search, SIGNAL), sums(search, "calls")
+    rung, copies = Rung(search), [replace(each, function="mean") for each in (held, *others)]
+    rung.compute([held, *others, *noise, *copies])
+    rung.refit(np.zeros((len(search.sample.y), 1)), search.matrix([held]))
+    rung.discard([*others, *noise])
+    found = rung.relevant(10, luck=bonferroni(12))
+    assert sorted(each.value for each in found) == sorted(each.value for each in others)
+    assert rung.relevant(2, luck=bonferroni(12)) == found[:2]
+
+
+@pytest.mark.parametrize(("table", "size"), [(SIGNAL, 4), ("calls", 1)])
+def test_a_plan_is_widened_only_by_columns_that_gain_together(table, size):
+    search = planted(("calls", SIGNAL), columns=4).prepared()
+    search.keep(sums(search, SIGNAL)[:1])
+    with Selection(search) as selection:
+        selection.widen(sums(search, table)[1:])
+    assert len(search.best) == size
+
+
+@pytest.mark.parametrize(("days", "is_tested"), [(20, False), (400, True)])
+def test_a_key_whose_values_come_and_go_is_in_no_condition_even_of_a_table_with_no_time(days, is_tested):
+    rng, courses = np.random.default_rng(0), np.arange(2_000) % 10
+    starts = rng.integers(days, size=len(courses)) + courses * (400 - days) // 10
+    tables = {
+        "courses": pa.table({"id": range(10)}),
+        "lessons": pa.table({"id": range(200), "course_id": courses[:200]}),
+        "pupils": pa.table({"id": range(2_000), "course_id": courses, "began": starts}),
+        "visits": pa.table({"pupil_id": range(2_000), "lesson_id": np.arange(2_000) % 200}),
+        "labels": pa.table({"pupil_id": range(2_000), "cutoff": [500] * 2_000, "y": rng.random(2_000)}),
+    }
+    keys = {"courses": {"key": "id"}, "lessons": {"key": "id"}, "pupils": {"key": "id", "time": "began"}}
+    keys["visits"] = {}
+    linked = links(
+        *(f"{name}.course_id -> courses.id" for name in ("lessons", "pupils")),
+        *(f"{name}.pupil_id -> pupils.id" for name in ("visits", "labels")),
+        "visits.lesson_id -> lessons.id",
+    )
+    task = sqlfeat.Task(table="labels", target="y", time="cutoff", tables=keys, links=linked)
+    graph = World(tables, task).prepared().graph
+    body = next(body for body in graph.bodies() if sorted(body.tables) == ["lessons", "visits"])
+    assert any(test.column.column == "course_id" for test in graph.conditions(body)) == is_tested
 
 
 def test_a_plan_for_stale_tables_keeps_its_values_when_the_cutoff_moves_on():

@@ -27,6 +27,8 @@ def auto(
     with threadpool_limits(1, user_api="blas"), Selection(search) as selection:
         scheduler = Scheduler(search, selection, effort, stale)
         scheduler.explore()
-        if rows is not None:
+        if rows is None:
+            scheduler.widen()
+        else:
             scheduler.promote(sample, evaluator)
         return selection.pruned()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from math import log1p
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Rung:
     def __init__(self, search: Search) -> None:
         self._search = search
         self.columns: dict[Feature, Binned] = {}
+        self._discarded: dict[Feature, Binned] = {}
         self.gains: dict[Feature, float] = {}  # of the columns that the current model has screened
 
     def compute(self, features: Sequence[Feature]) -> list[Feature]:
@@ -73,10 +75,27 @@ class Rung:
         picked = self.screen.forward_selection([self.columns[f] for f in features], handicaps, count, price)
         return {features[place]: gain for place, gain in picked.items()}
 
+    def relevant(self, count: int, luck: float) -> list[Feature]:
+        """Of all columns so far, those that beat luck by themselves: maximum relevance, minimum redundancy.
+
+        The residuals hide them, since the model has a noisy measure of the same thing. Trees gain by several.
+        """
+        columns = self._discarded | self.columns
+        alone = self.blind.gains(list(columns.values()))
+        told = {feature: gain for feature, gain in zip(columns, alone.tolist(), strict=True) if gain > luck}
+        added = self.screen.gains([columns[feature] for feature in told])
+        ranks = [
+            max(gain, -toll(feature)) + 2 * log1p(told[feature])
+            for feature, gain in zip(told, added.tolist(), strict=True)
+        ]
+        ranked = [feature for _, feature in sorted(zip(ranks, told, strict=True), key=lambda pair: -pair[0])]
+        return [ranked[place] for place in self.screen.assortment(map(columns.__getitem__, ranked), count)]
+
     def discard(self, features: Collection[Feature], needed: Collection[Feature] = ()) -> None:
         """Their values go too, unless a feature that waits or is `needed` is made of them."""
         for feature in features:
-            self.columns.pop(feature, None)
+            if binned := self.columns.pop(feature, None):
+                self._discarded[feature] = binned
             self.gains.pop(feature, None)
         wanted = {leaf for feature in (*self.columns, *needed) for leaf in leaves(feature)}
         unwanted = (leaf for feature in features for leaf in leaves(feature) if leaf not in wanted)

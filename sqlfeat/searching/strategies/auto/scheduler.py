@@ -17,6 +17,7 @@ from sqlfeat.searching.strategies.auto.comparisons import comparisons, distances
 from sqlfeat.searching.strategies.auto.constants import COLUMN_WORK, PATIENCE, PROMOTED, ROUNDS, WAITING, WORK
 from sqlfeat.searching.strategies.auto.rung import Rung
 from sqlfeat.searching.strategies.auto.selection import Selection
+from sqlfeat.searching.strategies.auto.significance import bonferroni
 
 
 class Scheduler:
@@ -68,6 +69,15 @@ class Scheduler:
             self._learn()
             if search.out_of_time() or not self._admit(self._compared()):
                 break
+
+    def widen(self) -> None:
+        """Offer the selection the columns that were passed over for their likeness to its own."""
+        search = self._search
+        self._learn()
+        if search.best and (room := search.max_features - len(search.best)) and not search.out_of_time():
+            with search.modelling.running():
+                more = self._rung.relevant(room, luck=bonferroni(len(self._tried)))
+            self._selection.widen(more)
 
     def _runners_up(self, evaluator: Evaluator, growth: float) -> list[Feature] | None:
         """As many as two rounds' work and the budget allow. None if the plan alone would take too long."""

@@ -4,7 +4,7 @@ A gain is on the scale of a chi-squared statistic. It is summed over pairs of di
 effect counts only as far as the blocks agree on it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,6 +136,19 @@ class Screen:
             overlap = overlap - np.outer(slopes, overlap[best])
         profits = np.cumsum([0, *(gain - price(rank) for rank, gain in enumerate(picked.values(), start=1))])
         return dict(list(picked.items())[: profits.argmax()])
+
+    def assortment(self, columns: Iterable[Binned], count: int) -> list[int]:
+        """The places of the first columns that are no mere blend of the model's and of those before them."""
+        basis, places = self._basis, list[int]()
+        for place, column in enumerate(columns):
+            if len(places) >= count:
+                break
+            [ranked] = self.ranked([column])
+            novel = ranked - (basis @ ranked) @ basis
+            if novel @ novel > 2 * LEAST_NOVELTY * (ranked @ ranked):
+                basis = np.vstack([basis, novel / np.linalg.norm(novel)])
+                places.append(place)
+        return places
 
     def ranked(self, columns: Sequence[Binned], weighted: bool = True) -> NDArray[np.float32]:
         ranked = np.empty((len(columns), len(self._root)), np.float32)

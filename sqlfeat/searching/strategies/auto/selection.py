@@ -84,6 +84,15 @@ class Selection:
         self._least_loss = fit.loss if self.has_improved else self._least_loss
         return fit
 
+    def widen(self, more: Sequence[Feature]) -> None:
+        """Take all of these, if together they gain more than a standard error."""
+        search = self._search
+        wide = [*search.best, *search.evaluator.columns(more)]
+        if wide != search.best and not search.out_of_time():
+            before, after = self._trial(search.best), self._trial(wide)
+            if before.loss - after.loss > after.standard_error(before):
+                search.keep(wide, search.trace[-1].score)
+
     def pruned(self) -> list[Feature]:
         """Recursive elimination, a quarter at a time, by the one-standard-error rule."""
         search = self._search
