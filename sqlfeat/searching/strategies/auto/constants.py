@@ -28,5 +28,6 @@ STEP = 0.2  # of boosting: smaller steps choose no better features, and take lon
 # On a gain, for each choice in a feature beyond a plain one's: each multiplies the candidates. Without
 # test rows, 2 did 0.001 AUC better than 1 in the mean, and 5 did worse than either.
 TOLL = 2.0
+HANDICAP = 0.04  # of a gain, for each table, condition or operation that a reader must hold in mind
 PRICE_ELASTICITY = 0.2  # a feature that costs 30 times as much to apply must gain twice as much
 TOLERANCE = 0.001  # of the loss: a smaller change is not progress, and may be given up for a smaller plan

@@ -9,9 +9,10 @@ from sqlfeat.compiler import shapes
 from sqlfeat.compiler.planner import plan_scans
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.model import Aggregate, Feature, aggregates, complexity, leaves
+from sqlfeat.features.staleness import Staleness
 from sqlfeat.models.base import Floats
 from sqlfeat.schema.model import KeySize, Role, Schema, Table
-from sqlfeat.searching.strategies.auto.constants import PRICE_ELASTICITY, TOLL
+from sqlfeat.searching.strategies.auto.constants import HANDICAP, PRICE_ELASTICITY, TOLL
 
 _PLAIN = 3
 _GROWTH = 10  # prices are those of a larger database, where a join that grows with the square shows
@@ -26,13 +27,20 @@ def toll(feature: Feature) -> float:
 class Handicaps:
     def __init__(self, graph: Graph) -> None:
         self._templates, self._grown = graph.templates, _grown(graph.schema)
+        self._staleness = Staleness.total(graph.schema, graph.templates)
 
     def of(self, features: Sequence[Feature]) -> Floats:
         """What to divide each one's gain by. They share the price of the scans that they share."""
         shares = self._shares([part for feature in features for part in aggregates(feature)])
         prices = np.array([sum(shares[part] for part in aggregates(feature)) for feature in features])
         dearness = 1 + prices / (np.median(prices) or 1) if len(prices) else prices
-        return np.asarray(dearness**PRICE_ELASTICITY)
+        burdens = np.array([self._burden(feature) for feature in features])
+        return np.asarray((1 + HANDICAP * burdens) * dearness**PRICE_ELASTICITY)
+
+    def _burden(self, feature: Feature) -> int:
+        """A need for fresh rows counts too: the last ten orders outlast a stopped load, unlike 90 days."""
+        is_fragile = not all(map(self._staleness.spares, aggregates(feature)))
+        return complexity(feature) + 2 * (len(list(leaves(feature))) - 1 + is_fragile)
 
     def _shares(self, parts: Sequence[Aggregate]) -> dict[Aggregate, float]:
         shares: dict[Aggregate, float] = {}
