@@ -1,7 +1,7 @@
 """A database with one more table, whose rows are in Python. They travel with each query that reads them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from itertools import groupby
 
@@ -75,6 +75,11 @@ class Overlay(Database):
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self.db.snapshot()
+
+    @contextmanager
+    def expecting(self, label_rows: int) -> Iterator[None]:
+        with self.db.expecting(label_rows):
+            yield
 
     def stream(self, query: exp.Query) -> AbstractContextManager[pa.RecordBatchReader]:
         reader: AbstractContextManager[pa.RecordBatchReader] = self.fetch(query).to_reader()

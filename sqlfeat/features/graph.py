@@ -276,7 +276,8 @@ class Graph:
 
         A table with no time goes by the others that link to the same parent.
         """
-        schema, holders = self.schema, [(name, (column,))]
+        schema = self.schema
+        holders: list[tuple[str, tuple[str, ...]]] = [(name, (column,))]
         if not schema[name].time:
             own = [link for link in schema.links_from(name) if link.child_columns == (column,)]
             holders = [(k.child, k.child_columns) for k in schema.links if any(map(k.has_parent_of, own))]
