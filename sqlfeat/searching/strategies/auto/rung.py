@@ -84,11 +84,11 @@ class Rung:
         alone = self.blind.gains(list(columns.values()))
         told = {feature: gain for feature, gain in zip(columns, alone.tolist(), strict=True) if gain > luck}
         added = self.screen.gains([columns[feature] for feature in told])
-        ranks = [
-            max(gain, -toll(feature)) + 2 * log1p(told[feature])
+        merits = {
+            feature: max(gain, -columns[feature].toll) + 2 * log1p(told[feature])
             for feature, gain in zip(told, added.tolist(), strict=True)
-        ]
-        ranked = [feature for _, feature in sorted(zip(ranks, told, strict=True), key=lambda pair: -pair[0])]
+        }
+        ranked = sorted(merits, key=lambda feature: -merits[feature])
         return [ranked[place] for place in self.screen.assortment(map(columns.__getitem__, ranked), count)]
 
     def discard(self, features: Collection[Feature], needed: Collection[Feature] = ()) -> None:
