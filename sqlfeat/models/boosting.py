@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import numpy as np
 
+from sqlfeat.models.baseline import Baseline
 from sqlfeat.models.calibration import Platt, calibrated, platt
 from sqlfeat.models.fitting import Floats, Truth
 from sqlfeat.models.objective import Loss, Objective, huber_weights
@@ -64,6 +65,7 @@ class Settled(NamedTuple):
     rows: int  # that it was fitted on
     loss: TreeLoss
     calibration: Platt | None
+    baseline: int | None = None  # the column from which the trees learn the rest
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ class Boosting:
         if stop_on is None:
             return Trees(self.grow(x, truth, {"eta": self.eta, "max_depth": _QUICK_DEPTH}, self.rounds))
         found = [self._stopped(x, truth, stop_on, loss) for loss in self._losses(truth)]
+        if self.objective.kind == "number" and (baseline := Baseline.strongest(x, truth)):
+            found.append(self._around(baseline, x, truth, stop_on))
         if len(found) == 1:
             return found[0]
         rows, held_out = stop_on
@@ -101,10 +105,13 @@ class Boosting:
         """The same model on more rows, with none held out."""
         if trees.settled is None:
             return self.fit(x, truth)
-        rows, loss, calibration = trees.settled
+        rows, loss, calibration, column = trees.settled
         loss = loss if loss in self._losses(truth) else self.objective.loss
         rounds = round(trees.booster.num_boosted_rounds() * (len(x) / rows) ** _ROUNDS_WITH_ROWS)
-        booster = self.grow(x, truth, _thorough(x), min(rounds, _MOST_ROUNDS), loss=loss)
+        baseline = None if column is None else Baseline.of(x, truth, column)
+        rest = baseline.rest(x, truth) if baseline else truth
+        booster = self.grow(x, rest, _thorough(x), min(rounds, _MOST_ROUNDS), loss=loss)
+        booster = baseline.added_to(booster, x, truth) if baseline else booster
         if calibration:  # the rows that the shift made up for are now among the model's own
             booster = calibrated(booster, calibration._replace(shift=calibration.shift * rows / len(x)))
         return Trees(booster)
@@ -118,6 +125,11 @@ class Boosting:
         calibration = platt(booster, self.objective, *stop_on) if self.objective.classes else None
         booster = calibrated(booster, calibration) if calibration else booster
         return Trees(booster, Settled(len(x), loss, calibration))
+
+    def _around(self, baseline: Baseline, x: Floats, truth: Truth, stop_on: tuple[Floats, Truth]) -> Trees:
+        loss, held_out = self.objective.loss, (stop_on[0], baseline.rest(*stop_on))
+        booster = self._stopped(x, baseline.rest(x, truth), held_out, loss).booster
+        return Trees(baseline.added_to(booster, x, truth), Settled(len(x), loss, None, baseline.column))
 
     def grow(
         self,
