@@ -12,6 +12,7 @@ from sqlfeat.kinds.overdue import Overdue
 from sqlfeat.kinds.precedents import Precedents
 from sqlfeat.kinds.ratings import Ratings
 from sqlfeat.kinds.records import Records
+from sqlfeat.kinds.spread import Spread
 from sqlfeat.kinds.unfinished import Unfinished
 from sqlfeat.schema.model import Column, Schema
 
@@ -23,6 +24,7 @@ _OF_TABLES = {
     Precedents: "The recipe's own question",
     Ratings: "Ratings",
     Records: "Track records",
+    Spread: "Spread over a network",
     Unfinished: "Open rows",
 }
 _OF_COLUMNS = {"length": "Text length", "period": "Activity"}
@@ -41,7 +43,8 @@ def kinds(schema: Schema, feature: Feature) -> set[str]:
 def _of_aggregate(schema: Schema, part: Aggregate) -> Iterator[str]:
     body, made = part.body, [type(schema[name].derivation) for name in part.body.tables]
     yield from (_OF_TABLES[kind] for kind in made if kind in _OF_TABLES)
-    yield from ["Single words"] * (made == [Items])
+    is_pool = any(test.operator == "in" for test in body.conditions)
+    yield from ["Pooled values"] if is_pool else ["Single words"] * (made == [Items])
     yield from ["Seasons"] * bool(cyclic_join(schema, body))
     yield from ["Lags and baselines"] * bool(part.lag)
     yield from ["Whole tables"] * (not body.equalities)

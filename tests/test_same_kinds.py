@@ -30,7 +30,9 @@ WORDS = ["Visa", "visa?", "O'Brien", "naïve", "a\\bc", "${x}yz", "50%", "tea\nc
 COLUMNS = {
     "labels": "n INT, pupil INT, cutoff TIMESTAMP, subject TEXT, lat DOUBLE, lon DOUBLE, y INT, club INT",
     "pupils": "id INTEGER, joined TIMESTAMP, club INTEGER, motto TEXT, profile TEXT, lat DOUBLE, lon DOUBLE",
-    "clubs": "id INTEGER",
+    "clubs": "id INTEGER, town INTEGER",
+    "towns": "id INTEGER, size INTEGER",
+    "roads": "one INTEGER, other INTEGER",
     "tasks": "id INTEGER, club INTEGER, due DATE, weight DOUBLE",
     "marks": "pupil INTEGER, task INTEGER, marked TIMESTAMP, score DOUBLE, grade TEXT",
     "notes": "pupil INTEGER, written DATE, body TEXT",
@@ -46,7 +48,9 @@ TASK = sqlfeat.Task(
     tables={
         "labels": {"roles": {"n": "unused"}},
         "pupils": {"key": "id", "time": "joined", "fixed": ["club", "motto", "profile", "lat", "lon"]},
-        "clubs": {"key": "id"},
+        "clubs": {"key": "id", "fixed": True},
+        "towns": {"key": "id", "fixed": True, "roles": {"size": "number"}},
+        "roads": {"fixed": True},
         "tasks": {"key": "id", "fixed": True},
         "marks": {"time": "marked"},
         "notes": {"time": "written"},
@@ -59,6 +63,7 @@ TASK = sqlfeat.Task(
         *("pupils.club -> clubs.id", "tasks.club -> clubs.id", "readings.club -> clubs.id"),
         *("labels.club -> clubs.id", "marks.task -> tasks.id"),
         *("games.white -> pupils.id", "games.black -> pupils.id", "loans.pupil -> pupils.id"),
+        *("clubs.town -> towns.id", "roads.one -> towns.id", "roads.other -> towns.id"),
     ),
 )
 TESTED_APART = ("rollup", "clusters", "matches", "precedents")
@@ -92,7 +97,10 @@ def school():
             (n, n % 37, moment(30, 95), text(), *place(), random.randrange(2), n % 2) for n in range(200)
         ],
         "pupils": pupils,
-        "clubs": [(0,), (1,)],
+        "clubs": [(0, 0), (1, 1)],
+        "towns": [(0, None), (1, 20), (2, 7), (3, None), (4, 90)],
+        # One is given both ways, one twice, one is its own, and one is unknown.
+        "roads": [(0, 2), (2, 0), (2, 3), (2, 3), (3, 4), (1, 3), (4, 4), (1, 9), (None, 1)],
         "tasks": tasks,
         "marks": [
             (pupil[0], task[0], moment(40), sometimes(random.randint(0, 100)), random.choice("AB"))

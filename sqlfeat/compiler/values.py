@@ -65,6 +65,8 @@ def constant(column: Column, value: Constant) -> exp.Expr:
 
 
 def holds(condition: Condition, column: Column, alias: str | None) -> exp.Expr:
+    if isinstance(condition.value, tuple):
+        return exp.In(this=typed(column, alias), expressions=[constant(column, v) for v in condition.value])
     if condition.operator == "=":
         return sql.equal(typed(column, alias), constant(column, condition.value))
     compare = exp.GT if condition.operator == ">" else exp.LTE

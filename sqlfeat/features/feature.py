@@ -24,8 +24,12 @@ class Ref(NamedTuple):
 @dataclass(frozen=True)
 class Condition:
     column: Ref
-    operator: Literal["=", ">", "<="]
-    value: Constant
+    operator: Literal["=", ">", "<=", "in"]
+    value: Constant | tuple[Constant, ...]
+
+    @property
+    def constants(self) -> tuple[Constant, ...]:
+        return self.value if isinstance(self.value, tuple) else (self.value,)
 
 
 class _HashedOnce:

@@ -21,6 +21,7 @@ from sqlfeat.kinds.ratings import Ratings
 from sqlfeat.kinds.records import Records
 from sqlfeat.kinds.rollup import Rollup
 from sqlfeat.kinds.season import Season
+from sqlfeat.kinds.spread import Spread
 from sqlfeat.kinds.unfinished import Unfinished
 from sqlfeat.schema.model import Schema
 
@@ -40,6 +41,7 @@ KINDS: Mapping[str, type[Kind]] = {
     "precedents": Precedents,
     "unfinished": Unfinished,
     "calculations": Calculations,
+    "spread": Spread,
 }
 
 

@@ -115,8 +115,7 @@ class Calculations(TableKind):
 
     def narrowed(self, table: Table, used: Collection[str]) -> Table:
         """With no measure left, its rows would no longer wait for a late column."""
-        is_measured = any(measure.name in used for measure in self.measures)
-        return with_used(table, self.measures, used) if is_measured else table
+        return with_used(table, self.measures, used, or_all=True)
 
     def column_noun(self, nouns: Nouns, table: str, column: str) -> str | None:
         found = (each for each in self.measures if each.name == column)

@@ -24,6 +24,7 @@ from sqlfeat.wording.nouns import Nouns, Paraphrase
 # Engines and locales agree on no wider idea of a letter, or of its case.
 _BETWEEN_WORDS = string.punctuation + "\t\n\r"
 _SHORTEST_WORD, _LONGEST_ITEM = 2, 40
+_FIRST_TRIED = 240  # the rarer items follow if many of these tell
 _HOLDER, _ITEM = sql.column("holder"), sql.column("item")
 
 
@@ -91,7 +92,9 @@ class Items(TableKind):
         graph = offer.graph
         yield graph.aggregate(COUNT, body)
         for tests in graph.kinds(body):
-            yield from (graph.aggregate("exists", replace(body, conditions=(test,))) for test in tests)
+            yield from (
+                graph.aggregate("exists", replace(body, conditions=(test,))) for test in tests[:_FIRST_TRIED]
+            )
 
     def query(self, table: Table, context: Context, read: Reader) -> exp.Query:
         each = partial(pieces, path=self.path)

@@ -15,15 +15,21 @@ from sqlfeat.features.feature import Body, Feature
 from sqlfeat.kinds.growing import GrowingSchema, chain, copied, named_apart, numbers
 from sqlfeat.kinds.items import Holding, item_tables, items_of
 from sqlfeat.kinds.kind import Offer, TableKind
-from sqlfeat.kinds.observed import Observed, observed_inputs, observed_value, with_used
+from sqlfeat.kinds.observed import (
+    FEWEST_GROUPS,
+    Observed,
+    class_shares,
+    classes,
+    observed_inputs,
+    observed_value,
+    with_used,
+)
 from sqlfeat.schema.model import Column, ColumnName, KeySize, Role, Schema, Table, Type
 from sqlfeat.schema.spans import DAY
 from sqlfeat.wording.nouns import Nouns, Paraphrase
 
 _PERIODS = 48  # a record changes at most so many times, since a label row meets each of its versions
-_CLASSES = 8  # of a category, whose shares are measures
 _MOST_MEASURES = 12
-_FEWEST_GROUPS = 30  # with fewer, each has rows enough for a plain mean
 PRIOR_ROWS = 10  # an item's mean counts as much as the mean of all, once it has so many rows
 _HOLDER, _ITEM, _TIMES, _KNOWN = map(sql.column, ("holder", "item", "times", KNOWN))
 _SOURCE_KNOWN = sql.column(KNOWN, "source")  # as opposed to the merged time, which has its name
@@ -124,8 +130,7 @@ class Records(TableKind):
 
     def narrowed(self, table: Table, used: Collection[str]) -> Table:
         """The table without its unused measures. If none is used, all stay, since the query needs one."""
-        is_measured = any(measure.name in used for measure in self.measures)
-        return with_used(table, self.measures, used) if is_measured else table
+        return with_used(table, self.measures, used, or_all=True)
 
     def column_noun(self, nouns: Nouns, table: str, column: str) -> str | None:
         if not (measure := next((each for each in self.measures if each.name == column), None)):
@@ -178,7 +183,7 @@ def _grouped(grown: GrowingSchema, entity: Table) -> Iterator[Holding]:
 
 def _is_grouping(column: Column) -> bool:
     roles = Role.CATEGORY, Role.CODE, Role.IDENTIFIER
-    return column.role in roles and column.distinct >= _FEWEST_GROUPS and not column.known_at
+    return column.role in roles and column.distinct >= FEWEST_GROUPS and not column.known_at
 
 
 def _records(grown: GrowingSchema, held: Holding, source: Table, via: str) -> Table | None:
@@ -213,23 +218,18 @@ def _records(grown: GrowingSchema, held: Holding, source: Table, via: str) -> Ta
 
 def _measures(grown: GrowingSchema, source: Table, via: str) -> list[Observed]:
     """What is averaged for each item: a past label's outcome, or other rows' count, numbers and classes."""
-
-    def classes(column: Column) -> list[Observed]:
-        frequent = summary.frequent if (summary := grown.summaries.get((source.name, column.name))) else ()
-        kept = (
-            frequent[:1] if column.distinct == 2 else frequent[:_CLASSES] * (column.distinct < _FEWEST_GROUPS)
-        )
-        return [Observed(f"{column.name}_{v}"[:48], column.name, v) for v in kept if not isinstance(v, float)]
-
     if source.name == grown.schema.label.table:
         target = source[grown.schema.label.target]
         if not target.known_at:  # without a label delay, no past label may be read
             return []
-        return [Observed(target.name, target.name)] if target.role is Role.NUMBER else classes(target)
-    categories = (c for c in source.columns if c.role in (Role.CATEGORY, Role.CODE) and not c.known_at)
+        return (
+            [Observed(target.name, target.name)]
+            if target.role is Role.NUMBER
+            else classes(grown, source, target)
+        )
     found = [Observed(f"{source.relation}_each")] * ((via,) != source.key)
     found += [Observed(column.name, column.name) for column in numbers(source)]
-    return [*found, *(share for column in categories for share in classes(column))][:_MOST_MEASURES]
+    return [*found, *class_shares(grown, source)][:_MOST_MEASURES]
 
 
 def _period(grown: GrowingSchema, lifespan: float) -> float:

@@ -183,7 +183,9 @@ class History:
                     yield from leaf.codes
             for aggregate in aggregates(feature):
                 tables = aggregate.body.tables
-                tests = [(c.column, (c.value,)) for c in aggregate.body.conditions if c.operator == "="]
+                tests = [
+                    (c.column, c.constants) for c in aggregate.body.conditions if c.operator in ("=", "in")
+                ]
                 for ref, named in (*tests, (aggregate.value, aggregate.codes)):
                     if ref and ref.instance != LABEL and (tables[ref.instance], ref.column) == column:
                         yield from named

@@ -143,7 +143,9 @@ def _check_aggregate(schema: Schema, templates: Templates, aggregate: Aggregate)
             raise ValueError(f"{ref.column} belongs to instance {ref.instance}, and there is none.")
         _has(schema, aggregate.body.table(schema, ref.instance).name, [ref.column])
     for condition in aggregate.body.conditions:
-        _check_constants(aggregate.body.column(schema, condition.column), [condition.value])
+        _check_constants(aggregate.body.column(schema, condition.column), condition.constants)
+        if (condition.operator == "in") != isinstance(condition.value, tuple) or not condition.constants:
+            raise ValueError(f"{condition.operator} does not go with {condition.value!r}.")
         if condition.operator != "=" and isinstance(condition.value, str):
             raise ValueError(f"{condition.operator} takes a number, and found {condition.value!r}.")
     if aggregate.value:

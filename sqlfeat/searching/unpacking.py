@@ -24,7 +24,10 @@ from sqlfeat.schema.model import Column, ColumnName, Role, Table, Type
 _PHRASES = 100  # a category with more values than this may be a text, such as a shop's name
 _FEWEST_SPACES = 0.3  # in the mean text: with fewer, it is a code
 _FILLED = 0.2  # the share of the rows that must have a field
-_WORDS, _RAREST_WORD = 240, 0.003  # how many are tried one by one, and in what share of the texts at least
+_WORDS, _RAREST_WORD = (
+    1_000,
+    0.003,
+)  # how many may be tried one by one, and in what share of the texts at least
 
 
 @dataclass

@@ -15,7 +15,8 @@ from sqlfeat.schema.spans import span_words
 from sqlfeat.wording.meaning import Beside, ChildOf, Linked, ParentOf, Relation, Sharing, Things, meaning
 from sqlfeat.wording.nouns import Nouns
 
-_OPERATORS = {"=": "", ">": " over", "<=": " at most"}
+_OPERATORS = {"=": "", ">": " over", "<=": " at most", "in": " among"}
+_VALUES_SHOWN = 4
 _ORDINALS = ("first", "second", "third", "fourth")
 _WORDS_WITH_CODES = 24
 THOSE_ROWS, ONCE_PER_PATH = "those rows", ", once per path"
@@ -35,7 +36,12 @@ class Phrases:
         aggregate, template, is_temporal = self.aggregate, self._template, self._schema.is_temporal
         tests = aggregate.body.conditions if aggregate.function == "exists" else ()
         tested = [aggregate.body.table(self._schema, test.column.instance) for test in tests]
-        if self.paraphrase and len(tests) == 1 and tested[0].traits.lists_members:
+        if (
+            self.paraphrase
+            and len(tests) == 1
+            and tests[0].operator == "="
+            and tested[0].traits.lists_members
+        ):
             return f"Whether {constant(tests[0].value)} is among the {self.paraphrase.things}"
         says = (template.single if self.head.is_single else None) or template.says
         if rows is None and self.counts_its_head:
@@ -67,7 +73,7 @@ class Phrases:
 
     def things(self, things: Things, may_own: bool = True) -> str:
         """`this customer's orders of products with this product's brand`."""
-        if things.instance != self.head.instance or things.is_given:
+        if things.instance != self.head.instance or (things.is_given and not self.paraphrase):
             return self._told(things, may_own)
         if self.paraphrase:
             return self.paraphrase.things + (
@@ -105,9 +111,9 @@ class Phrases:
         )
 
     def column(self, ref: Ref) -> str:
-        column = self._nouns.column(self.aggregate.body.table(self._schema, ref.instance).name, ref.column)
-        lender = self.meaning.lenders.get(ref.instance)
-        return f"{lender}.{column}" if lender else column
+        table = self.aggregate.body.table(self._schema, ref.instance)
+        column, lender = self._nouns.column(table.name, ref.column), self.meaning.lenders.get(ref.instance)
+        return f"{lender}.{column}" if lender and table.traits.has_links else column
 
     def period(self) -> str:
         """The words for the aggregate's window, with the space or comma that sets them off."""
@@ -301,7 +307,10 @@ def _goes_on(relation: Linked) -> bool:
     return hops == [relation.hop] and not (other.is_given or other.conditions or other.listed_in)
 
 
-def constant(value: Constant) -> str:
+def constant(value: Constant | tuple[Constant, ...]) -> str:
+    if isinstance(value, tuple):
+        more = f" and {len(value) - _VALUES_SHOWN} more" * (len(value) > _VALUES_SHOWN)
+        return ", ".join(map(constant, value[:_VALUES_SHOWN])) + more
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}'" if isinstance(value, str) else in_full(value)

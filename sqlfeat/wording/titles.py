@@ -222,8 +222,8 @@ def measure(nouns: Nouns, aggregate: Aggregate, found: Meaning | None = None) ->
     schema, value = nouns.schema, aggregate.value
     words = _words(Weight.MEASURE, _FUNCTIONS.get(aggregate.function, aggregate.function))
     if value and not _goes_unsaid(nouns, aggregate, value, found):
-        lender = found.lenders.get(value.instance) if found else None
         table = aggregate.body.table(schema, value.instance)
+        lender = found.lenders.get(value.instance) if found and table.traits.has_links else None
         column = value.column if table.traits.has_links else nouns.column(table.name, value.column)
         words += [*_words(Weight.DETAIL, lender), *_words(Weight.MEASURE, column)]
     words += [word for test in aggregate.body.conditions for word in condition(test)]
@@ -241,6 +241,12 @@ def measure(nouns: Nouns, aggregate: Aggregate, found: Meaning | None = None) ->
 
 def condition(test: Condition) -> list[Word]:
     """A text says enough without its column."""
+    if isinstance(test.value, tuple):
+        first, *others = test.value
+        return [
+            *condition(Condition(test.column, "=", first)),
+            *_words(Weight.MEASURE, f"or_{len(others)}_more"),
+        ]
     if not isinstance(test.value, str):
         text = test.value if isinstance(test.value, bool) else f"{test.value:.12g}".replace("-", "minus_")
         return _words(Weight.MEASURE, test.column.column, f"{_COMPARISONS[test.operator]}_{text}")

@@ -1,6 +1,8 @@
 """Signals that a default search must find, and what it must make of them."""
 
+import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.random import default_rng
 from sklearn.linear_model import LogisticRegression
@@ -101,3 +103,32 @@ def test_a_linear_model_sheds_what_it_cannot_use():
     problem = planted.problem(planted.flips(rng, 2 * columns["c0"] + 2 * columns["c1"] ** 2 - 2), columns)
     assert columns_of(sqlfeat.search(*problem)) >= {"c0", "c1"}
     assert columns_of(sqlfeat.search(*problem, model=LogisticRegression())) == {"c0"}
+
+
+def test_many_weak_words_add_up():
+    result = sqlfeat.search(*planted.weak_words(default_rng(0), 4_000, 1))
+    assert result.test > 0.85
+    assert " IN (" in result.plan.sql("duckdb")
+
+
+def test_words_that_say_nothing_are_not_pooled():
+    assert not sqlfeat.search(*planted.weak_words(default_rng(0), 2_000, 0)).plan.features
+
+
+def test_a_level_is_followed_beyond_the_range_that_was_seen(tmp_path):
+    tables, task = planted.growing_level(default_rng(0), 2_000)
+    result = sqlfeat.search(tables, task)
+    assert result.test < 5
+    result.save(tmp_path)
+    last = pa.array([None, *tables["entities"]["last"].to_numpy()[1:] * 3])
+    tables["entities"] = tables["entities"].set_column(1, "last", last)
+    found = sqlfeat.predict(tmp_path, tables, force=True).sort_by("entity")["prediction"].to_numpy()
+    assert found[1:] == pytest.approx(last[1:].to_numpy(), rel=0.05)
+    assert found[0] == pytest.approx(np.median(tables["labels"]["y"]), rel=0.05)
+    with sqlfeat.Scorer(tmp_path, tables) as scorer:
+        in_sql = sqlfeat.Predictor.load(tmp_path).sql("duckdb")
+        assert scorer.predict([{"entity": 5}])["prediction"].to_pylist() == pytest.approx([found[5]])
+    connection = duckdb.connect()
+    for name, table in tables.items():
+        connection.register(name, table)
+    assert connection.sql(in_sql).order("entity").fetchnumpy()["prediction"] == pytest.approx(found)

@@ -41,6 +41,8 @@ TABLES = {
     "teams": {"key": "name", "fixed": True},
     "visits": {"key": "id", "time": "came", "known_at": {"paid": "paid"}, "fixed": True},
     "bouts": {"time": "on", "fixed": True},
+    "districts": {"key": "id", "fixed": True},
+    "borders": {"fixed": True},
     "late pings": {"query": """SELECT who, "at", a FROM pings WHERE a > 0""", "time": "at", "fixed": True},
 }
 LINKS = [
@@ -49,6 +51,7 @@ LINKS = [
         for table in ("order", "pings", "marks", "duties", "tagged", "visits", "late pings")
     ),
     *({"from": f"bouts.{side}", "to": "Members.member id"} for side in ("Winner", "Loser")),
+    *({"from": end, "to": "districts.id"} for end in ("Members.district", "borders.From", "borders.To")),
     {"from": "order.product", "to": "products.id"},
     {"from": "marks.exam", "to": "exams.id"},
     {"from": "done.duty", "to": "duties.id"},
@@ -107,6 +110,9 @@ class Club:
             "Loser": self.ids[bouts[1]],
             "on": moments(bouts[2] + 1.5),
         }
+        self.tables["Members"]["district"] = np.arange(len(self.ids)) % 5
+        self.tables["districts"] = {"id": np.arange(5), "rent €": [1.5, None, 4.25, 2.0, 9.5]}
+        self.tables["borders"] = {"From": [0, 1, 2, 3], "To": [1, 2, 3, 4]}
         self.signals["calendar"] = self.day % 7 >= 5
 
     def fill(self, store, planted):

@@ -195,6 +195,12 @@ def test_the_calculations_and_open_rows_of_format_3_keep_their_values(duckdb_sto
     assert {name: pc.sum(table[name]).as_py() for name in expected} == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*may be stale")
+def test_the_spread_and_pooled_values_of_format_3_keep_their_values(duckdb_store):
+    table = Plan.load(SAMPLES / "plan-3-spread.json").transform(loaded(duckdb_store).source)
+    assert [pc.sum(table[name]).as_py() for name in ("spread", "pooled")] == pytest.approx([5106.122449, 235])
+
+
 def test_the_precedents_of_format_3_keep_their_values():
     source, _ = visits(where=None)
     assert (

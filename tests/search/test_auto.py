@@ -6,12 +6,15 @@ import pytest
 
 import sqlfeat
 from sqlfeat.features.canonical import joined
-from sqlfeat.features.feature import Ref, aggregates
+from sqlfeat.features.feature import Ref, Span, aggregates
+from sqlfeat.schema.spans import DAY
 from sqlfeat.searching.strategies.auto import auto
+from sqlfeat.searching.strategies.auto.frontier import Frontier
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
 from sqlfeat.searching.strategies.auto.selection import Selection
 from sqlfeat.searching.strategies.auto.shortlist import Shortlist
 from sqlfeat.searching.strategies.auto.significance import best_interaction, bonferroni
+from sqlfeat.searching.strategies.auto.tuning import TUNING
 from tests.cases.harness import links, over
 from tests.search.shop import TASK, shop
 from tests.strategies.worlds import SIGNAL, World, planted, small
@@ -138,6 +141,20 @@ def test_tables_that_end_before_the_cutoffs_to_be_scored_are_noticed():
     assert any(warning.startswith("The last rows of orders lie") for warning in result.warnings)
     assert result.test < 0.8 * result.baseline
     assert not any(name.endswith(("d", "since_last")) for name in result.plan.features if "_id" not in name)
+
+
+def test_no_kind_offers_a_window_that_a_stale_table_would_leave_empty():
+    db = shop()
+    db.execute(
+        "INSERT INTO offers SELECT customer_id, product_id, made_at + INTERVAL 2 YEAR, NULL FROM offers"
+    )
+    search = World(db, TASK).prepared()
+    frontier, offered = Frontier(search, TUNING, stale=False), []
+    for _ in range(3):
+        offered += (part for feature in frontier.propose() for part in aggregates(feature))
+        frontier.learn({})
+    assert any(part.body.tables == ("orders_steps",) for part in offered)
+    assert all(part.window.length > 300 * DAY for part in offered if isinstance(part.window, Span))
 
 
 def test_where_little_was_found_the_tables_that_were_not_reached_are_named():

@@ -19,6 +19,7 @@ from sqlfeat.kinds.net import Net
 from sqlfeat.kinds.overdue import Overdue
 from sqlfeat.kinds.ratings import Ratings
 from sqlfeat.kinds.records import Records
+from sqlfeat.kinds.spread import Spread
 from sqlfeat.kinds.unfinished import Unfinished
 from tests.support.oracle import Oracle, is_before
 
@@ -79,7 +80,7 @@ class _Past:
         period = timedelta(seconds=records.period)
 
         def end_of(moment):
-            return EPOCH - (EPOCH - max(moment, EPOCH)) // period * period
+            return EPOCH - (EPOCH - max(moment, EPOCH)) // period * period if period else EPOCH
 
         pairs = [
             (row[records.holder], row[records.item], self._known(records.items, row))
@@ -157,6 +158,30 @@ class _Past:
             return lead + (rating(opponent, known, rounds) if rounds else 0)
 
         return [(side[0], side[2], rated(side, 5), side[3]) for side in sides]
+
+    def _spread(self, spread: Spread):
+        pairs = {tuple(row[end] for end in spread.ends) for row in self.rows(spread.edges)}
+        pairs = {pair[::way] for pair in pairs if None not in pair for way in (1, -1)}
+        nodes = {row[self.schema[spread.nodes].key[0]]: row for row in self.rows(spread.nodes)}
+
+        def stops(start, chance=1, steps=4):
+            """Each stop of each walk, with its probability."""
+            onward = [end for node, end in pairs if node == start] if steps else []
+            for end in onward:
+                yield end, chance / len(onward)
+                yield from stops(end, chance / len(onward), steps - 1)
+
+        def mean(measure, met):
+            known = [
+                (nodes[n][measure.column], p)
+                for n, p in met
+                if nodes.get(n, {}).get(measure.column) is not None
+            ]
+            values = [value if measure.equals is None else value == measure.equals for value, _ in known]
+            return fmean(values, [chance for _, chance in known]) if known else None
+
+        walks = {node: list(stops(node)) for node, _ in pairs}
+        return [(node, *(mean(m, met) for m in spread.measures)) for node, met in walks.items()]
 
     def _overdue(self, overdue: Overdue):
         [entity_key], [due_key] = self.schema[overdue.entity].key, self.schema[overdue.source].key

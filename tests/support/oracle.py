@@ -36,7 +36,7 @@ Data = Mapping[str, list[Row]]
 Match = dict[int, Row]  # a row for each instance of a body, and the label row
 Time = date | datetime | float
 
-COMPARISONS = {"=": operator.eq, ">": operator.gt, "<=": operator.le}
+COMPARISONS = {"=": operator.eq, ">": operator.gt, "<=": operator.le, "in": lambda value, some: value in some}
 ARITHMETIC = {"-": operator.sub, "/": operator.truediv, "+": operator.add, "*": operator.mul}
 
 

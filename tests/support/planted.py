@@ -88,3 +88,18 @@ def long_table(rng, rows, kinds):
     names = np.array([f"test {number}" for number in range(kinds)])
     results = {"entity": entity, "day": rng.integers(CUTOFF, size=len(entity)), "test": names[kind]}
     return problem(flips(rng, 8 * level[:, kinds - 2]), events=results | {"value": value})
+
+
+def weak_words(rng, rows, effect=0.75):
+    """Each text has about 40 of 400 words, and 60 of those say a little."""
+    has, words = rng.random((rows, 400)) < 0.1, np.array([f"word{number}" for number in range(400)])
+    log_odds = effect * has[:, :60] @ np.tile([1, -1], 30)
+    return problem(flips(rng, log_odds), {"review": [" ".join(words[row]) for row in has]})
+
+
+def growing_level(rng, rows):
+    """Each entity's next reading is near its last, and the later entities' are higher than any before."""
+    last = 100 * np.exp(np.arange(rows) / rows * 2 + rng.normal(0, 0.1, rows))
+    part = np.array(["train", "valid", "test"])[np.digitize(np.arange(rows) / rows, [0.6, 0.8])]
+    tables, task = problem(last + rng.normal(0, 3, rows), {"last": last}, part=part)
+    return tables, sqlfeat.Task(**task.model_dump(exclude_unset=True, by_alias=True), split="part")

@@ -134,7 +134,9 @@ def _draw_condition(random: Random, schema: Schema, body: Body) -> Condition:
     ref = random.choice(_columns(schema, body, ROLES["number"] + ROLES["code"]))
     if body.column(schema, ref).role is Role.NUMBER:
         return Condition(ref, random.choice((">", "<=")), random.choice((0, 0.1, 1, 3.0)))
-    return Condition(ref, "=", random.choice(CHOICES[ref.column]))
+    value, first = random.choice(CHOICES[ref.column]), CHOICES[ref.column][0]
+    is_pool = value == CHOICES[ref.column][-1]
+    return Condition(ref, "in", (value, first)) if is_pool else Condition(ref, "=", value)
 
 
 def _draw_aggregate(random: Random, schema: Schema, body: Body, template: Template) -> Aggregate | None:

@@ -62,7 +62,7 @@ class ByCategory(Shape):
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         schema, first = scan.context.schema, next(iter(outputs))
         column = first.body.column(schema, _test(first).column)
-        constants = {each: values.constant(column, _test(each).value) for each in outputs}
+        constants = {each: values.constant(column, *_test(each).constants) for each in outputs}
         split, category = scan.split_by(_test(first).column, list(dict.fromkeys(constants.values())))
         names = Names(split.keys)
         plain = {

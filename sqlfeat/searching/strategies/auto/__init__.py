@@ -36,8 +36,10 @@ def auto(
         for _ in range(tuning.rounds):
             if search.exhausted() or (idle >= tuning.patience and not frontier.has_near_questions):
                 break
-            fresh = shortlist.add(frontier.propose())
+            fresh = latest = shortlist.add(frontier.propose())
             frontier.note_computed()
+            while latest := shortlist.add(frontier.pools(shortlist, latest)):
+                fresh = [*fresh, *latest]
             idle = 0 if _compete(frontier, admission, fresh) else idle + 1
             frontier.learn(shortlist.gains() | selection.worth)
         frontier.note_unreached()

@@ -9,13 +9,16 @@ from sqlfeat.searching.logbook import Skipped
 from sqlfeat.searching.state import Search
 from sqlfeat.searching.strategies.auto.arms import Arms
 from sqlfeat.searching.strategies.auto.comparisons import comparisons, distances
+from sqlfeat.searching.strategies.auto.pooling import pools
+from sqlfeat.searching.strategies.auto.shortlist import Shortlist
 from sqlfeat.searching.strategies.auto.tuning import Tuning
 
 
 class Frontier:
     def __init__(self, search: Search, tuning: Tuning, stale: bool) -> None:
         self._search, self._tuning, self._own = search, tuning, search.graph.own_features()
-        self._staleness = Staleness.total(search.graph.schema, search.graph.templates) if stale else None
+        graph = search.graph
+        self._staleness = Staleness.total(graph.schema, graph.templates) if stale else graph.staleness
         self._arms = Arms(search.graph, search.evaluator)
         self._proposed: set[Feature] = {*self._own, *search.start}
         self._latest: list[Feature] | None = None
@@ -45,6 +48,10 @@ class Frontier:
         """Ratios and differences of the plan's features with columns that are at hand."""
         search, kept = self._search, [*self._own, *plan]
         return self._new(filter(search.evaluator.has, comparisons(search.graph, kept, [*kept, *others])))
+
+    def pools(self, shortlist: Shortlist, fresh: Sequence[Feature]) -> list[Feature]:
+        found = pools(self._search.graph, shortlist.blind, shortlist.ever, fresh)
+        return self._search.evaluator.affordable(self._new(filter(None, found)))
 
     def learn(self, gains: Mapping[Feature, float]) -> None:
         """Take in what each feature is now worth to the model."""
@@ -87,7 +94,6 @@ class Frontier:
 
     def _new(self, features: Iterable[Feature]) -> list[Feature]:
         new = [feature for feature in dict.fromkeys(features) if feature not in self._proposed]
-        if stale := self._staleness:
-            new = [feature for feature in new if all(map(stale.spares, aggregates(feature)))]
+        new = [feature for feature in new if all(map(self._staleness.spares, aggregates(feature)))]
         self._proposed.update(new)
         return new

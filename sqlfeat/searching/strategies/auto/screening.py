@@ -139,6 +139,14 @@ class Screen:
         profits = np.cumsum([0, *(gain - least(rank) for rank, gain in enumerate(picked.values(), start=1))])
         return dict(list(picked.items())[: profits.argmax()])
 
+    def z_scores(self, columns: Sequence[Binned]) -> Floats:
+        """Of each column's trend, for each output. A rare value's few residuals may be unusually large."""
+        ranked = self.ranked(columns)
+        variances = np.maximum(self.left**2 @ ranked.T**2, (ranked**2).sum(axis=1))
+        return np.asarray(
+            self.left @ ranked.T / np.sqrt(variances * [c.design_effect for c in columns] + _TINY)
+        )
+
     def assortment(self, columns: Iterable[Binned], count: int) -> list[int]:
         """The places of the first columns that are no mere blend of the model's and of those before them."""
         basis, places = self._basis, list[int]()

@@ -50,6 +50,11 @@ class Shortlist:
         self.tally(set(new).intersection(computed), are_kept=False)
         return [feature for feature in computed if feature in self.columns]
 
+    @property
+    def ever(self) -> dict[Feature, Binned]:
+        """With those that have been discarded."""
+        return self._discarded | self.columns
+
     def refit(self, margin: Floats, x: Floats) -> None:
         """From now on, screen by the residuals of this model, which has these columns."""
         with self._search.modelling.running():
@@ -97,7 +102,7 @@ class Shortlist:
         """
         if not count:
             return []
-        columns = self._discarded | self.columns
+        columns = self.ever
         with self._search.modelling.running():
             alone = zip(columns, self.blind.gains(list(columns.values())).tolist(), strict=True)
             significant = {feature: gain for feature, gain in alone if gain > least}

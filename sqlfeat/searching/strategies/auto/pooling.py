@@ -1,0 +1,64 @@
+"""Many values that each say a little, counted together: the words of complaint in a text."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from sqlfeat.features.feature import Aggregate, Arithmetic, Body, Condition, Feature, Ref
+from sqlfeat.features.graph import Graph
+from sqlfeat.features.templates import COUNT
+from sqlfeat.models.fitting import Floats
+from sqlfeat.schema.model import Constant
+from sqlfeat.searching.strategies.auto.screening import Binned, Screen
+
+# A pool is judged on the rows that chose it, so its values must be mostly true finds. By chance alone, so
+# many pass less than once in ten thousand tries.
+_FALSE_SHARE, _FEWEST_FOUND = 0.1, 8
+_FEWEST_VALUES = 3  # in a pool
+
+Family = tuple[Body, Ref]  # a join, and the column whose values are tested one by one
+
+
+def pools(
+    graph: Graph, screen: Screen, columns: Mapping[Feature, Binned], fresh: Collection[Feature]
+) -> Iterator[Feature | None]:
+    """For each column with fresh tests of which many tell: its pools, and tests of its other values."""
+    families = defaultdict[Family, dict[Constant, Binned]](dict)
+    for feature, binned in columns.items():
+        if test := _test(feature):
+            families[test[0]][test[1]] = binned
+    for body, column in dict.fromkeys(test[0] for test in map(_test, fresh) if test):
+        members = families[body, column]
+        for scores in screen.z_scores([*members.values()]) if len(members) >= _FEWEST_FOUND else ():
+            if len(found := _discoveries(scores**2)) >= _FEWEST_FOUND:
+                values = list(members)
+                sides = [tuple(values[at] for at in found if side * scores[at] > 0) for side in (1, -1)]
+                yield from _counts(graph, body, column, sides)
+                untried = (t for each in graph.kinds(body) for t in each if t.value not in members)
+                bodies = (replace(body, conditions=(test,)) for test in untried if test.column == column)
+                yield from (graph.aggregate("exists", each) for each in bodies)
+
+
+def _test(feature: Feature) -> tuple[Family, Constant] | None:
+    if isinstance(feature, Aggregate) and not (feature.value or feature.window or feature.lag):
+        match feature.body.conditions:
+            case [Condition(column, "=", value)] if not isinstance(value, tuple):
+                return (feature.body.joins, column), value
+    return None
+
+
+def _counts(graph: Graph, body: Body, column: Ref, sides: list[tuple[Constant, ...]]) -> list[Feature]:
+    """Of the values that go with a higher target, of those that go with a lower, and the balance."""
+    tests = (Condition(column, "in", values) for values in sides if len(values) >= _FEWEST_VALUES)
+    counts = [count for test in tests if (count := graph.aggregate(COUNT, replace(body, conditions=(test,))))]
+    return [*counts, *([Arithmetic("-", counts[0], counts[1])] if len(counts) == 2 else ())]
+
+
+def _discoveries(statistics: Floats) -> list[int]:
+    """The places of those that Benjamini and Hochberg's procedure accepts, the strongest first."""
+    order = np.argsort(-statistics, kind="stable")
+    needed = chdtri(1, _FALSE_SHARE * np.arange(1, len(order) + 1) / len(order))
+    return [int(place) for place in order[: np.flatnonzero(statistics[order] > needed).max(initial=-1) + 1]]
