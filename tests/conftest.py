@@ -6,16 +6,19 @@ A run starts its own Postgres server, unless SQLFEAT_TEST_POSTGRES holds a scrat
 import gc
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 import pytest
 
+from sqlfeat.compiler.dialects import DIALECTS
 from sqlfeat.errors import InputError, QueryError, SqlfeatError, TimedOutError
+from tests.support import mysql_servers
 from tests.support.postgres_server import HOW_TO_INSTALL, find_programs, running_server
-from tests.support.stores import DuckDBStore, PostgresStore, Store, new_postgres_database
+from tests.support.stores import MORE_ENGINES, DuckDBStore, PostgresStore, Store, new_postgres_database
 
 SERVER = "SQLFEAT_TEST_POSTGRES"
 ON_SPARK = pytest.mark.xdist_group("spark")  # one worker runs them all, so that one JVM starts
@@ -52,6 +55,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """Spark takes seconds for each statement, so `make test` leaves it out, and CI runs its core."""
+    items[:] = filter(_suits_its_engine, items)
     for item in items:
         if any(mark.args == ("spark",) for mark in item.iter_markers("xdist_group")):
             item.add_marker(pytest.mark.thorough)
@@ -64,7 +68,25 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
                 item.add_marker(pytest.mark.exhaustive)
 
 
+def _suits_its_engine(item: pytest.Item) -> bool:
+    engine = _engine_of(item)
+    abilities = (name for mark in item.iter_markers("needs") for name in mark.args)
+    return all(engine in mark.args for mark in item.iter_markers("only_on")) and all(
+        getattr(DIALECTS[engine], name) for name in abilities
+    )
+
+
+def _engine_of(item: pytest.Item) -> str | None:
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    words = (word for value in values if isinstance(value, str) for word in value.split("-"))
+    return next((word for word in words if word in DIALECTS), None)
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "needs(*abilities): left out on a dialect that lacks one of these.")
+    config.addinivalue_line(
+        "markers", "only_on(*engines): left out on any other, as it is written in their SQL."
+    )
     config.addinivalue_line(
         "markers", "failing_sql: the test makes the database refuse a statement on purpose."
     )
@@ -156,11 +178,52 @@ def spark_store(spark: Any) -> Store:
     return SparkStore(spark)
 
 
-@pytest.fixture(params=["duckdb", "postgres"])
+@pytest.fixture(scope="session")
+def mysql_server() -> Iterator[Callable[[str], str]]:
+    """Gives the URL of a MySQL or a MariaDB server, which starts when it is first needed."""
+    with ExitStack() as running:
+
+        @cache
+        def url(name: str) -> str:
+            if not (find_spec("pymysql") and mysql_servers.PROGRAMS[name].exists()):
+                unavailable(f"{name} was not found. {mysql_servers.HOW_TO_INSTALL}")
+            return os.environ.get(f"SQLFEAT_TEST_{name.upper()}") or running.enter_context(
+                mysql_servers.running_server(name)
+            )
+
+        yield url
+
+
+def _store_on(name: str) -> Any:
+    @pytest.fixture(name=f"{name}_store")
+    def new_store(mysql_server: Callable[[str], str]) -> Iterator[Store]:
+        url = mysql_server(name)
+        from tests.support.mysql_store import new_mysql_database
+
+        with new_mysql_database(name, url) as store:
+            yield store
+
+    return new_store
+
+
+mysql_store, mariadb_store = _store_on("mysql"), _store_on("mariadb")
+
+
+@pytest.fixture
+def clickhouse_store() -> Iterator[Store]:
+    if not find_spec("chdb"):
+        unavailable("chdb is not installed. `make test-all` installs it.")
+    from tests.support.clickhouse_store import new_clickhouse_database
+
+    with new_clickhouse_database() as store:
+        yield store
+
+
+@pytest.fixture(params=["duckdb", "postgres", *MORE_ENGINES])
 def store(request: pytest.FixtureRequest) -> Store:
     return request.getfixturevalue(f"{request.param}_store")
 
 
-@pytest.fixture(params=["duckdb", "postgres", pytest.param("spark", marks=ON_SPARK)])
+@pytest.fixture(params=["duckdb", "postgres", *MORE_ENGINES, pytest.param("spark", marks=ON_SPARK)])
 def any_store(request: pytest.FixtureRequest) -> Store:
     return request.getfixturevalue(f"{request.param}_store")

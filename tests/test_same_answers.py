@@ -18,6 +18,7 @@ from sqlfeat.features.feature import Arithmetic, Feature
 from sqlfeat.features.templates import builtin_templates
 from sqlfeat.schema.model import Function, Schema
 from sqlfeat.searching.evaluator import Evaluator
+from tests.support.encodings import without_json
 from tests.support.forms import FORMS, PREFERRED, Columns, by_sql, computed_by
 from tests.support.oracle import FUNCTIONS, Oracle, close_to
 from tests.support.random_databases import TIME_TYPES, RandomDatabase, draw_database
@@ -38,8 +39,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             metafunc.parametrize(name, [pytest.param(seed, marks=marks[seed]) for seed in values])
 
 
-def problem(seed: int) -> tuple[RandomDatabase, dict[str, Feature]]:
+def problem(seed: int, store: Store | None = None) -> tuple[RandomDatabase, dict[str, Feature]]:
     database = draw_database(seed)
+    if store and not dialects.named(store.dialect).reads_json:
+        database = replace(database, schema=without_json(database.schema))
     return database, draw_features(seed, database.schema, bodies=5, per_body=7)
 
 
@@ -62,7 +65,7 @@ def assert_equal_to_the_oracle(
 
 
 def test_every_form_equals_the_oracle(store: Store, seed: int) -> None:
-    database, features = problem(seed)
+    database, features = problem(seed, store)
     database.load(store)
     assert_equal_to_the_oracle(store, database, features, FORMS)
 
@@ -74,7 +77,7 @@ def test_each_shape_really_runs_and_equals_the_oracle(any_store: Store, form: st
         pytest.skip("The engine has no such window function.")
     checked = 0
     for seed in range(200):
-        database, features = problem(seed)
+        database, features = problem(seed, any_store)
         own = computed_by(form, any_store.dialect, database.schema, features)
         varying = [name for name, values in by_oracle(database, own).items() if len(set(values) - {None}) > 1]
         if len(varying) < 2:
@@ -92,7 +95,7 @@ def test_each_shape_really_runs_and_equals_the_oracle(any_store: Store, form: st
 def test_each_shape_takes_categories_in_one_pass(any_store: Store, form: str) -> None:
     checked = 0
     for seed in range(200):
-        database, features = problem(seed)
+        database, features = problem(seed, any_store)
         features = for_each_category(seed, database.schema, features)
         own = computed_by(form, any_store.dialect, database.schema, features, by_category=True)
         if (
@@ -120,7 +123,7 @@ def test_spark_equals_the_oracle(spark_store: Store, seed: int) -> None:
 @pytest.mark.parametrize("number", range(7))
 def test_the_query_of_a_search_equals_the_oracle(any_store: Store, number: int) -> None:
     """Its label rows go to Python and back, and it trusts the sizes that were just measured."""
-    database, features = problem(number)
+    database, features = problem(number, any_store)
     features = dict(list(features.items())[:: 4 if any_store.dialect == "spark" else 1])
     database.load(any_store)
     with sqlfeat.connect(any_store.source) as db:
@@ -150,7 +153,7 @@ def wary(schema: Schema) -> Schema:
 
 
 def test_another_future_changes_nothing(store: Store, timed_seed: int) -> None:
-    database, features = problem(timed_seed)
+    database, features = problem(timed_seed, store)
     edited, past_labels = with_another_future(Random(timed_seed), database)
     form = list(FORMS)[timed_seed % len(FORMS)]
     results = []

@@ -180,6 +180,8 @@ def test_each_form_equals_the_oracle(any_store, group):
     labels, most = 12, (1 if group == "distances" else 3) if any_store.dialect == "spark" else 16
     oracle, varying = KindsOracle(graph.schema, school()), {}
     for feature in Random(0).sample(found[group], len(found[group])):
+        if "profile" in repr(feature) and not named(any_store.dialect).reads_json:
+            continue
         values = [oracle.value(feature, label) for label in school()["labels"][:labels]]
         if len(set(values) - {None}) > 1:  # agreement on empty values would prove little
             varying[feature] = values
@@ -227,10 +229,12 @@ def test_one_rows_net_values_need_only_its_own_groups(postgres_store):
     assert windows(explained["Plan"]) == [in_those]
 
 
+@pytest.mark.needs("reads_json")
 def test_each_engine_finds_the_same_in_the_texts(any_store):
     assert proposed(loaded(any_store).source)[1] == in_memory()[1]
 
 
+@pytest.mark.needs("reads_json")
 def test_a_saved_plan_gives_the_same_values_at_another_cutoff(store, tmp_path):
     graph, found = in_memory()
     features = {f"{group}_{n}": f for group in GROUPS for n, f in enumerate(found[group][-2:])}
@@ -242,6 +246,7 @@ def test_a_saved_plan_gives_the_same_values_at_another_cutoff(store, tmp_path):
         assert table[name].to_pylist()[:8] == close_to(expected), feature
 
 
+@pytest.mark.needs("has_temporary_views")
 def test_the_definition_of_each_kind_is_short_and_gives_its_values(store):
     graph, found = in_memory()
     features = {group: next(f for f in found[group] if len([*aggregates(f)]) == 1) for group in GROUPS[:-3]}

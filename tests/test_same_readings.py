@@ -70,6 +70,7 @@ def test_every_last_day_of_a_month_and_the_day_after(any_store):
     assert [row[1:] for row in found] == [(valid(*parts),) * 3 for parts in days]
 
 
+@pytest.mark.needs("reads_json")
 def test_numbers_in_json(any_store):
     texts = ["4.50", "1e35", "-1E-35", "1e300", "0.10000000000000001", "12345678901234567890123", '"2.5"']
     answers = {f'{{"a": {text}}}': float(text.strip('"')) for text in texts}
@@ -97,19 +98,32 @@ SPELLINGS = {
 }
 
 
+def spellings_on(store):
+    """MySQL holds a whole number beyond 64 bits as a DOUBLE."""
+    return {
+        text: spelt
+        for text, spelt in SPELLINGS.items()
+        if store.dialect != "mysql" or not text.startswith("123456")
+    }
+
+
+@pytest.mark.needs("reads_json")
 def test_a_value_of_json_has_one_spelling(any_store):
-    spellings = SPELLINGS | {'{"b": 1, "aa": 2}': "{}", "[1, 2]": "[]"}
+    spellings = spellings_on(any_store) | {'{"b": 1, "aa": 2}': "{}", "[1, 2]": "[]"}
     check(any_store, FIELD, {f'{{"a": {text}}}': spelt for text, spelt in spellings.items()})
 
 
+@pytest.mark.needs("reads_json")
 def test_members_are_spelt_like_fields(any_store):
-    stored(any_store, [f'{{"a": [{", ".join(SPELLINGS)}, {{"b": 1}}, [1]]}}', '{"a": 1}', "['a']", "prose"])
+    spellings = spellings_on(any_store)
+    stored(any_store, [f'{{"a": [{", ".join(spellings)}, {{"b": 1}}, [1]]}}', '{"a": 1}', "['a']", "prose"])
     members = read(any_store, sql.native("json_members", nested(TEXT, "j", ["a"])))
-    assert sorted(members, key=str) == sorted([(0, m) for m in (*SPELLINGS.values(), None, None)], key=str)
+    assert sorted(members, key=str) == sorted([(0, m) for m in (*spellings.values(), None, None)], key=str)
     lengths = (computed(TEXT.through("json_length", Type.INTEGER, *path), "j") for path in (["a"], []))
-    assert [row[1:] for row in read(any_store, *lengths)] == [(len(SPELLINGS) + 2, None), *[(None, None)] * 3]
+    assert [row[1:] for row in read(any_store, *lengths)] == [(len(spellings) + 2, None), *[(None, None)] * 3]
 
 
+@pytest.mark.needs("reads_json")
 def test_the_last_of_repeated_keys_counts(any_store):
     answers = {
         '{"é": {"c": 1, "c": 2}}': "2",
@@ -127,12 +141,14 @@ NOT_JSON += ['{"a": 1, "b": NaN}', '{"a": 01}', '{"a": "\t"}', '{"a": 1, "b": [1
 NO_CHARACTERS = ['{"a": 1, "b": "\\u0000"}', '{"a": 1, "b": "\\ud83d"}', '{"a": 1, "b": "\\\\ud83d\\ude00"}']
 
 
+@pytest.mark.needs("reads_json")
 def test_a_text_that_is_not_json(any_store):
     deep = '{"a": 2, "b": ' + '[{"c": ' * 20 + "[]" + "}]" * 20 + "}"
     answers = {' {"a" :\n1 } ': "1", deep: "2"} | dict.fromkeys(NOT_JSON + NO_CHARACTERS)
     check(any_store, FIELD, answers)
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_a_column_of_type_json_that_holds_a_nul(store):
     field = Column("j", Type.OTHER).through("json", Type.TEXT, "a")
     check(store, field, {'{"a": 1, "a": 4.50}': "4.5", NO_CHARACTERS[0]: None, "null": None}, "JSON")
@@ -149,6 +165,7 @@ def by_python(text):
     return "found" if isinstance(document, dict) and document.get("a") == "found" else None
 
 
+@pytest.mark.needs("reads_json")
 def test_damaged_documents_are_read_as_python_reads_them(any_store):
     random, texts = Random(0), set()
     others = [1.5, -20, "x", 'a "b" [{,:', None, True, [], {}, [1, [2, {"c": "d"}]], {"e": [], "f": {"g": 0}}]
@@ -163,6 +180,7 @@ def test_damaged_documents_are_read_as_python_reads_them(any_store):
     check(any_store, FIELD, answers)
 
 
+@pytest.mark.needs("reads_json")
 def test_a_field_in_every_form_of_a_feature(any_store):
     case = Case(any_store)
     case.users([(1, day("Jan 9")), (2, day("Jan 9"))])

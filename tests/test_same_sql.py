@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from sqlfeat import Plan
+from sqlfeat import InputError, Plan
 from sqlfeat.features.feature import LABEL, Aggregate
 from sqlfeat.features.templates import builtin_templates
 from sqlfeat.schema.model import Column, Label, Link, Role, Schema, Table, Type
@@ -222,11 +222,16 @@ def fill(store):
         store.create(table.name, columns, [tuple(row.values()) for row in ROWS[table.name]])
 
 
+@pytest.mark.needs("has_lateral_joins")
 def test_any_sql_sees_the_tables_as_they_stood(any_store, expected, tmp_path):
     fill(any_store)
     for name, sql in (QUERIES if any_store.dialect == "spark" else QUERIES | NOT_ON_SPARK).items():
         if (name, any_store.dialect) == ("full_join", "duckdb") and duckdb.__version__.startswith("1."):
             continue  # it has no correlated FULL JOIN
+        if any_store.dialect == "mysql" and name in ("full_join", "recursion"):
+            with pytest.raises(InputError, match=r"no FULL JOIN|cannot run WITH RECURSIVE"):
+                EMPTY.add(name, sql).sql("mysql")
+            continue
         EMPTY.add(name, sql).save(tmp_path / "plan.json")
         plan = Plan.load(tmp_path)
         [(_, columns)] = by_sql(any_store, plan.schema, plan.features, ["tuned"])

@@ -16,6 +16,7 @@ PARTS = (
     "searched",
     "same_features",
     "postgres",
+    "engines",
     "nightly",
     "scale",
     "hot_key",

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 Db = Annotated[
     str,
     Argument(
-        metavar="DB", help="A DuckDB or SQLite file, a postgresql:// or sc:// URL, or a folder of data files."
+        metavar="DB",
+        help="A DuckDB or SQLite file, a folder of data files, or a URL: postgresql, mysql, clickhouse or sc.",
     ),
 ]
 PlanPath = Annotated[Path, Argument(metavar="PLAN", help="A plan.json, or the folder of a run.")]
@@ -54,9 +55,11 @@ Eligible = Annotated[
 ]
 KeysOnly = Annotated[bool, Option("--keys-only", help="Of the rows' columns, only the keys and the cutoff.")]
 Force = Annotated[bool, Option("--force", help="Go on even if a source is broken.")]
-SqlDialect = Annotated[str, Option("--dialect", metavar="NAME", help="duckdb, postgres or spark.")]
+SqlDialect = Annotated[
+    str, Option("--dialect", metavar="NAME", help="duckdb, postgres, mysql, mariadb, clickhouse or spark.")
+]
 Connections = Annotated[
-    int | None, Option(metavar="N", help="Postgres: statements to run at once. Up to 4 unless given.")
+    int | None, Option(metavar="N", help="Postgres and MySQL: statements at once. Up to 4 unless given.")
 ]
 Encoding = Annotated[str, Option(metavar="NAME", help="Of CSV files, such as cp1252.")]
 WorkMem = Annotated[str | None, Option(metavar="SIZE", help="Postgres: work_mem, 128MB unless given.")]

@@ -23,7 +23,10 @@ _FARTHEST = 60_000_000_000  # seconds from 1970 that every engine can hold
 def computed(column: Column, alias: str | None) -> exp.Expr:
     """The column's value, whether it is stored or computed."""
     if (expression := column.expression) is None:
-        return sql.column(column.name, alias)
+        stored = sql.column(column.name, alias)
+        if column.type.is_temporal:
+            return sql.stored_time(stored, "date" if column.type is Type.DATE else "timestamp")
+        return stored
     inner = expression.input.expression
     if expression.function == "number" and inner and inner.function == "json":
         # A number needs no common spelling on the way, which would also cost it some of its range.
@@ -117,7 +120,9 @@ def _yyyymmdd(value: exp.Expr, kind: Type) -> exp.Expr:
 
     year, month, day = digits(10**8, 10_000), digits(10_000, 100), digits(100, 1)
     # Counted from the month's first day, since a day that the month lacks would fail the statement.
-    date = sql.plus(sql.native("make_date", year, month, sql.literal(1)), sql.minus(day, sql.literal(1)))
+    date = sql.native(
+        "add_days", sql.native("make_date", year, month, sql.literal(1)), sql.minus(day, sql.literal(1))
+    )
     in_its_month = sql.when([sql.equal(sql.date_part("month", date), month)], date)
     valid = sql.when([sql.between(month, 1, 12)], in_its_month)
     return sql.when([sql.between(value, 1000_01_01, 9999_12_31)], valid)

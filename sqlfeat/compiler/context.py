@@ -67,7 +67,9 @@ class Context:
 
     @property
     def long_ago(self) -> exp.Expr:
-        return sql.moment(datetime(1, 1, 2) if self.schema.is_temporal else -(10**18))
+        if self.schema.is_temporal:
+            return sql.moment(datetime(1, 1, 2))
+        return sql.native("whole_time", sql.moment(-(10**18)))
 
     def shifted(self, time: exp.Expr, span: float) -> exp.Expr:
         return sql.shifted(time, span, self.schema.is_temporal)

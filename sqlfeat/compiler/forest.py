@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 from typing import Literal
 
@@ -54,21 +54,48 @@ def predicting(features: exp.Select, forest: Forest, dialect: Dialect, outputs: 
     """The query, with the forest's outputs in place of its last columns, which are the forest's inputs."""
     rows = exp.Select(**features.args)
     own, given = rows.selects[: -len(forest.floors)], rows.selects[-len(forest.floors) :]
+    if dialect.named_values:
+        return _by_joins(rows, forest, dialect, outputs, dialect.named_values)
     columns = [sql.column(column.alias_or_name) for column in given]
     finite = list(map(_as_input, columns, forest.floors))
     trees = [_printed(margin, columns, dialect) for margin in forest.margins]
     totals = [sql.column(f"sqlfeat_margin_{number}") for number, _ in enumerate(trees, start=1)]
     predicted = list(map(sql.alias, _outputs(totals, forest), outputs))
     if fence := dialect.optimisation_fence:
-        margins = list(map(_sum, trees, totals))
+        margins = list(map(partial(_sum, dialect), trees, totals))
         return _beside_each_row(rows, own, [given, finite, margins], predicted, fence)
 
     # With a column for each tree, DuckDB plans it several times sooner than one deep sum.
     numbers = count(1)
     named = [{f"sqlfeat_leaf_{next(numbers)}": tree for tree in some} for some in trees]
     leaves = [sql.alias(exp.Var(this=tree), name) for some in named for name, tree in some.items()]
-    steps = {"inputs": finite, "leaves": leaves, "margins": list(map(_sum, named, totals))}
+    steps = {"inputs": finite, "leaves": leaves, "margins": list(map(partial(_sum, dialect), named, totals))}
     return _step_by_step(rows, given, steps, predicted)
+
+
+def _by_joins(
+    rows: exp.Select,
+    forest: Forest,
+    dialect: Dialect,
+    outputs: Sequence[str],
+    named_values: Callable[[Sequence[exp.Expr], str], exp.Join],
+) -> exp.Select:
+    """The inputs, and then the margins, are joined to each row."""
+    own, given = rows.selects[: -len(forest.floors)], rows.selects[-len(forest.floors) :]
+    columns = [sql.column(f"x{number}", "sqlfeat_inputs") for number, _ in enumerate(given)]
+    raw = [sql.column(column.name, "sqlfeat_features") for column in columns]
+    totals = [sql.column(f"m{number}", "sqlfeat_margins") for number, _ in enumerate(forest.margins)]
+    steps = {
+        "sqlfeat_features": [sql.alias(value.unalias(), c.name) for value, c in zip(given, raw, strict=True)],
+        "sqlfeat_inputs": list(map(_as_input, raw, forest.floors)),
+        "sqlfeat_margins": [
+            _sum(dialect, _printed(m, columns, dialect), t)
+            for m, t in zip(forest.margins, totals, strict=True)
+        ],
+    }
+    rows.set("expressions", [*own, *map(sql.alias, _outputs(totals, forest), outputs)])
+    rows.set("joins", [*(rows.args.get("joins") or ()), *map(named_values, steps.values(), steps)])
+    return rows
 
 
 def _step_by_step(
@@ -121,9 +148,9 @@ def _as_input(column: exp.Column, floor: float) -> exp.Expr:
     return sql.alias(sql.case(*noise, (sql.less(size, _double(_OVERFLOW)), column)), column.name)
 
 
-def _sum(terms: Iterable[str], total: exp.Column) -> exp.Expr:
+def _sum(dialect: Dialect, terms: Iterable[str], total: exp.Column) -> exp.Expr:
     """The sum of printed terms, added from left to right."""
-    return sql.alias(sql.cast(exp.Var(this="\n+ ".join(terms)), "double"), total.name)
+    return sql.alias(sql.cast(exp.Var(this=dialect.sum_of_singles(terms)), "double"), total.name)
 
 
 def _printed(margin: Margin, inputs: Sequence[exp.Expr], dialect: Dialect) -> list[str]:

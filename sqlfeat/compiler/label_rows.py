@@ -109,7 +109,7 @@ class LabelRows:
         if name in self.table.stored:
             rows = self.replacing({name: time})
         elif dialect.all_columns_but:  # a table of which only some columns are known may have it after all
-            others = sql.spelt(dialect.all_columns_but, sql.literal(name))
+            others = sql.spelt(dialect.all_columns_but, sql.literal(name), sql.column(name))
             rows = replace(self._nested(), columns=(others,)).adding(time, name)
         else:
             rows = self.adding(time, name)

@@ -65,7 +65,7 @@ class Periods:
         periods = ctes.shared(self, "periods", self._blocks(ctes, edges), _COMMENT)
         starts_at, ends_at, block = (sql.column(name, alias) for name in (_STARTS_AT, _ENDS_AT, _BLOCK))
         on = [
-            sql.equal(ctes.context.block(time, self.block), block),
+            sql.equal(ctes.context.block(time, self.block), sql.cast(block, "double")),
             sql.at_least(time, starts_at),
             sql.less(time, ends_at),
         ]

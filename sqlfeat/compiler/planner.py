@@ -8,6 +8,7 @@ from sqlfeat.compiler import shapes
 from sqlfeat.compiler.dialects.dialect import Dialect
 from sqlfeat.compiler.periods import FEW_CUTOFFS, Periods
 from sqlfeat.compiler.scan_spec import ScanSpec, scan_specs
+from sqlfeat.compiler.shapes import variance
 from sqlfeat.compiler.shapes.shape import functions, is_ranked, span_of
 from sqlfeat.features.feature import Aggregate
 from sqlfeat.features.templates import Templates
@@ -51,7 +52,10 @@ def plan_scans(
     for spec, members in scan_specs(schema, templates, wanted, label_rows):
         if dialect:
             spec = replace(
-                spec, range_join_cost=dialect.range_join_cost, slides_quantiles=dialect.slides_quantiles
+                spec,
+                range_join_cost=dialect.range_join_cost,
+                slides_quantiles=dialect.slides_quantiles,
+                has_covariance=dialect.has_covariance,
             )
         yield from cheapest_scans(schema, spec.for_keys_of(labels) if labels else spec, members, cutoffs)
 
@@ -89,7 +93,7 @@ def planned(schema: Schema, spec: ScanSpec, members: Sequence[Aggregate]) -> Pla
 def _suits_periods(spec: ScanSpec, aggregate: Aggregate) -> bool:
     """Whether its rows merge, and their order within a period is of no account."""
     merges = bool(functions(spec, aggregate)) and not is_ranked(spec, aggregate)
-    return merges and spec.follows_clock and not spec.expires
+    return merges and variance.can_pool(spec, aggregate) and spec.follows_clock and not spec.expires
 
 
 def _reading_work(schema: Schema, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:

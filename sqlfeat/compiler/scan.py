@@ -122,7 +122,7 @@ class Scan:
         A probe is repeated for each of the categories that its rows have.
         """
         owner = self.spec.intervals[ref.instance]
-        value = values.typed(owner.table[ref.column], owner.alias)
+        value = values.exact(owner.table[ref.column], owner.alias)
         category, split = self.field(("category", ref), ref.instance, ref.column, value), copy(self)
         is_wanted = exp.In(this=category.column, expressions=list(categories))
         split.rows = self.add(

@@ -28,6 +28,7 @@ class ScanSpec:
     periods: Periods | None = None  # to which the times of far rows are rounded
     range_join_cost: float = 1  # on this engine, beside the cost of sorting a row
     slides_quantiles: bool = False  # on this engine
+    has_covariance: bool = True
 
     def template(self, aggregate: Aggregate) -> Template:
         return self.templates[aggregate.function]

@@ -23,8 +23,10 @@ Native = Literal[
     "from_microseconds",
     "naive",  # a zoned timestamp as a naive one in UTC
     "zoned",  # the reverse
+    "whole_time",  # a time that is a whole number, in a type from which any span can be taken
     "weekday",  # from 1, Monday
     "make_date",  # from a year, a month and a day
+    "add_days",  # to a date
     "iso_text",  # of a date
     # These three take text of the right shape, and are NULL for a day that its month lacks.
     "parse_date",
@@ -33,7 +35,9 @@ Native = Literal[
     "parse_number",  # as a DOUBLE, and NULL for any other text
     "captured",  # the one group of a regular expression, in a text that matches it
     "plain_spaces",  # a text with spaces for its no-break spaces, dashes and curly quotes
+    "finite_float",  # NULL for NaN and infinity
     "finite_decimal",
+    "exact_text",  # one that equals only the same characters, whatever its collation
     "open_decimal",  # one of any length, from whatever it was sent as
     "in_byte_order",
     "hash",
@@ -52,7 +56,8 @@ Native = Literal[
     "json_scalar",  # the same, but a number is spelt as the engine likes, with all of its range
     "parameter",  # of a prepared statement, by its number from 1
 ]
-_NATIVE, _SPELT = "native:", "spelt:"
+StoredTime = Literal["date", "timestamp"]
+_NATIVE, _SPELT, _STORED = "native:", "spelt:", "sqlfeat.stored"
 
 NAIVE = "timestampntz"
 AGGREGATES: Mapping[str, type[exp.Expr]] = {
@@ -109,7 +114,8 @@ def subquery(query: exp.Expr, alias: str | None = None) -> exp.Subquery:
 
 def alias(value: exp.Expr, text: str) -> exp.Expr:
     if isinstance(value, exp.Column) and value.name == text:
-        return column(text, value.table)
+        same = column(text, value.table)
+        return stored_time(same, kind) if (kind := stored_as(value)) else same
     return exp.Alias(this=value, alias=name(text))
 
 
@@ -138,6 +144,12 @@ def text(value: str) -> exp.Expr:
         if piece
     ]
     return operand(concat(*pieces)) if pieces else literal(value)
+
+
+def letters_of(written: exp.Expr) -> str:
+    """What `text` was given."""
+    pieces = (node for node in written.dfs() if isinstance(node, exp.Literal))
+    return "".join(piece.name if piece.is_string else chr(int(piece.name)) for piece in pieces)
 
 
 def double(value: float) -> exp.Expr:
@@ -192,13 +204,30 @@ def spelt(spelling: str, *arguments: exp.Expr) -> exp.Expr:
     return exp.Anonymous(this=_SPELT + spelling, expressions=list(arguments))
 
 
-def spelling_of(call: exp.Expr, functions: Mapping[Native, str]) -> str | None:
-    """None unless the call was made by `native` or `spelt`."""
-    if not isinstance(call.this, str):
-        return None
-    if call.this.startswith(_NATIVE):
-        return functions[call.this.removeprefix(_NATIVE)]  # type: ignore[index]
-    return call.this.removeprefix(_SPELT) if call.this.startswith(_SPELT) else None
+def native_name(call: exp.Expr) -> Native | None:
+    return _after(_NATIVE, call)  # type: ignore[return-value]
+
+
+def spelling_of(call: exp.Expr) -> str | None:
+    return _after(_SPELT, call)
+
+
+def _after(prefix: str, call: exp.Expr) -> str | None:
+    return (
+        call.this.removeprefix(prefix)
+        if isinstance(call.this, str) and call.this.startswith(prefix)
+        else None
+    )
+
+
+def stored_time(time: exp.Column, kind: StoredTime) -> exp.Column:
+    """Marks a column for the dialects that must read such a one with care."""
+    time.meta[_STORED] = kind
+    return time
+
+
+def stored_as(time: exp.Expr) -> StoredTime | None:
+    return (time._meta and time._meta.get(_STORED)) or None  # `meta` would give every column a dict to copy
 
 
 def aggregate(function: str, argument: exp.Expr, other: exp.Expr | None = None) -> exp.Expr:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
+from sqlfeat.compiler.abilities import check_computable, templates_on
 from sqlfeat.compiler.context import LABEL_ALIAS, Context
 from sqlfeat.compiler.ctes import Ctes
 from sqlfeat.compiler.custom import custom_value
@@ -23,6 +24,7 @@ from sqlfeat.wording.english import describe
 from sqlfeat.wording.naming import short_name
 
 _POSITION = "sqlfeat_position"
+_SPARE_JOINS = 4  # for a model's steps
 
 
 def feature_query(
@@ -39,6 +41,7 @@ def feature_query(
 
     Where the rows are `few`, an engine that has indexes looks each one up.
     """
+    check_computable(context, features, dialect)
     labels = labels or LabelRows.of(context, context.schema.label_table)
     everything, numbering, order = exp.Star(), [], []
     if dialect.keeps_row_order:  # joins shuffle the rows
@@ -46,9 +49,9 @@ def feature_query(
         everything.set("except_", [sql.column(_POSITION)])
         order = [sql.ascending(sql.column(_POSITION, LABEL_ALIAS))]
     ctes = _begin(context, dialect, labels, list(features.values()), numbering)
-    if plain:
+    if plain and dialect.has_lateral_joins:
         columns, joins = _plain(ctes, features)
-    elif few and dialect.uses_indexes:
+    elif few and dialect.looks_up_few_rows:
         columns, joins = _looked_up(ctes, features)
     else:
         columns, joins = _tuned(ctes, features, is_measured=False)
@@ -76,9 +79,11 @@ def sample_query(
 def _begin(
     context: Context, dialect: Dialect, labels: LabelRows, features: Sequence[Feature], more: list[exp.Expr]
 ) -> Ctes:
-    context = replace(
-        context, schema=_with_cutoffs_of(labels.table, context.schema), labels=labels.table, dialect=dialect
+    schema, templates = (
+        _with_cutoffs_of(labels.table, context.schema),
+        templates_on(dialect, context.templates),
     )
+    context = replace(context, schema=schema, templates=templates, labels=labels.table, dialect=dialect)
     rows = labels.select(*more)
     written = [
         custom_value(context, leaf)
@@ -132,5 +137,26 @@ def _tuned(
             on = [sql.equal(sql.column(key, step), value) for key, value in scan.keys.items()]
             joins.append(sql.join(sql.table(step), on, "LEFT"))
             computed |= {aggregate: sql.column(name, step) for aggregate, name in outputs.items()}
+    if dialect.most_joins and len(joins) > (most := dialect.most_joins - _SPARE_JOINS):
+        joins = [_bundled(ctes, joins[at : at + most], computed) for at in range(0, len(joins), most)]
     values = (expression(context, feature, computed.__getitem__) for feature in features.values())
     return list(map(sql.alias, values, features)), joins
+
+
+def _bundled(ctes: Ctes, joins: Sequence[exp.Join], computed: dict[Aggregate, exp.Expr]) -> exp.Join:
+    """One join in place of many, from which their aggregates are then `computed`."""
+    read = (column for join in joins for column in join.find_all(exp.Column) if column.table == LABEL_ALIAS)
+    keys = [sql.column(name, LABEL_ALIAS) for name in dict.fromkeys(column.name for column in read)]
+    steps, names = {join.this.name for join in joins}, Names(key.name for key in keys)
+    outputs = {
+        each: names.claim(value.name) for each, value in computed.items() if value.text("table") in steps
+    }
+    distinct = sql.subquery(sql.select(keys or [sql.literal(1)], ctes.labels, distinct=True), LABEL_ALIAS)
+    columns = [*keys, *(sql.alias(computed[each], name) for each, name in outputs.items())]
+    step = ctes.add(
+        "bundle", sql.select(columns, distinct, joins), "One SELECT cannot join all of the steps."
+    )
+    computed |= {each: sql.column(name, step) for each, name in outputs.items()}
+    return sql.join(
+        sql.table(step), (exp.NullSafeEQ(this=sql.column(k.name, step), expression=k) for k in keys), "LEFT"
+    )

@@ -65,7 +65,7 @@ class TableQueries:
         """For each frequent value: its column's place, the value, its rows, and sums over all values."""
         alias = self._interval.alias
         sample = self._visible(
-            sql.numbered([self._known(c, values.typed(c, alias)) for c in columns]), sampled=True
+            sql.numbered([self._known(c, values.exact(c, alias)) for c in columns]), sampled=True
         )
         rows, value = sql.column("n"), sql.column("value")
         branches = []

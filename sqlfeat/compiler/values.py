@@ -36,8 +36,7 @@ def number(column: Column, alias: str | None = None) -> exp.Expr:
     if column.type is Type.INTERVAL:
         return _in_days(sql.native("interval_seconds", value))
     if column.type is Type.FLOAT:
-        value = typed(column, alias)
-        return sql.when([sql.less(exp.Abs(this=value), sql.cast(sql.literal("Infinity"), "double"))], value)
+        return sql.native("finite_float", typed(column, alias))
     return sql.cast(sql.cast(value, "int") if column.type is Type.BOOLEAN else item(column, alias), "double")
 
 
@@ -45,7 +44,13 @@ def item(column: Column, alias: str | None = None) -> exp.Expr:
     """The value as something to compare for equality."""
     if column.type is Type.DECIMAL:
         return sql.native("finite_decimal", computed(column, alias))
-    return number(column, alias) if column.type is Type.FLOAT else typed(column, alias)
+    return number(column, alias) if column.type is Type.FLOAT else exact(column, alias)
+
+
+def exact(column: Column, alias: str | None = None) -> exp.Expr:
+    """The value as a category. Only keys compare by their collation."""
+    value = typed(column, alias)
+    return sql.native("exact_text", value) if column.type is Type.TEXT else value
 
 
 def code(column: Column, alias: str | None, codes: Sequence[Constant]) -> exp.Expr:
@@ -54,21 +59,23 @@ def code(column: Column, alias: str | None, codes: Sequence[Constant]) -> exp.Ex
         exp.If(this=constant(column, value), true=sql.literal(position))
         for position, value in enumerate(codes, start=1)
     ]
-    return exp.Case(this=typed(column, alias), ifs=branches)
+    return exp.Case(this=exact(column, alias), ifs=branches)
 
 
 def constant(column: Column, value: Constant) -> exp.Expr:
     """A literal to compare with the column."""
     if isinstance(value, str):
         return sql.text(value)
+    if column.type in (Type.BOOLEAN, Type.INTEGER) and value in (0, 1):  # MySQL stores the one as the other
+        return sql.literal(bool(value) if column.type is Type.BOOLEAN else int(value))
     return sql.double(value) if isinstance(value, float) and column.type is Type.FLOAT else sql.literal(value)
 
 
 def holds(condition: Condition, column: Column, alias: str | None) -> exp.Expr:
     if isinstance(condition.value, tuple):
-        return exp.In(this=typed(column, alias), expressions=[constant(column, v) for v in condition.value])
+        return exp.In(this=exact(column, alias), expressions=[constant(column, v) for v in condition.value])
     if condition.operator == "=":
-        return sql.equal(typed(column, alias), constant(column, condition.value))
+        return sql.equal(exact(column, alias), constant(column, condition.value))
     compare = exp.GT if condition.operator == ">" else exp.LTE
     value = typed(column, alias) if column.type is Type.INTEGER else number(column, alias)
     return compare(this=value, expression=sql.double(float(condition.value)))
@@ -85,6 +92,8 @@ def instant(column: Column, alias: str | None = None) -> exp.Expr:
     if column.type is Type.DATE:
         return sql.cast(computed(column, alias), sql.NAIVE)
     value = typed(column, alias)
+    if column.type is Type.INTEGER:
+        return sql.native("whole_time", value)
     return sql.native("naive", value) if column.type is Type.TIMESTAMPTZ else value
 
 

@@ -15,8 +15,9 @@ from sqlfeat.errors import InputError
 __all__ = ["Database", "connect", "opened"]
 
 _SOURCES = (
-    "Give a DuckDB or SQLite file, a folder of Parquet or CSV files, or a postgresql:// or sc:// URL; from "
-    "Python, also a dict of data frames, a DuckDB or psycopg connection, or a SparkSession."
+    "Give a DuckDB or SQLite file, a folder of Parquet or CSV files, or a postgresql://, mysql://, "
+    "clickhouse:// or sc:// URL; from Python, also a dict of data frames, a DuckDB or psycopg connection, a "
+    "clickhouse_connect client or a SparkSession."
 )
 
 
@@ -30,8 +31,8 @@ def connect(
 ) -> Database:
     """Open a database, for reading unless `writable`.
 
-    `connections` and `work_mem` apply to Postgres, and `encoding` to CSV files. Without `connections`, a
-    search or a large plan takes up to four, if the server has plenty free.
+    `connections` applies to Postgres and MySQL, `work_mem` to Postgres, and `encoding` to CSV files. Without
+    `connections`, a search or a large plan takes up to four, if the server has plenty free.
     """
     if isinstance(source, Database):
         return source
@@ -41,15 +42,24 @@ def connect(
         from sqlfeat.engines.postgres import Postgres
 
         return Postgres(source, connections, work_mem)
+    if text.startswith(("mysql://", "mariadb://")):
+        _require("pymysql", "a mysql:// URL needs PyMySQL", "mysql")
+        from sqlfeat.engines.mysql import MySQL
+
+        return MySQL(source, connections)
+    if "clickhouse_connect" in libraries or text.startswith("clickhouse://"):
+        _require("clickhouse_connect", "a clickhouse:// URL needs clickhouse-connect", "clickhouse")
+        from sqlfeat.engines.clickhouse import ClickHouse
+
+        return ClickHouse(source)
     if "pyspark" in libraries or text.startswith("sc://"):
-        if not find_spec("pyspark"):
-            raise InputError("database: an sc:// URL needs PySpark. Run: pip install 'sqlfeat[spark]'")
+        _require("pyspark", "an sc:// URL needs PySpark", "spark")
         from sqlfeat.engines.spark import SparkDatabase
 
         return SparkDatabase(source)
     # The text may hold a password, so it is not repeated.
     if "://" in text or re.search(r"password\s*=", text, re.IGNORECASE):
-        raise InputError(f"database: found a connection string that is not postgresql://... {_SOURCES}")
+        raise InputError(f"database: found a connection string of an unknown kind. {_SOURCES}")
 
     from sqlfeat.engines import duckdb, embedded
 
@@ -72,6 +82,11 @@ def opened(db: Any, writable: bool = False) -> Iterator[Database]:
     else:
         with connect(db, writable=writable) as database:
             yield database
+
+
+def _require(module: str, need: str, extra: str) -> None:
+    if not find_spec(module):
+        raise InputError(f"database: {need}. Run: pip install 'sqlfeat[{extra}]'")
 
 
 def _is_for_libpq(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -179,6 +180,14 @@ def renaming(table: exp.Table, new: exp.Table) -> exp.Expr:
 
 def draft_beside(table: exp.Table) -> exp.Table:
     return sql.table(f"sqlfeat_{uuid4().hex}", namespace=table.db or None)
+
+
+def with_first_step(step: str, query: str) -> str:
+    """The query's text, with that of one more CTE. In a subquery it would lose its order."""
+    if not step:
+        return query
+    start = re.match(r"WITH (RECURSIVE )?", query)
+    return f"{start[0]}{step}, {query[start.end() :]}" if start else f"WITH {step} {query}"
 
 
 def scalar(result: pa.Table) -> Any:

@@ -31,7 +31,7 @@ def open_path(path: Path, writable: bool, encoding: str) -> DuckDB:
         path.stat()
     except OSError as error:
         raise InputError(
-            f"database {path}: {error.strerror}. Give a DuckDB file, a folder or a postgresql:// URL."
+            f"database {path}: {error.strerror}. Give a DuckDB file, a folder or a server's URL."
         ) from None
     if table_and_format(path):
         raise InputError(f"database {path}: this is one table. Give the folder that holds it: {path.parent}")
@@ -43,7 +43,7 @@ def open_path(path: Path, writable: bool, encoding: str) -> DuckDB:
     try:
         return File(path.absolute(), writable)
     except duckdb.Error as error:
-        advice = "Give a DuckDB file, a folder or a postgresql:// URL."
+        advice = "Give a DuckDB file, a folder or a server's URL."
         if "lock" in str(error) or "different configuration" in str(error):
             advice = "Close the other connection to it, or from Python pass that connection."
         raise InputError(f"database {path}: {first_line(error).rstrip('.')}. {advice}") from None

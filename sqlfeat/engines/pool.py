@@ -9,12 +9,20 @@ from typing import Generic, TypeVar
 
 from sqlfeat.engines.base import Seconds
 from sqlfeat.engines.worker import Worker
-from sqlfeat.errors import QueryError
+from sqlfeat.errors import InputError, QueryError
 
 Member = TypeVar("Member")
 T = TypeVar("T")
 
+MAX_CONNECTIONS = 64
+# Unless the user says how many to use, most of the free connections are left to the server's other clients.
+USUAL_CONNECTIONS, FREE_PER_CONNECTION = 4, 5
 _WAITING_PER_CONNECTION = 2
+
+
+def check_connections(count: int | None, has_url: bool = True) -> None:
+    if count is not None and not 1 <= count <= (MAX_CONNECTIONS if has_url else 1):
+        raise InputError(f"connections: found {count}. Give 1 to {MAX_CONNECTIONS}; more than 1 needs a URL.")
 
 
 class ConnectionPool(Generic[Member]):

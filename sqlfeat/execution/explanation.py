@@ -80,14 +80,17 @@ def _evidence(binding: Binding, chosen: exp.Select, aggregate: Aggregate, limit:
     names = behind.named_selects
     times = {schema[table].time for table in aggregate.body.tables} - {None}
     latest = [name for name in names if any(name == time or name.endswith(f"_{time}") for time in times)]
-    lateral = exp.Lateral(this=sql.subquery(behind), alias=exp.TableAlias(this=sql.name("behind")))
+    # There is one label row, so it can stand among the tables, and no engine needs a lateral join.
+    rows_read = behind.args["from_"].this.this if behind.args["from_"].this.alias == "history" else behind
+    rows_read.set(
+        "joins", [*(rows_read.args.get("joins") or ()), sql.join(sql.table(_CHOSEN, LABEL_ALIAS), [])]
+    )
     query = sql.select(
         [
             *(sql.column(name, "behind") for name in names),
             sql.alias(sql.window(exp.Count(this=exp.Star()), []), _TOTAL),
         ],
-        sql.table(_CHOSEN, LABEL_ALIAS),
-        [sql.join(lateral, [])],
+        sql.subquery(behind, "behind"),
         order=[sql.descending(sql.column(name, "behind")) for name in dict.fromkeys([*latest, *names])],
         limit=limit,
     )

@@ -1,7 +1,7 @@
 """Indexes that would let a database score a few rows without scanning all history. None is ever created."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlglot import exp
 
@@ -10,6 +10,7 @@ from sqlfeat.compiler.computed import computed
 from sqlfeat.compiler.dialects import Dialect
 from sqlfeat.features.feature import LABEL, Aggregate, Feature, Span, aggregates
 from sqlfeat.features.structure import bound_columns, reading_order
+from sqlfeat.plan.integrity import MAX_NAME_BYTES
 from sqlfeat.schema.model import Schema, Table
 
 _LEAST_ROWS = 10_000  # a smaller table is scanned in no time
@@ -41,7 +42,7 @@ def suggested_indexes(schema: Schema, features: Iterable[Feature], dialect: Dial
         if narrow:
             wanted[min(narrow, key=lambda way: sorted(way[1]))] |= wanted.pop((name, joined))
     statements = (_statement(schema[name], joined, read, dialect) for (name, joined), read in wanted.items())
-    return sorted(statements) if dialect.uses_indexes else []
+    return sorted(filter(None, statements)) if dialect.indexes else []
 
 
 def _ways_in(schema: Schema, aggregate: Aggregate) -> Iterator[tuple[Table, frozenset[str], set[str]]]:
@@ -81,7 +82,18 @@ def _statement(table: Table, joined: frozenset[str], read: set[str], dialect: Di
     is_covering = len(others) <= _MOST_INCLUDED and not any(
         table[name].expression for name in read - {table.time}
     )
+    if dialect.indexes == "plain":
+        return _plain_statement(
+            table, [name for name in names if name == table.time or not table[name].expression], dialect
+        )
     include = [sql.name(column.name) for column in others] if is_covering else []
     columns = exp.IndexParameters(columns=list(map(indexed, names)), include=include)
     index = exp.Index(table=sql.table(table.relation, namespace=table.namespace), params=columns)
     return dialect.render(exp.Create(this=index, kind="INDEX", concurrently=True)) + ";"
+
+
+def _plain_statement(table: Table, names: Sequence[str], dialect: Dialect) -> str:
+    columns = exp.IndexParameters(columns=[sql.column(table[name].stored.name) for name in names])
+    title = sql.name("_".join([table.relation, *names])[:MAX_NAME_BYTES])
+    index = exp.Index(this=title, table=sql.table(table.relation, namespace=table.namespace), params=columns)
+    return dialect.render(exp.Create(this=index, kind="INDEX")) + ";" if names else ""

@@ -29,7 +29,7 @@ def retyped(table: Table, actual: Sequence[Column], wanted: Iterable[str]) -> Ta
                 f"table {table.name}: the plan reads its column {stored.name}, which it lacks. {advice}"
             )
         columns[name] = _as_found(table[name], now := found[stored.name])
-        if _family(now.type) != _family(stored.type) and not _is_decoded_already(table[name], now):
+        if not (_are_alike(now.type, stored.type) or _is_decoded_already(table[name], now)):
             raise InputError(
                 f"column {table.name}.{stored.name}: the plan was made for the type {stored.type}, and found "
                 f"{now.type}. Cast it in a view, or search again."
@@ -96,6 +96,11 @@ def _following(table: Table, sources: Sequence[tuple[Table, Table]]) -> Table:
 def _instant(table: Table) -> str | None:
     """The column that holds a time that is computed from its source's, and is no copy of it."""
     return None if table.traits.has_links else table.time
+
+
+def _are_alike(one: Type, other: Type) -> bool:
+    """MySQL holds a boolean as a whole number."""
+    return _family(one) == _family(other) or {one, other} == {Type.BOOLEAN, Type.INTEGER}
 
 
 def _family(kind: Type) -> str:

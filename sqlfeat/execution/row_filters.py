@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.context import LABEL_ALIAS
+from sqlfeat.compiler.dialects.dialect import NUMBER
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.feature import aggregates
 from sqlfeat.plan.data import PlanData
@@ -28,6 +29,8 @@ def equals(labels: Table, name: str, value: object) -> exp.Expr:
     if column.type is Type.INTEGER and re.fullmatch(r"-?[0-9]{1,18}", str(value)):  # an index can find it
         return sql.equal(stored, sql.literal(int(str(value))))
     if column.type.is_number:
+        if not re.fullmatch(NUMBER, str(value)):  # MySQL would take any other text for 0
+            raise InputError(f"where {name} = {value}: {name} holds numbers. Give one.")
         return sql.equal(stored, sql.cast(text, "double" if column.type is Type.FLOAT else "decimal(38, 12)"))
     kind = _CASTS.get(column.type, "text")
     return sql.equal(sql.cast(stored, kind), sql.cast(text, kind))

@@ -37,6 +37,7 @@ class Template:
     empty: float | None = None
     # The same value, from partial states that can be merged.
     merged: str | None = None
+    on: tuple[tuple[str, str], ...] = ()  # dialects that need another formula for it, each with that
     # `one` is for look-ups and `any` suits them too. `latest` sees only the latest row. `span` needs one.
     rows: Literal["all", "any", "one", "latest", "span"] = "all"
     # What the result is measured in. The search compares only features of one unit.
@@ -98,7 +99,9 @@ def _read(path: Path) -> Template:
         header = dict(re.findall(r"^--[ \t]*([a-z]+):[ \t]*(.*?)[ \t]*$", text, re.MULTILINE))
         sql = re.sub(r"^--.*$", "", text, flags=re.MULTILINE).strip().removesuffix(";")
         takes = re.findall(r"\w+", header.pop("takes", ""))
-        fields = {**header, "name": path.name.removesuffix(".sql"), "sql": sql, "takes": takes}
+        others = re.findall(r"^--[ \t]*on ([a-z, ]+):[ \t]*(.*?)[ \t]*$", text, re.MULTILINE)
+        on = [(dialect, formula) for names, formula in others for dialect in re.findall(r"\w+", names)]
+        fields = {**header, "name": path.name.removesuffix(".sql"), "sql": sql, "takes": takes, "on": on}
         template = pydantic.TypeAdapter(Template).validate_python(fields)
         check_template(template)
     except pydantic.ValidationError as error:
@@ -113,7 +116,7 @@ def check_template(template: Template) -> None:
     """Raise ValueError unless the template is one aggregate expression over the known variables."""
     allowed = VARIABLES - (set() if template.takes else {"value"})
     allowed -= set() if template.rows == "span" else {"span"}
-    for sql in filter(None, (template.sql, template.merged)):
+    for sql in filter(None, (template.sql, template.merged, *dict(template.on).values())):
         try:
             expression = _parse(sql)
         except sqlglot.errors.SqlglotError as error:

@@ -98,7 +98,9 @@ def _is_document(draft: Draft, table: Table, column: Column) -> bool:
         and column.role is Role.TEXT
         and draft.profile(table, column.name).share(ValueForm.JSON) >= 0.5
     )
-    return is_json or (column.type is Type.OTHER and column.role is Role.TEXT)
+    return draft.db.dialect.reads_json and (
+        is_json or (column.type is Type.OTHER and column.role is Role.TEXT)
+    )
 
 
 def _is_readable(key: str) -> bool:

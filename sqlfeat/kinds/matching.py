@@ -227,7 +227,9 @@ def _translated(text: exp.Expr, letters: str, replacements: str) -> exp.Expr:
 
 def _best(rows: exp.Select, of: Sequence[str], order: Sequence[exp.Expr]) -> exp.Select:
     """The first row of each group. A filter on ROW_NUMBER would make Postgres expect one row, and loop."""
-    group, ranking = list(map(sql.column, of)), list(map(sql.ascending, order))
+    group, ranking = list(map(sql.column, of)), [sql.ascending(key.copy()) for key in order]
+    for column in (column for key in ranking for column in key.find_all(exp.Column)):
+        column.set("table", sql.name("candidates"))  # or MariaDB would take it for the output of its name
     firsts = [
         sql.alias(sql.window(exp.FirstValue(this=sql.column(name)), group, ranking), name)
         for name in rows.named_selects

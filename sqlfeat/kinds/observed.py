@@ -47,7 +47,7 @@ def class_shares(grown: GrowingSchema, table: Table) -> list[Observed]:
 def observed_value(measure: Observed) -> ColumnReader:
     def is_equal(column: Column, alias: str) -> exp.Expr:
         assert measure.equals is not None
-        test = sql.equal(values.typed(column, alias), values.constant(column, measure.equals))
+        test = sql.equal(values.exact(column, alias), values.constant(column, measure.equals))
         return sql.cast(sql.cast(test, "int"), "double")
 
     return values.number if measure.equals is None else is_equal

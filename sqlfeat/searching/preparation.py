@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from sqlfeat.compiler import sql
+from sqlfeat.compiler.abilities import check_computable, lacking_function
+from sqlfeat.compiler.context import Context
 from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.engines import Database
 from sqlfeat.errors import InputError
 from sqlfeat.features.feature import Feature
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.provenance import UNCONFIRMED
-from sqlfeat.features.templates import load_templates
+from sqlfeat.features.templates import Templates, load_templates
 from sqlfeat.inspection import Resolved
 from sqlfeat.kinds import refinement_graph
 from sqlfeat.kinds.growing import GrowingSchema
@@ -61,11 +63,12 @@ def prepare(
 ) -> Prepared:
     """A search in which no candidate has been evaluated yet."""
     began = monotonic() if began is None else began
-    templates = load_templates(resolved.task.aggregates)
+    templates, untried = _templates(db, resolved)
     schema, sensitive = with_matches(db, resolved.schema, resolved.matches, resolved.sensitive)
     given = tuple(dict.fromkeys(start.features.values())) if start else ()
     if start:
         _check_suits(start, schema)
+        check_computable(Context(start.schema, start.templates), start.features, db.dialect)
         templates = {**templates, **start.templates}
     also = needed_label_columns(start.schema, given) if start else ()
     labels = read_labels(
@@ -96,7 +99,9 @@ def prepare(
     if start:
         check_own_sql(db, start, schema)
     gaps = stale_tables(schema, labels, table_ends)
-    labels = replace(labels, warnings=(*copies, *labels.warnings, *unread, *staleness_warnings(schema, gaps)))
+    labels = replace(
+        labels, warnings=(*copies, *labels.warnings, *unread, *untried, *staleness_warnings(schema, gaps))
+    )
     graph_of = partial(
         refinement_graph, schema, summaries, templates, windows=resolved.windows, staleness=gaps
     )
@@ -113,6 +118,17 @@ def prepare(
     limits = settings.seed, settings.max_features, settings.max_candidates
     search = Search(graph, evaluator, sample, learner, *limits, given, began, ends)
     return Prepared(search, labels, tuple(own), db.label_frame or resolved.label_rows, whole)
+
+
+def _templates(db: Database, resolved: Resolved) -> tuple[Templates, list[str]]:
+    """The aggregates that the engine can compute, and a warning for each of the others."""
+    templates, engine = load_templates(resolved.task.aggregates), db.dialect.name
+    lacking = {name: call for name, each in templates.items() if (call := lacking_function(each, db.dialect))}
+    return {name: each for name, each in templates.items() if name not in lacking}, [
+        f"The aggregate {name} was not tried, since {engine} has no exact {call}. "
+        f"Add `-- on {engine}: FORMULA` to its file."
+        for name, call in lacking.items()
+    ]
 
 
 def _measured(

@@ -81,6 +81,11 @@ class Unpacking:
         return None
 
     def _nested(self, table: Table, column: Column) -> None:
+        if not self.db.dialect.reads_json:
+            return self.warnings.append(
+                f"The fields of {table.name}.{column.name} are not read, since {self.db.dialect.name} cannot read "
+                "JSON exactly. To use some, make them columns of a query under [tables]."
+            )
         sampler, queries = Sampler(self.db, lambda: self.grown.schema), self._queries(table)
         sampler.held = {table.name: self.label_rows} if queries.is_given else {}
         for found in sampler.run(fields_of(queries, column, _FILLED)):
@@ -88,6 +93,7 @@ class Unpacking:
             if is_array(found):
                 [[arrays, *_]] = self._ask(table, queries.json_shape(column, path_of(found)))
                 self._split(table, column, path_of(found), arrays)
+        return None
 
     def _add(self, table: Table, column: Column) -> None:
         added = self.grown.column(table.name, column)

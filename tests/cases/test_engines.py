@@ -168,6 +168,7 @@ def test_values_that_overflow_cost_only_the_aggregates_that_fail(local_case):
     assert local_case.search(max_candidates=60).test > 0.95
 
 
+@pytest.mark.only_on("duckdb", "postgres", "spark")
 def test_an_event_at_minus_infinity(local_case, tmp_path):
     shifted_amounts(local_case, (0, "-infinity", 1), (1, "infinity", 1))
     local_case.search(max_candidates=40).save(tmp_path)

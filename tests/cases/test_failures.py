@@ -20,6 +20,7 @@ IN_CENTS = "-- says: Most cents of {value} over {rows}\n-- takes: number\nMAX(CA
 
 
 @pytest.mark.failing_sql
+@pytest.mark.only_on("duckdb", "postgres")
 def test_a_feature_that_fails_on_the_test_rows_is_dropped_and_listed(store, tmp_path):
     store.sql(BROKEN)
     (tmp_path / "cents.sql").write_text(IN_CENTS)

@@ -68,6 +68,7 @@ def test_a_null_key_matches_nothing(case):
     case.check({COUNT: [1, 0]})
 
 
+@pytest.mark.only_on("duckdb", "postgres", "spark", "clickhouse")
 def test_two_large_branches_never_meet(local_case):
     case, rows = local_case, 100_000
     case.labels("parent INTEGER", [(1,)])

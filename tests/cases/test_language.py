@@ -139,10 +139,13 @@ def test_the_distance_between_two_parents(tmp_path):
 NESTED = {
     "duckdb": "{{'plan': {{'seats': {0}, 'token': '{1}'}}}} AS account, ['all', '{1}'] AS tags",
     "postgres": "CAST('{2}' AS JSONB) AS account, ARRAY['all', '{1}'] AS tags",
+    "mysql": "CAST('{2}' AS JSON) AS account, JSON_ARRAY('all', '{1}') AS tags",
+    "clickhouse": "CAST((({0}, '{1}'),) AS Tuple(plan Tuple(seats Int64, token String))) AS account, ['all', '{1}'] AS tags",
     "spark": "STRUCT(STRUCT({0} AS seats, '{1}' AS token) AS plan) AS account, ARRAY('all', '{1}') AS tags",
 }
 
 
+@pytest.mark.needs("reads_json")
 def test_the_fields_of_an_engines_own_nested_types_and_the_members_of_its_arrays(any_store):
     kinds = [(seats, tag) for seats in (1, 2, 3) for tag in ("new", "old")]
     rows = (

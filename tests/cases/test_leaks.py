@@ -283,6 +283,7 @@ def test_a_payment_is_known_no_earlier_than_its_order(shop):
 
 
 @pytest.mark.parametrize("is_by_time", [True, False])
+@pytest.mark.only_on("duckdb", "postgres")
 def test_what_a_label_query_compares_with(named_shop, is_by_time):
     shop, allowed = named_shop, named_shop.random.integers(3, 8, 50)
     film = shop.random.integers(0, 50, shop.size)

@@ -43,6 +43,7 @@ def define(store, name):
         store.sql(f"CREATE FUNCTION {name}(bigint) RETURNS bigint LANGUAGE sql AS '{TOTAL.format('$1')}'")
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_no_sql_scores_better_than_chance_on_the_future(store):
     task, run = lender(store)
     own = "customer_id = label.customer_id"
@@ -66,6 +67,7 @@ def test_no_sql_scores_better_than_chance_on_the_future(store):
         assert confirmed.test > 0.7
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_a_macro_under_the_name_of_another_engines_function_is_refused(store):
     task, run = lender(store)
     define(store, "bitmap_count")
@@ -208,6 +210,7 @@ def test_json_with_a_field_that_is_known_later_is_refused():
         changed("orders", notes, field).add("mine", "SELECT COUNT(notes -> 'refund') FROM orders")
 
 
+@pytest.mark.needs("has_lateral_joins")
 def test_a_time_that_stands_for_never_does_not_give_away_a_later_one(case):
     case.users([(1, "2023-03-01"), (1, "2023-06-01"), (1, None)])
     rows = [(1, "2023-01-01", 1, closed) for closed in ("2023-02-01", "2023-04-01", "9999-12-31")]
@@ -217,6 +220,7 @@ def test_a_time_that_stands_for_never_does_not_give_away_a_later_one(case):
     assert case.transformed(plan) == {"open": [2, 1, None], "never": [2, 1, None]}
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_tables_with_awkward_names_and_query_tables(local_case):
     (case := local_case).users([(1, "2023-03-01")])
     rows = [(1, "2023-01-01", 2, "a"), (1, "2023-05-01", 4, "b")]

@@ -435,6 +435,7 @@ def test_names_secrets_and_documents_reach_no_file(shop, tmp_path):
     assert not [path.name for path in tmp_path.iterdir() if b"zqxly" in path.read_bytes().lower()]
 
 
+@pytest.mark.needs("reads_json")
 def test_one_bad_row_costs_no_column(named_shop):
     owners, times = with_invoices(shop := named_shop)
     fields = [json.dumps({"fee": int(y) + n % 3 / 10}) for n, y in enumerate(shop.y[owners])]

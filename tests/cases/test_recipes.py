@@ -81,6 +81,7 @@ def test_past_labels_hold_only_what_was_known(store, recipe, late, question):
 
 @pytest.mark.parametrize("recipe", [WEEKLY | {"aggregate": "none"}, EACH_SALE], ids=["weekly", "each sale"])
 @pytest.mark.parametrize("kind", ["TIMESTAMP", "DATE"])
+@pytest.mark.only_on("duckdb", "postgres")
 def test_a_few_misdated_rows_move_no_cutoff(store, recipe, kind):
     rng = np.random.default_rng(0)
     for name, table in tables(rng.uniform(0, 300, 1500), rng.integers(40, size=1500)).items():

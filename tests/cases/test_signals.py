@@ -115,6 +115,7 @@ def test_words_that_say_nothing_are_not_pooled():
     assert not sqlfeat.search(*planted.weak_words(default_rng(0), 2_000, 0)).plan.features
 
 
+@pytest.mark.filterwarnings("ignore:some predictions may be wrong")
 def test_a_level_is_followed_beyond_the_range_that_was_seen(tmp_path):
     tables, task = planted.growing_level(default_rng(0), 2_000)
     result = sqlfeat.search(tables, task)
@@ -127,7 +128,9 @@ def test_a_level_is_followed_beyond_the_range_that_was_seen(tmp_path):
     assert found[0] == pytest.approx(np.median(tables["labels"]["y"]), rel=0.05)
     with sqlfeat.Scorer(tmp_path, tables) as scorer:
         in_sql = sqlfeat.Predictor.load(tmp_path).sql("duckdb")
-        assert scorer.predict([{"entity": 5}])["prediction"].to_pylist() == pytest.approx([found[5]])
+        assert scorer.predict(pa.table({"entity": [5]}))["prediction"].to_pylist() == pytest.approx(
+            [found[5]]
+        )
     connection = duckdb.connect()
     for name, table in tables.items():
         connection.register(name, table)

@@ -35,7 +35,8 @@ def test_the_connections_zone_changes_nothing(case, zone, cutoff):
     case.events([(1, "2023-03-01 09:00:00+02:00", 1), (1, "2023-03-01 04:00:00-05:00", 1)], "TIMESTAMPTZ")
     plan = case.plan(COUNT)
     with case.store.connection(zone) as connection:
-        assert plan.transform(connection)["f0"].to_pylist() == [1]
+        own = case.store.source if case.store.dialect in ("mysql", "mariadb") else connection  # only a URL
+        assert plan.transform(own)["f0"].to_pylist() == [1]
     for plain in (False, True):
         assert case.store.sql(plan.sql(case.store.dialect, plain=plain), zone)[0][-1] == 1
 

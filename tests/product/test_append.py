@@ -34,6 +34,7 @@ def test_appending_adds_nothing_twice(shop_store):
     assert by_row(shop_store.sql("SELECT * FROM history")) == EXPECTED | added
 
 
+@pytest.mark.needs("has_lateral_joins")
 def test_appending_a_changed_plan_adds_its_columns_and_keeps_the_history(shop_store):
     def append_at(plan, as_of, **options):
         rows = {"table": "entities", "as_of": as_of, **options}
@@ -65,6 +66,7 @@ def test_a_row_that_has_changed_since_is_not_added_again(shop_store):
     assert by_row(shop_store.sql("SELECT * FROM history")) == EXPECTED
 
 
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "mariadb")
 def test_a_declared_key_tells_apart_the_rows_of_a_queue(shop_store):
     shop_store.create("asked", "ticket INTEGER PRIMARY KEY, customer INTEGER, state TEXT", [(1, 1, "new")])
     options = {"table": "asked", "as_of": "2024-02-01"}

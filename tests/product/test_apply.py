@@ -41,10 +41,10 @@ def test_as_of_overrides_a_cutoff_column(shop_store):
     expected = {(1, datetime(2024, 2, 1)): (2, 30, 15)}
     assert by_row(PLAN.transform(shop_store.source, "entities", as_of="2024-02-01")) == expected
     exported = PLAN.sql(shop_store.dialect, table="entities", as_of="2024-02-01")
-    if shop_store.dialect == "duckdb":
+    if shop_store.dialect in ("duckdb", "clickhouse"):
         assert by_row(shop_store.sql(exported)) == expected
     else:
-        with pytest.raises(Exception, match="ambiguous"):
+        with pytest.raises(Exception, match="ambiguous|Duplicate"):
             shop_store.sql(exported)
 
 
@@ -104,7 +104,9 @@ def test_into_overwrites_only_when_told_and_never_a_source(shop_store):
     shop_store.create("features", "old INTEGER", [(1,)])
     with pytest.raises(InputError, match="already exists"):
         PLAN.to_table(shop_store.source, "features")
-    namespace = "main" if shop_store.dialect == "duckdb" else "public"
+    namespace = {"duckdb": "main", "postgres": "public"}.get(
+        shop_store.dialect
+    ) or shop_store.source.rpartition("/")[2]
     capitals = ["ORDERS"] if shop_store.dialect == "duckdb" else []
     for source in ("orders", "labels", "customers", f"{namespace}.orders", *capitals):
         with pytest.raises(InputError, match="source table"):
@@ -114,6 +116,7 @@ def test_into_overwrites_only_when_told_and_never_a_source(shop_store):
 
 
 @pytest.mark.failing_sql
+@pytest.mark.needs("has_lateral_joins")
 def test_a_failed_replacement_leaves_the_old_table(shop_store):
     shop_store.create("features", "old INTEGER", [(1,)])
     failing = PLAN.add("failing", "CAST('x' || label.customer AS INTEGER)")
@@ -157,6 +160,7 @@ def test_rows_and_columns_can_be_chosen(shop_store):
             PLAN.transform(shop_store.source, where=where)
 
 
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "mariadb")
 def test_a_declared_key_is_all_that_keys_only_keeps(shop_store):
     shop_store.create("asked", "ticket INTEGER PRIMARY KEY, customer INTEGER, ssn TEXT", [(9, 1, "b")])
     found = PLAN.keep("spent").transform(shop_store.source, "asked", "2024-02-01", keys_only=True)
@@ -199,6 +203,7 @@ def test_explain_shows_the_rows_behind_a_value(shop_store):
             PLAN.explain(shop_store.source, "spent", where)
 
 
+@pytest.mark.needs("has_lateral_joins")
 def test_a_feature_in_sql_runs_on_each_engine(shop_store, tmp_path):
     largest = "SELECT MAX(amount) FROM orders o WHERE o.customer = label.customer AND placed < label.cutoff"
     PLAN.keep("spent").rename("spent", "Total").add("largest", largest).save(tmp_path / "plan.json")
@@ -206,6 +211,7 @@ def test_a_feature_in_sql_runs_on_each_engine(shop_store, tmp_path):
     assert found.select(["Total", "largest"]).to_pydict() == {"Total": [7, 30, 130], "largest": [7, 20, 100]}
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_a_feature_in_sql_that_the_database_refuses_is_named(shop_store):
     mistyped = PLAN.add("oldest", "SELECT SUM(placed) FROM orders")
     with pytest.raises(InputError, match=r"feature oldest: it cannot be computed: .*sum"):

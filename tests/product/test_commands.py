@@ -60,6 +60,7 @@ def test_search_writes_a_run_whose_sql_returns_its_features(store, sqlfeat_cli):
     assert sqlfeat_cli("sql", "run", "--dialect", store.dialect).out == Path("run/features.sql").read_text()
 
 
+@pytest.mark.needs("has_temporary_views")
 def test_each_definition_runs_and_gives_its_feature(shop_store, tmp_path):
     shop_store.sql("ALTER TABLE orders RENAME TO label")  # which the view of label rows must not hide
     plan = shop.plan()

@@ -40,6 +40,7 @@ def write_project(store) -> None:
 
 
 @pytest.mark.thorough
+@pytest.mark.only_on("duckdb", "postgres")
 def test_dbt_builds_the_predictions(dbt, store, saved_run, sqlfeat_cli):
     for name, table in shop.random_tables().items():
         store.load(name, table)
@@ -56,6 +57,7 @@ def test_dbt_builds_the_predictions(dbt, store, saved_run, sqlfeat_cli):
 
 
 @pytest.mark.thorough
+@pytest.mark.only_on("duckdb", "postgres")
 def test_dbt_builds_the_rows_that_apply_gives(dbt, store, sqlfeat_cli):
     shop.fill(store)
     store.sql("""CREATE SCHEMA "Raw"; CREATE TABLE "Raw"."Gift cards" AS SELECT 1 AS customer""")
@@ -81,6 +83,7 @@ def test_dbt_builds_the_rows_that_apply_gives(dbt, store, sqlfeat_cli):
 
 
 @pytest.mark.thorough
+@pytest.mark.only_on("duckdb", "postgres")
 def test_one_dbt_run_builds_the_label_table_and_then_its_features(dbt, store, sqlfeat_cli):
     shop.fill(store)
     store.sql("ALTER TABLE labels RENAME TO raw_labels; CREATE TABLE labels AS SELECT * FROM raw_labels")

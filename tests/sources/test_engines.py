@@ -27,6 +27,7 @@ def query(db, text):
     return parse_one(text, dialect=db.dialect.name)
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_rows_go_to_the_database_and_come_back_unchanged(store):
     rows = pa.table(
         {
@@ -49,6 +50,7 @@ def test_rows_go_to_the_database_and_come_back_unchanged(store):
 
 
 @pytest.mark.failing_sql
+@pytest.mark.only_on("duckdb", "postgres")
 def test_a_failure_a_timeout_and_ctrl_c_spare_the_connection(store):
     with sqlfeat.connect(store.source) as db, db.snapshot():
         texts = ["SELECT 1", "SELECT nope", ENDLESS, "SELECT 2"]
@@ -66,6 +68,7 @@ def test_a_failure_a_timeout_and_ctrl_c_spare_the_connection(store):
         assert [len(each) for each in db.fetch_many([query(db, "SELECT 1")] * 20)] == [1] * 20
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_declared_keys_are_read(store):
     store.create("shops", "a INTEGER, b INTEGER, code TEXT UNIQUE, PRIMARY KEY (a, b)")
     store.create("sales", "x INTEGER, y INTEGER, FOREIGN KEY (x, y) REFERENCES shops (a, b)")

@@ -24,6 +24,14 @@ def with_disguises(random: Random, schema: Schema, share: float) -> Schema:
     )
 
 
+def without_json(schema: Schema) -> Schema:
+    def plain(column: Column) -> Column:
+        is_json = column.expression and column.name in ("kind", "amount")
+        return replace(column, expression=None) if is_json else column
+
+    return schema.with_tables(table.with_columns(map(plain, table.columns)) for table in schema.tables)
+
+
 def _disguised(random: Random, column: Column) -> Column:
     def stored(kind: Type) -> Column:
         return replace(column, type=kind)

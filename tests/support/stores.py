@@ -14,10 +14,15 @@ import duckdb
 import psycopg
 import pyarrow as pa
 import pyarrow.csv
+import pytest
 import sqlglot
 from sqlglot import exp
 
+import sqlfeat.compiler.dialects  # noqa: F401 - tells sqlglot of MariaDB
+
 Row = Sequence[Any]
+# `make test` leaves them out, since it does not install them.
+MORE_ENGINES = [pytest.param(name, marks=pytest.mark.thorough) for name in ("mysql", "mariadb", "clickhouse")]
 
 
 class Store(ABC):
@@ -54,6 +59,39 @@ class Store(ABC):
             values = exp.Values(expressions=[exp.Tuple(expressions=list(row)) for row in rows])
             statements.append(exp.Insert(this=definition.this.this.copy(), expression=values))
         self.sql(";".join(statement.sql(self.dialect, copy=False) for statement in statements))
+
+
+class ArrowStore(Store):
+    """DuckDB casts the values, and the engine's own driver loads them."""
+
+    @abstractmethod
+    def store(self, name: str, table: pa.Table, constraints: list[str]) -> None:
+        """Under a name that is spelt for this engine."""
+
+    def load(self, name: str, table: pa.Table) -> None:
+        self._stored(exp.table_(name, quoted=True), duckdb.from_arrow(table), [])
+
+    def _create(self, definition: exp.Create, rows: list[tuple[exp.Expr, ...]]) -> None:
+        columns = [part for part in definition.this.expressions if isinstance(part, exp.ColumnDef)]
+        keys = [
+            f"PRIMARY KEY ({c.this.sql(self.dialect)})"
+            for c in columns
+            if c.find(exp.PrimaryKeyColumnConstraint)
+        ]
+        if any(column.kind.is_type("interval", "array", "struct", "map") for column in columns):
+            pytest.skip(f"{self.dialect} has no such type, or the test does not know its spelling.")
+        blank = [tuple(exp.Cast(this=exp.null(), to=column.kind) for column in columns)]
+        values = exp.values(rows or blank, "given", [column.this for column in columns])
+        query = exp.select("*").from_(values, copy=False).where(exp.convert(bool(rows)), copy=False)
+        with duckdb.connect(config={"threads": 1}) as connection:
+            self._stored(
+                definition.this.this,
+                connection.execute("SET TimeZone = 'UTC'").sql(query.sql("duckdb")),
+                keys,
+            )
+
+    def _stored(self, name: exp.Table, rows: duckdb.DuckDBPyRelation, constraints: list[str]) -> None:
+        self.store(name.sql(self.dialect), rows.to_arrow_table(), constraints)
 
 
 def rows_of(table: pa.Table) -> list[tuple]:

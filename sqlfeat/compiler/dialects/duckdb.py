@@ -1,6 +1,13 @@
 """DuckDB's SQL."""
 
-from sqlfeat.compiler.dialects.dialect import MINUTES_THEN_ZONE, NUMBER, TRAILING_ZEROS, TYPOGRAPHY, Dialect
+from sqlfeat.compiler.dialects.dialect import (
+    FINITE_FLOAT,
+    MINUTES_THEN_ZONE,
+    NUMBER,
+    TRAILING_ZEROS,
+    TYPOGRAPHY,
+    Dialect,
+)
 
 # What DuckDB reads and other engines refuse: \u0000, and outside strings NaN, Infinity or a trailing comma.
 _LAX_JSON = r"""(^|[^\\])(\\\\)*\\u0000|^([^"]|"([^"\\]|\\.)*")*([iI]|[nN][aA]|,\s*[]}])"""
@@ -39,6 +46,7 @@ DUCKDB = Dialect(
         # TIMEZONE is slower, and follows the locale's calendar in DuckDB 1.5. It is left the infinite times.
         "naive": "COALESCE(MAKE_TIMESTAMP(EPOCH_US({0})), TIMEZONE('UTC', {0}))",
         "zoned": "COALESCE(MAKE_TIMESTAMPTZ(EPOCH_US({0})), TIMEZONE('UTC', {0}))",
+        "whole_time": "{0}",
         "weekday": "ISODOW({0})",
         "make_date": "MAKE_DATE({*})",
         "iso_text": "CAST({0} AS TEXT)",
@@ -50,6 +58,9 @@ DUCKDB = Dialect(
         "parse_number": f"TRY_CAST(REGEXP_EXTRACT({{0}}, '{NUMBER}') AS DOUBLE)",
         "captured": "REGEXP_EXTRACT({0}, {1}, 1)",
         "plain_spaces": f"REGEXP_REPLACE({{0}}, '{TYPOGRAPHY}', ' ', 'g')",
+        "finite_float": FINITE_FLOAT,
+        "exact_text": "{0}",
+        "add_days": "({0} + {1})",
         "finite_decimal": "{0}",
         "in_byte_order": "{0}",
         "open_decimal": "{0}",
@@ -70,8 +81,9 @@ DUCKDB = Dialect(
         "json_scalar": "JSON_EXTRACT_STRING({0}, '$')",
         "parameter": "${0}",
     },
+    rewrites={},
+    aggregates=None,
     spells_out_order=True,  # default_order and default_null_order
-    keeps_percentiles=False,
     default_namespace="main",
     ignores_case=True,
     row_address=None,
@@ -79,14 +91,23 @@ DUCKDB = Dialect(
     # Of two columns with one name it takes the first, where other engines refuse. EXCLUDE needs the column.
     all_columns_but="COLUMNS(lambda name: LOWER(name) <> LOWER({0}))",
     optimisation_fence=None,
+    named_values=None,
+    sum_of_singles="\n+ ".join,
+    has_lateral_joins=True,
+    recurs_for_each_row=True,
+    has_temporary_views=True,
     has_materialized_ctes=True,
+    has_covariance=True,
+    most_joins=None,
     repeats_inlined_steps=False,
     has_float_literals=True,
     stored_row_bytes=None,
-    uses_indexes=False,
+    indexes=None,
+    carried_settings={},
     bulk_settings={},
     prepared_settings={},
     range_join_cost=1,
+    looks_up_few_rows=False,
     has_asof_join=True,
     slides_quantiles=True,
     streams_running_totals=True,

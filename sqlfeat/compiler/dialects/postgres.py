@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
-from sqlfeat.compiler.dialects.dialect import NUMBER, TRAILING_ZEROS, TYPOGRAPHY, Dialect
+from sqlfeat.compiler.dialects.dialect import (
+    FINITE_FLOAT,
+    NO_SUCH_DAY,
+    NUMBER,
+    TRAILING_ZEROS,
+    TYPOGRAPHY,
+    Dialect,
+)
 from sqlfeat.compiler.dialects.postgres_json import CHECKED_JSON, STORED_JSON
 
 # Postgres has no TRY_CAST, so what a cast would fail on is ruled out first.
-_NOT_LEAP = "(?:[02468][1235679]|[13579][01345789])"
-_NO_SUCH_DAY = f"^....-(?:02-3|(?:0[469]|11)-31)|^(?:..{_NOT_LEAP}|{_NOT_LEAP}00)-02-29"
 _TO_MICROSECONDS = r"REGEXP_REPLACE({0}, '([.][0-9]{6,6})[0-9]+', '\1')"  # a cast would round them up
 _WITHIN_RANGE = f"ROUND(LEAST(GREATEST(CAST(SUBSTRING({{0}}, '{NUMBER}') AS NUMERIC), -1e308), 1e308), 320)"
 _ESCAPED_TYPOGRAPHY = "".join(c if c.isascii() else f"\\u{ord(c):04x}" for c in TYPOGRAPHY)
@@ -17,7 +22,7 @@ _ARRAY, _OBJECT = (f"CASE WHEN JSONB_TYPEOF({{0}}) = '{kind}' THEN {{0}} END" fo
 
 
 def _parsed(text: str, kind: str) -> str:
-    return f"CASE WHEN {{0}} !~ '{_NO_SUCH_DAY}' THEN CAST({text} AS {kind}) END"
+    return f"CASE WHEN {{0}} !~ '{NO_SUCH_DAY}' THEN CAST({text} AS {kind}) END"
 
 
 def _json_text(of_object: str, of_array: str) -> str:
@@ -42,6 +47,7 @@ POSTGRES = Dialect(
         "from_microseconds": "(TIMESTAMP '1970-01-01' + {0} * INTERVAL '1 microsecond')",
         "naive": "TIMEZONE('UTC', {0})",
         "zoned": "TIMEZONE('UTC', {0})",
+        "whole_time": "{0}",
         "weekday": "DATE_PART('isodow', {0})",
         "make_date": "MAKE_DATE({*})",
         "iso_text": "(TO_JSON({0}) #>> '{}')",  # a cast to text would follow DateStyle
@@ -52,6 +58,9 @@ POSTGRES = Dialect(
         "captured": "SUBSTRING({0}, {1})",
         # As escapes, since a database in LATIN1 refuses a statement with letters that it lacks.
         "plain_spaces": f"REGEXP_REPLACE({{0}}, '{_ESCAPED_TYPOGRAPHY}', ' ', 'g')",
+        "finite_float": FINITE_FLOAT.replace("DOUBLE", "DOUBLE PRECISION"),
+        "exact_text": "{0}",
+        "add_days": "({0} + {1})",
         # A NUMERIC may be NaN or infinite.
         "finite_decimal": "CASE WHEN ABS({0}) < 1e308 THEN {0} END",
         # Text would be sorted by the database's language.
@@ -73,19 +82,28 @@ POSTGRES = Dialect(
         "json_scalar": "({0} #>> '{}')",
         "parameter": "${0}",
     },
+    rewrites={},
+    aggregates=None,
     spells_out_order=False,
-    keeps_percentiles=False,
     default_namespace="public",
     ignores_case=False,
     row_address="ctid",
     keeps_row_order=False,
     all_columns_but=None,
     optimisation_fence="OFFSET 0",
+    named_values=None,
+    sum_of_singles="\n+ ".join,
+    has_lateral_joins=True,
+    recurs_for_each_row=True,
+    has_temporary_views=True,
     has_materialized_ctes=True,
+    has_covariance=True,
+    most_joins=None,
     repeats_inlined_steps=True,
     has_float_literals=False,
     stored_row_bytes=8160,
-    uses_indexes=True,
+    indexes="covering",
+    carried_settings={},
     # It cannot estimate the rows of a CTE: a misjudged nested loop takes hours, and so does a merge join that
     # reuses a window's order to match on only the first of its keys. It also takes groups for a few, and
     # would sort millions of rows. Compiling hundreds of aggregates takes longer than running them.
@@ -93,6 +111,7 @@ POSTGRES = Dialect(
     # Planning or compiling it anew would take longer than running it.
     prepared_settings={"jit": "off", "plan_cache_mode": "force_generic_plan"},
     range_join_cost=3,
+    looks_up_few_rows=True,
     has_asof_join=False,
     slides_quantiles=False,
     streams_running_totals=False,

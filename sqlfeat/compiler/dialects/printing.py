@@ -31,9 +31,11 @@ def laid_out(tree: exp.Expr, dialect: str) -> Iterator[str]:
         + _text(exp.Select(expressions=[column.copy()]), dialect).removeprefix("SELECT\n")
         for column in tree.selects
     ]
-    rest = exp.Select(**{key: part for key, part in tree.args.items() if key not in ("with_", "expressions")})
+    opening = "with_", "operation_modifiers", "expressions"
+    rest = exp.Select(**{key: part for key, part in tree.args.items() if key not in opening})
+    select = " ".join(["SELECT", *(word.name for word in tree.args.get("operation_modifiers") or ())])
     closing = _text(rest, dialect).removeprefix("SELECT")
-    yield ("\n\n" if tree.ctes else "") + "SELECT\n" + ",\n".join(columns) + closing
+    yield ("\n\n" if tree.ctes else "") + f"{select}\n" + ",\n".join(columns) + closing
 
 
 def _remarks(node: exp.Expr, indent: str = "") -> str:

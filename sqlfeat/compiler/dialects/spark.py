@@ -1,6 +1,15 @@
 """Spark's SQL."""
 
-from sqlfeat.compiler.dialects.dialect import MINUTES_THEN_ZONE, NUMBER, TRAILING_ZEROS, TYPOGRAPHY, Dialect
+from sqlglot import exp
+
+from sqlfeat.compiler.dialects.dialect import (
+    FINITE_FLOAT,
+    MINUTES_THEN_ZONE,
+    NUMBER,
+    TRAILING_ZEROS,
+    TYPOGRAPHY,
+    Dialect,
+)
 
 # Its own conversions go by way of the session's zone, where some times of day do not exist. So times are
 # taken apart as intervals, which it casts to a number of their last unit: that must be the second.
@@ -38,6 +47,12 @@ def _json_text(of_object: str, of_array: str) -> str:
     )
 
 
+def _as_written(percentile: exp.Func) -> exp.Expr | None:
+    """Older versions of sqlglot would approximate it."""
+    is_ordered = isinstance(percentile.parent, exp.WithinGroup)
+    return exp.Anonymous(this=percentile.sql_name(), expressions=[percentile.this]) if is_ordered else None
+
+
 SPARK = Dialect(
     name="spark",
     functions={
@@ -47,6 +62,7 @@ SPARK = Dialect(
         "from_microseconds": f"({EPOCH} + {{0}} * INTERVAL '0.000001' SECOND)",
         "naive": f"({EPOCH} + UNIX_MICROS({{0}}) * INTERVAL '0.000001' SECOND)",
         "zoned": f"TIMESTAMP_MICROS(CAST({_SECONDS} * 1000000 AS BIGINT))",
+        "whole_time": "{0}",
         "weekday": "DATE_PART('dayofweek_iso', {0})",
         "make_date": "MAKE_DATE({*})",
         "iso_text": "CAST({0} AS STRING)",
@@ -58,6 +74,9 @@ SPARK = Dialect(
         "parse_number": f"TRY_CAST(REGEXP_EXTRACT({{0}}, '{NUMBER}', 0) AS DOUBLE)",
         "captured": "REGEXP_EXTRACT({0}, {1}, 1)",
         "plain_spaces": f"REGEXP_REPLACE({{0}}, '{TYPOGRAPHY}', ' ')",
+        "finite_float": FINITE_FLOAT,
+        "exact_text": "{0}",
+        "add_days": "({0} + {1})",
         "finite_decimal": "{0}",
         "in_byte_order": "{0}",
         "open_decimal": "{0}",
@@ -75,22 +94,32 @@ SPARK = Dialect(
         "json_scalar": "CAST(TRY_PARSE_JSON({0}) AS STRING)",
         "parameter": ":p{0}",
     },
+    rewrites=dict.fromkeys([exp.PercentileCont, exp.PercentileDisc], _as_written),
+    aggregates=None,
     spells_out_order=False,
-    keeps_percentiles=True,
     default_namespace="default",
     ignores_case=True,
     row_address=None,
     keeps_row_order=False,
     all_columns_but=None,
     optimisation_fence=None,
+    named_values=None,
+    sum_of_singles="\n+ ".join,
+    has_lateral_joins=True,
+    recurs_for_each_row=True,
+    has_temporary_views=True,
     has_materialized_ctes=False,
+    has_covariance=True,
+    most_joins=None,
     repeats_inlined_steps=False,
     has_float_literals=True,
     stored_row_bytes=None,
-    uses_indexes=False,
+    indexes=None,
+    carried_settings={},
     bulk_settings={},
     prepared_settings={},
     range_join_cost=1,
+    looks_up_few_rows=False,
     has_asof_join=False,
     slides_quantiles=False,
     streams_running_totals=False,

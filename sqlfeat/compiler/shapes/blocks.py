@@ -86,6 +86,8 @@ class Blocks(Shape):
 
 def _ways(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> list[bool]:
     """Whether to take each row by itself. That spares the pooling of variances, but has more to sort."""
+    if not all(variance.can_pool(spec, aggregate) for aggregate in aggregates):
+        return [True]
     return [False, True] if variance.pooled_states(spec, aggregates) and not spec.periods else [False]
 
 

@@ -25,7 +25,11 @@ class Latest(Shape):
             return formulas.partials(template) == (HIGHEST,)
         if aggregate.window is None:
             return _reads_clock(spec, aggregate) and set(formulas.partials(template)) <= {HIGHEST, LOWEST}
-        return isinstance(aggregate.window, Recent) and "DISTINCT" not in used
+        return (
+            isinstance(aggregate.window, Recent)
+            and "DISTINCT" not in used
+            and variance.can_pool(spec, aggregate)
+        )
 
     def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
         return aggregate.body.conditions, _needs_tie_break(spec, aggregate)

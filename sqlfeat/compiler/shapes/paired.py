@@ -28,8 +28,16 @@ def work_per_pair(spec: ScanSpec, aggregates: Sequence[Aggregate], has_recency: 
     )
     rankings = {_ranking(spec, aggregate) for aggregate in aggregates if is_ranked(spec, aggregate)}
     sorts = len(rankings - {_BY_TIME_ALONE} if has_recency else rankings)
+    sorts += sum(is_by_windows(spec, aggregate) for aggregate in aggregates)
     states = count_states(spec, aggregates, by_window=True)
     return STATE_COST * states + _HOLISTIC_COST * holistic + _SORT_COST * sorts
+
+
+def is_by_windows(spec: ScanSpec, aggregate: Aggregate) -> bool:
+    """Whether the engine lacks the function, and so sorts the pairs for it."""
+    return not spec.has_covariance and bool(
+        spec.template(aggregate).definition.find(exp.WithinGroup, exp.RegrSlope)
+    )
 
 
 def times_taken(spec: ScanSpec, aggregate: Aggregate) -> int:

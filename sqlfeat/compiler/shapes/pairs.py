@@ -35,7 +35,7 @@ class MergedPairs(Shape):
         used = functions(spec, aggregate)
         if "DISTINCT" in used:
             return streaks.applies(spec, aggregate)
-        return bool(used) and not is_ranked(spec, aggregate)
+        return bool(used) and not is_ranked(spec, aggregate) and variance.can_pool(spec, aggregate)
 
     def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
         return streaks.variant(spec, aggregate)
@@ -82,7 +82,10 @@ class Pairs(Shape):
 
     def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
         # The latest rows are the latest that pass the conditions, so each set of those is ranked apart.
-        return aggregate.body.conditions if is_ranked(spec, aggregate) else None
+        if is_ranked(spec, aggregate):
+            return aggregate.body.conditions
+        # Where it takes windows over all of the pairs, those should be as few and as narrow as can be.
+        return aggregate if paired.is_by_windows(spec, aggregate) else None
 
     def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
         return _cost(spec, _widest(aggregates), 1, paired.work_per_pair(spec, aggregates))

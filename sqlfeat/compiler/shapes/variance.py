@@ -28,6 +28,10 @@ class Moments(NamedTuple):
         return sql.divided(self.total, sql.nonzero(self.size))
 
 
+def can_pool(spec: ScanSpec, aggregate: Aggregate) -> bool:
+    return spec.has_covariance or "VAR_POP" not in functions(spec, aggregate)
+
+
 def pooled_states(spec: ScanSpec, aggregates: Sequence[Aggregate]) -> int:
     """How many more states the aggregates take where their variances are pooled."""
     return _POOLED_STATES * sum("VAR_POP" in functions(spec, aggregate) for aggregate in aggregates)

@@ -17,7 +17,7 @@ from sqlglot import exp
 from sqlfeat.compiler.dialects.postgres import POSTGRES, POSTGRES_16
 from sqlfeat.compiler.sql import select, subquery, table
 from sqlfeat.engines.base import Database, Prepared, catalog_query, draft_beside, dropping, renaming
-from sqlfeat.engines.pool import ConnectionPool
+from sqlfeat.engines.pool import FREE_PER_CONNECTION, USUAL_CONNECTIONS, ConnectionPool, check_connections
 from sqlfeat.engines.postgres import wire
 from sqlfeat.engines.postgres.introspection import catalog_of, column_of
 from sqlfeat.engines.postgres.session import PgConnection, Session
@@ -29,9 +29,6 @@ from sqlfeat.schema.model import Column
 T = TypeVar("T")
 Packed = tuple[list[wire.ResultColumn], list[bytes]]  # a result as it arrives
 
-MAX_CONNECTIONS = 64
-# Unless the user says how many to use, most of the free connections are left to the server's other clients.
-_USUAL_CONNECTIONS, _FREE_PER_CONNECTION = 4, 5
 VALUES_IN_BATCH = 2_000_000
 BULK_ROWS = 500  # from this many label rows on, hashing a table beats probing it
 _PAUSES = (0.2, 1, 3)  # seconds before each new try of a statement that the server cancelled
@@ -59,12 +56,7 @@ class Postgres(Database):
         self, source: str | PgConnection, connections: int | None = None, work_mem: str | None = None
     ) -> None:
         super().__init__()
-        if connections is not None and not 1 <= connections <= (
-            MAX_CONNECTIONS if isinstance(source, str) else 1
-        ):
-            raise InputError(
-                f"connections: found {connections}. Give 1 to {MAX_CONNECTIONS}; more than 1 needs a URL."
-            )
+        check_connections(connections, isinstance(source, str))
         if work_mem and not re.fullmatch(r"[1-9]\d{0,5}MB|[1-9]\d{0,2}GB", work_mem):
             raise InputError(f"work_mem: found {work_mem!r}. Give a size such as 64MB or 1GB.")
         self._settings = SETTINGS | {"work_mem": work_mem or "128MB"}
@@ -88,7 +80,7 @@ class Postgres(Database):
             return
         self._may_widen = False
         [(free,)] = self._facts("postgres_free_connections")
-        count = min(_USUAL_CONNECTIONS, free // _FREE_PER_CONNECTION)
+        count = min(USUAL_CONNECTIONS, free // FREE_PER_CONNECTION)
         if count > 1 and not self._read(self._session.is_pooled, ""):
             self._use(count, self._resources)
 

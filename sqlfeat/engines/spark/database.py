@@ -1,13 +1,11 @@
 """The tables and views of a session's catalog, and its temporary views."""
 
-import hashlib
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from threading import Lock
 from typing import TypeVar
 from uuid import uuid4
 
@@ -19,6 +17,7 @@ from sqlglot import exp
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.dialects.spark import SPARK
 from sqlfeat.engines.base import Database, call, draft_beside, dropping, renaming
+from sqlfeat.engines.markers import marked
 from sqlfeat.engines.spark.session import SessionSettings, explained, is_remote, remote_session
 from sqlfeat.engines.worker import Worker, timed_out
 from sqlfeat.errors import InputError, QueryError
@@ -28,7 +27,6 @@ from sqlfeat.schema.model import Column, Table, Type
 T = TypeVar("T")
 
 BATCH_ROWS = 16_384
-_APPENDING = Lock()  # threads wait for each other, where another process is refused
 
 _PLAIN_TYPES: dict[type[types.DataType], Type] = {
     types.BooleanType: Type.BOOLEAN,
@@ -178,22 +176,13 @@ class SparkDatabase(Database):
 
     @contextmanager
     def appending(self, table: exp.Table) -> Iterator[None]:
-        """Spark has no lock. Only one run can create a table, so an empty one stands for a lock."""
-        digest = hashlib.sha256(table.name.lower().encode()).hexdigest()[:12]
-        marker = sql.table(f"sqlfeat_appending_{digest}", namespace=table.db or None)
+        """In a Delta table, the second of two such inserts fails by itself."""
         column = exp.ColumnDef(this=sql.name("nothing"), kind=exp.DataType.build("int"))
-        with _APPENDING, ExitStack() as undo:
-            try:
-                self._collect(exp.Create(this=exp.Schema(this=marker, expressions=[column]), kind="TABLE"))
-                undo.callback(self._tidy, dropping(marker))
-            except QueryError as error:
-                if "ALREADY_EXISTS" in str(error):
-                    raise QueryError(
-                        "another run is appending to it. Try again when that has ended. If it was killed, "
-                        f"first run: {self._render(dropping(marker))}"
-                    ) from None
-                if not self._is_delta(table):  # where the second of two such inserts fails by itself
-                    raise QueryError(f"no table could be made to keep other runs out: {error}") from None
+
+        def create(marker: exp.Table) -> None:
+            self._collect(exp.Create(this=exp.Schema(this=marker, expressions=[column]), kind="TABLE"))
+
+        with marked(table, self.dialect, create, self._collect, partial(self._is_delta, table)):
             self.refresh([table])
             yield
 

@@ -17,6 +17,7 @@ from sqlfeat.searching.strategies.auto.screening import Binned, Screen
 # A pool is judged on the rows that chose it, so its values must be mostly true finds. By chance alone, so
 # many pass less than once in ten thousand tries.
 _FALSE_SHARE, _FEWEST_FOUND = 0.1, 8
+_LEAST_REPLICATED = 0.7  # or the model would trust the pool far more than new rows bear out
 _FEWEST_VALUES = 3  # in a pool
 
 Family = tuple[Body, Ref]  # a join, and the column whose values are tested one by one
@@ -32,8 +33,9 @@ def pools(
             families[test[0]][test[1]] = binned
     for body, column in dict.fromkeys(test[0] for test in map(_test, fresh) if test):
         members = families[body, column]
-        for scores in screen.z_scores([*members.values()]) if len(members) >= _FEWEST_FOUND else ():
-            if len(found := _discoveries(scores**2)) >= _FEWEST_FOUND:
+        for halves in screen.z_scores([*members.values()]) if len(members) >= _FEWEST_FOUND else ():
+            found = _discoveries((scores := halves.sum(axis=0)) ** 2)
+            if len(found) >= _FEWEST_FOUND and _replicated(halves, len(found)) >= _LEAST_REPLICATED:
                 values = list(members)
                 sides = [tuple(values[at] for at in found if side * scores[at] > 0) for side in (1, -1)]
                 yield from _counts(graph, body, column, sides)
@@ -55,6 +57,13 @@ def _counts(graph: Graph, body: Body, column: Ref, sides: list[tuple[Constant, .
     tests = (Condition(column, "in", values) for values in sides if len(values) >= _FEWEST_VALUES)
     counts = [count for test in tests if (count := graph.aggregate(COUNT, replace(body, conditions=(test,))))]
     return [*counts, *([Arithmetic("-", counts[0], counts[1])] if len(counts) == 2 else ())]
+
+
+def _replicated(halves: Floats, count: int) -> float:
+    """What share of their effect the strongest of one half of the rows have in the other."""
+    best = np.argsort(-np.abs(halves), axis=1)[:, :count]
+    own, other = (np.take_along_axis(each, best, axis=1) for each in (halves, halves[::-1]))
+    return float((np.sign(own) * other).sum() / np.abs(own).sum())
 
 
 def _discoveries(statistics: Floats) -> list[int]:

@@ -140,12 +140,14 @@ class Screen:
         return dict(list(picked.items())[: profits.argmax()])
 
     def z_scores(self, columns: Sequence[Binned]) -> Floats:
-        """Of each column's trend, for each output. A rare value's few residuals may be unusually large."""
-        ranked = self.ranked(columns)
+        """Of each column's trend, for each output and in each half of the blocks. They add up to that of all."""
+        ranked, blocks = self.ranked(columns), self._offsets // BINS
+        ranked -= (ranked @ self._periods.T) @ self._periods
+        is_late = 2 * blocks >= self._blocks if self._blocks > 1 else np.arange(len(blocks)) % 2 > 0
+        # A rare value's few residuals may be unusually large.
         variances = np.maximum(self.left**2 @ ranked.T**2, (ranked**2).sum(axis=1))
-        return np.asarray(
-            self.left @ ranked.T / np.sqrt(variances * [c.design_effect for c in columns] + _TINY)
-        )
+        scale = np.sqrt(variances * [column.design_effect for column in columns] + _TINY)
+        return np.stack([(self.left * half) @ ranked.T / scale for half in (~is_late, is_late)], axis=1)
 
     def assortment(self, columns: Iterable[Binned], count: int) -> list[int]:
         """The places of the first columns that are no mere blend of the model's and of those before them."""
