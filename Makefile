@@ -18,8 +18,8 @@ test: .venv/dev.installed
 	$(BIN)/python -m tests.support.postgres_server
 	$(PYTEST) -m "$(CHOSEN)"
 
-# Also Spark, dbt and more random problems.
-test-all: .venv/spark.installed .venv/dqn.installed .venv/dbt/bin/dbt .venv/client
+# Also Spark, MySQL, MariaDB, ClickHouse, dbt and more random problems.
+test-all: .venv/servers .venv/spark.installed .venv/dqn.installed .venv/dbt/bin/dbt .venv/client
 	$(MAKE) test test-lowest CHOSEN=
 
 # What touches an engine or a saved model, on the LOWEST versions.
@@ -30,7 +30,7 @@ test-lowest: .venv/dev.installed .venv/spark.installed .venv/lowest
 	    tests/sources/test_csv.py tests/product/test_apply.py tests/product/test_append.py \
 	    tests/product/test_serving.py tests/product/test_versions.py
 
-lint: .venv/dev.installed .venv/spark.installed .venv/dqn.installed
+lint: .venv/dev.installed .venv/engines.installed .venv/spark.installed .venv/dqn.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -46,6 +46,10 @@ $(BIN)/pip:
 
 .venv/%.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+.venv/servers: .venv/dev.installed .venv/engines.installed
+	$(BIN)/python -m tests.support.mysql_servers
 	touch $@
 
 .venv/lowest: Makefile | $(BIN)/pip

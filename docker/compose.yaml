@@ -42,5 +42,24 @@ services:
       load:
         condition: service_completed_successfully
 
+  # Empty servers, to try sqlfeat on: docker compose --profile mysql up
+  mysql:
+    image: mysql:9
+    profiles: [mysql]
+    environment: {MYSQL_DATABASE: demo, MYSQL_USER: demo, MYSQL_PASSWORD: demo, MYSQL_RANDOM_ROOT_PASSWORD: "yes"}
+    ports: ["127.0.0.1:3306:3306"]
+
+  mariadb:
+    image: mariadb:10.11
+    profiles: [mariadb]
+    environment: {MARIADB_DATABASE: demo, MARIADB_USER: demo, MARIADB_PASSWORD: demo, MARIADB_RANDOM_ROOT_PASSWORD: "yes"}
+    ports: ["127.0.0.1:3307:3306"]
+
+  clickhouse:
+    image: clickhouse/clickhouse-server
+    profiles: [clickhouse]
+    environment: {CLICKHOUSE_DB: demo, CLICKHOUSE_USER: demo, CLICKHOUSE_PASSWORD: demo}
+    ports: ["127.0.0.1:8123:8123"]
+
 volumes:
   work:

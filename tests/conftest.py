@@ -31,6 +31,18 @@ ON_SPARK_IN_CI = (
     "test_model_as_sql.py",
 )
 PROBLEMS_ON_SPARK_IN_CI = 4
+# The conformance suite is every test of `store` or `any_store`. `make test-all` runs it on each engine.
+CORE = {
+    *("test_same_answers.py", "test_same_readings.py", "test_same_formats.py", "test_same_tables.py"),
+    *("test_time.py", "test_keys.py", "test_values.py", "test_engines.py", "test_traps.py", "test_lives.py"),
+    *("test_apply.py", "test_append.py", "test_model_as_sql.py", "test_eligible.py"),
+}
+IN_CI = {
+    "mysql": {*CORE, "test_same_kinds.py", "test_same_sql.py"},
+    "mariadb": CORE,
+    "clickhouse": {*CORE, "test_same_kinds.py"},
+}
+PROBLEMS_ON_OTHERS_IN_CI = 3
 SHAPES_ON_SPARK_IN_CI = {
     "test_each_shape_really_runs_and_equals_the_oracle": (
         "running",
@@ -57,6 +69,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """Spark takes seconds for each statement, so `make test` leaves it out, and CI runs its core."""
     items[:] = filter(_suits_its_engine, items)
     for item in items:
+        if (engine := _engine_of(item)) in IN_CI and not _is_core(item, engine):
+            item.add_marker(pytest.mark.exhaustive)
         if any(mark.args == ("spark",) for mark in item.iter_markers("xdist_group")):
             item.add_marker(pytest.mark.thorough)
             params = item.callspec.params if hasattr(item, "callspec") else {}
@@ -66,6 +80,13 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
             is_other_problem = params.get("seed", params.get("number", 0)) >= PROBLEMS_ON_SPARK_IN_CI
             if item.path.name not in ON_SPARK_IN_CI or is_other_shape or is_other_problem:
                 item.add_marker(pytest.mark.exhaustive)
+
+
+def _is_core(item: pytest.Item, engine: str) -> bool:
+    params = item.callspec.params
+    number = next((params[name] for name in ("seed", "timed_seed", "number") if name in params), 0)
+    is_listed = item.path.name in IN_CI[engine] and not item.name.startswith("test_each_shape_takes")
+    return is_listed and number < PROBLEMS_ON_OTHERS_IN_CI
 
 
 def _suits_its_engine(item: pytest.Item) -> bool:

@@ -17,7 +17,7 @@ Db = Annotated[
     str,
     Argument(
         metavar="DB",
-        help="A DuckDB or SQLite file, a folder of data files, or a URL: postgresql, mysql, clickhouse or sc.",
+        help="A DuckDB or SQLite file, a folder of files, or a URL: postgresql, mysql, clickhouse or sc.",
     ),
 ]
 PlanPath = Annotated[Path, Argument(metavar="PLAN", help="A plan.json, or the folder of a run.")]

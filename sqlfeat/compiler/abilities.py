@@ -1,4 +1,4 @@
-"""What an engine cannot compute exactly. A search does not propose it, and a plan that holds it is refused."""
+"""What an engine cannot compute exactly. A search leaves it out, and a plan that holds it is refused."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,8 +35,8 @@ def check_computable(context: Context, features: Mapping[str, Feature], dialect:
     for name, leaf in ((name, leaf) for name, feature in features.items() for leaf in leaves(feature)):
         if isinstance(leaf, Custom) and not dialect.has_lateral_joins:
             raise InputError(
-                f"feature {name}: it is your own SQL, and {dialect.name} cannot show a subquery its tables as "
-                "they were at each row's cutoff. Drop it, and put its query under [tables] in the task."
+                f"feature {name}: it is your own SQL, and {dialect.name} cannot show a subquery its tables "
+                "as they were at each row's cutoff. Drop it, and put its query under [tables] in the task."
             )
         # MySQL would run such a step for the first label row alone.
         if (

@@ -155,7 +155,10 @@ def _sum(dialect: Dialect, terms: Iterable[str], total: exp.Column) -> exp.Expr:
 
 def _printed(margin: Margin, inputs: Sequence[exp.Expr], dialect: Dialect) -> list[str]:
     """The margin's terms as text. Printing them now saves copying large trees several times."""
-    terms = (sql.cast(_tree(tree, inputs, dialect), "float") for tree in (margin.base, *margin.trees))
+    single = exp.DataType.build("float")
+    terms = (
+        exp.Cast(this=_tree(tree, inputs, dialect), to=single.copy()) for tree in (margin.base, *margin.trees)
+    )
     return [printed(term, dialect.name, copy=False) for term in terms]
 
 

@@ -65,7 +65,7 @@ class Periods:
         periods = ctes.shared(self, "periods", self._blocks(ctes, edges), _COMMENT)
         starts_at, ends_at, block = (sql.column(name, alias) for name in (_STARTS_AT, _ENDS_AT, _BLOCK))
         on = [
-            sql.equal(ctes.context.block(time, self.block), sql.cast(block, "double")),
+            sql.equal(ctes.context.block(time, self.block), block),
             sql.at_least(time, starts_at),
             sql.less(time, ends_at),
         ]
@@ -88,7 +88,7 @@ class Periods:
         first, last = (ctes.context.block(name, self.block) for name in (starts_at, ends_at))
         blocks = sql.native("series", sql.cast(first, "bigint"), sql.cast(last, "bigint"))
         return sql.select(
-            [starts_at, ends_at, sql.alias(blocks, _BLOCK)],
+            [sql.alias(blocks, _BLOCK), starts_at, ends_at],
             sql.subquery(bounds, "bounds"),
             where=[sql.less(sql.minus(last, first), sql.literal(_MOST_BLOCKS))],
         )

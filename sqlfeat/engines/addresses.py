@@ -25,8 +25,8 @@ class Address:
                 raise ValueError
         except ValueError:
             raise InputError(
-                f"database: the URL is not valid. Write {url.partition(':')[0]}://user@host:port/name, and in "
-                "a password write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25."
+                f"database: the URL is not valid. Write {url.partition(':')[0]}://user@host:port/name, and "
+                "in a password write @ as %40, / as %2F, ? as %3F, # as %23 and % as %25."
             ) from None
         given = dict(parse_qsl(parts.query, keep_blank_values=True))
         if given.keys() - {*options}:

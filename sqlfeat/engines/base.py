@@ -107,6 +107,10 @@ class Database(ABC):
         """Whether the statements of `fetch_many` run at once, and their rows of this table can be matched."""
         return False
 
+    def shares_out(self, label_rows: int) -> bool:
+        """Whether so many rows are best fetched, and sent back with statements that run at once."""
+        return False
+
     @abstractmethod
     def stream(self, query: exp.Query) -> AbstractContextManager[pa.RecordBatchReader]:
         """The query's result, a batch at a time."""

@@ -56,7 +56,11 @@ class Views:
 
     def check_spares_sources(self, create: exp.Create, current: str) -> None:
         """A view finds its table by name, and so would read the new one in its place."""
-        target, waiting, seen = f"{create.this.db or current}.{create.this.name}", [create.expression], set()
+        target, waiting, seen = (
+            f"{create.this.db or current}.{create.this.name}",
+            [create.expression],
+            set[str](),
+        )
         while waiting:
             read = {f"{table.db or current}.{table.name}" for table in stored_tables(waiting.pop())} - seen
             if target in read:

@@ -22,7 +22,7 @@ from sqlfeat.execution.exact import exact_columns
 from sqlfeat.execution.job import Job
 from sqlfeat.execution.label_sizes import counted
 from sqlfeat.execution.outputs import Output, Predictions, Recommendations
-from sqlfeat.execution.pieces import fetch_in_pieces, is_worth_cutting
+from sqlfeat.execution.pieces import fetch_beside, fetch_in_pieces, is_worth_cutting
 from sqlfeat.execution.retyping import retyped, with_actual_types
 from sqlfeat.execution.stored_model import matrix
 from sqlfeat.features.feature import Custom
@@ -98,6 +98,10 @@ class Binding:
         with self.db.expecting(self.row_count):
             if self.job.frame is not None:
                 return self._finished(self._beside(self.job.frame))
+            if self._is_shared_out and (
+                stored := self.db.fetch(sql.select(self._own_stored, self.unchanged_rows))
+            ):
+                return self._finished(self._beside(stored))
             if self._is_cut:
                 with self.db.snapshot():
                     return self._finished(fetch_in_pieces(self._features, self.db, self._own))
@@ -109,7 +113,7 @@ class Binding:
 
     @contextmanager
     def stream(self) -> Iterator[pa.RecordBatchReader]:
-        if self.job.frame is not None or self._is_cut or self._slices:
+        if self.job.frame is not None or self._is_shared_out or self._is_cut or self._slices:
             yield self.fetch().to_reader()
             return
         query = self._features.query(self.db.dialect, own=self._own)
@@ -142,10 +146,13 @@ class Binding:
         needed = dict.fromkeys(self.labels[name].stored.name for name in names)
         sent = pa.table({POSITION: np.arange(len(frame)), **{name: frame[name] for name in needed}})
         columns = (*columns_of(sent.select([POSITION])), *(self.labels[name] for name in names))
-        job = replace(job, labels=replace(self.labels, columns=columns))
+        job = replace(job, labels=replace(self.labels, columns=columns), frame=sent)
         own = [POSITION, *([time] if time and job.as_of is not None else [])]
-        query = job.query(self.db.dialect, own=[sql.column(name, LABEL_ALIAS) for name in own])
-        found = self.db.fetch(query, sent).sort_by(POSITION)
+        kept = [sql.column(name, LABEL_ALIAS) for name in own]
+        if self._is_shared_out:
+            found = fetch_beside(job, self.db, kept)
+        else:
+            found = self.db.fetch(job.query(self.db.dialect, own=kept), sent).sort_by(POSITION)
         chosen = frame if len(found) == len(frame) else frame.take(found[POSITION])
         joined = {name: table[name] for table in (chosen, found) for name in table.column_names}
         return pa.table({name: joined[name] for name in (*self.job.own_columns, *job.plan.features)})
@@ -168,6 +175,17 @@ class Binding:
         turns = ceil(job.label_rows(self.db.dialect).table.rows / CANDIDATES_AT_ONCE)
         shares = (replace(output, turn=turn, turns=turns) for turn in range(turns) if turns > 1)
         return [replace(job, output=share) for share in shares]
+
+    @cached_property
+    def _own_stored(self) -> list[exp.Expr]:
+        return [sql.column(name) for name in self.labels.stored]
+
+    @cached_property
+    def _is_shared_out(self) -> bool:
+        """A recipe's rows are too many to count beforehand, so those that the search saw stand for them."""
+        job, rows = self.job, self.labels.rows or self.job.plan.schema.label_table.rows
+        is_whole = not (job.where or job.eligible or job.output.is_ranked)
+        return is_whole and is_worth_cutting(job, rows) and self.db.shares_out(rows)
 
     @cached_property
     def _is_cut(self) -> bool:

@@ -42,7 +42,7 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str, refs: Iterabl
     ]
     description = _escaped(job.output.heading(f"Each row of {job.label_table.name}", label.target))
     config: dict[str, Any] = {"materialized": "table"}
-    if dialect.bulk_settings:
+    if dialect.bulk_settings and not dialect.carried_settings:
         config["pre_hook"] = [f"SET LOCAL {key} = {value}" for key, value in dialect.bulk_settings.items()]
     model = {"name": name, "description": description, "config": config, "columns": columns}
     with staged_folder(folder, is_users=lambda path: SIGNATURE.encode() not in path.read_bytes()) as stage:
@@ -103,7 +103,7 @@ def _read_through_dbt(
     return [
         {
             "name": source,
-            "schema": _escaped(namespace),
+            "schema": _escaped(namespace) or "{{ target.schema }}",
             "tables": [
                 {"name": word, "identifier": _escaped(name)}
                 for name, word in sorted(tables[namespace].items())

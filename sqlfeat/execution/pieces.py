@@ -45,12 +45,27 @@ def fetch_in_pieces(job: Job, db: Database, own: Sequence[exp.Expr]) -> pa.Table
     )
 
 
-def _queries(job: Job, db: Database, own: Sequence[exp.Expr]) -> Iterator[exp.Select]:
+def fetch_beside(job: Job, db: Database, own: Sequence[exp.Expr]) -> pa.Table:
+    """The same for the job's frame, in the order of the first of `own`, which numbers its rows."""
+    columns: dict[str, pa.ChunkedArray] = {}
+    for result in db.fetch_many((piece.query(db.dialect, own=own) for _, piece in _pieces(job)), job.frame):
+        if isinstance(result, QueryError):
+            raise result
+        columns |= zip(result.column_names, result.sort_by(own[0].name).columns, strict=True)
+    return pa.table(columns)
+
+
+def _pieces(job: Job) -> Iterator[tuple[frozenset[Body], Job]]:
     """The largest come first, so that none runs alone at the end."""
     plan, groups = job.plan, _by_shared_joins(job.plan.features)
     rows = {joins: sum(plan.schema[name].rows for body in joins for name in body.tables) for joins in groups}
-    for place, joins in enumerate(sorted(groups, key=lambda group: -rows[group] * len(groups[group]))):
-        piece, labels = replace(job, plan=replace(plan, features=groups[joins])), job.label_rows(db.dialect)
+    for joins in sorted(groups, key=lambda group: -rows[group] * len(groups[group])):
+        yield joins, replace(job, plan=replace(plan, features=groups[joins]))
+
+
+def _queries(job: Job, db: Database, own: Sequence[exp.Expr]) -> Iterator[exp.Select]:
+    for place, (joins, piece) in enumerate(_pieces(job)):
+        labels = job.label_rows(db.dialect)
         kept = [] if place else list(own)  # the label's own columns come with the first piece
         if address := db.dialect.row_address:
             keys = [name for name in job.needed_columns if any(name in body.label_columns for body in joins)]

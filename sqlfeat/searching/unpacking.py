@@ -83,8 +83,8 @@ class Unpacking:
     def _nested(self, table: Table, column: Column) -> None:
         if not self.db.dialect.reads_json:
             return self.warnings.append(
-                f"The fields of {table.name}.{column.name} are not read, since {self.db.dialect.name} cannot read "
-                "JSON exactly. To use some, make them columns of a query under [tables]."
+                f"The fields of {table.name}.{column.name} are not read, since {self.db.dialect.name} "
+                "cannot read JSON exactly. To use some, make them columns of a query under [tables]."
             )
         sampler, queries = Sampler(self.db, lambda: self.grown.schema), self._queries(table)
         sampler.held = {table.name: self.label_rows} if queries.is_given else {}

@@ -106,6 +106,7 @@ def test_long_numeric_keys_stay_distinct_in_every_output(postgres_store, tmp_pat
         assert sorted(map(Decimal, table["user_id"].to_pylist())) == ids
 
 
+@pytest.mark.only_on("duckdb", "postgres", "mysql", "mariadb")
 def test_a_float_key_that_is_too_long_for_its_link(local_case):
     keyed(local_case, ["BIGINT", "BIGINT", "FLOAT8"], [2**53 + 1], [2**53 + 1], [(2**53 + 1, 1)])
     with pytest.raises(

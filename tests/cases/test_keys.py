@@ -125,6 +125,8 @@ def test_a_table_is_read_from_the_schema_that_the_task_names(store):
     case.create("orders", columns, [(1, 99)])
     case.create("ml.orders", columns, [(1, 99)])
     plan = case.check({over("label.user_id = sales.orders.user_id", "sum", "sales.orders.amount"): [10]})
+    if store.dialect not in ("duckdb", "postgres"):  # which alone have a search path
+        return
     with store.connection() as connection:
         connection.execute("SET search_path = 'ml'")
         assert plan.transform(connection)["f0"].to_pylist() == [10]

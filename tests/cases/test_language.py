@@ -140,7 +140,8 @@ NESTED = {
     "duckdb": "{{'plan': {{'seats': {0}, 'token': '{1}'}}}} AS account, ['all', '{1}'] AS tags",
     "postgres": "CAST('{2}' AS JSONB) AS account, ARRAY['all', '{1}'] AS tags",
     "mysql": "CAST('{2}' AS JSON) AS account, JSON_ARRAY('all', '{1}') AS tags",
-    "clickhouse": "CAST((({0}, '{1}'),) AS Tuple(plan Tuple(seats Int64, token String))) AS account, ['all', '{1}'] AS tags",
+    "clickhouse": "CAST((({0}, '{1}'),) AS Tuple(plan Tuple(seats Int64, token String))) AS account, "
+    "['all', '{1}'] AS tags",
     "spark": "STRUCT(STRUCT({0} AS seats, '{1}' AS token) AS plan) AS account, ARRAY('all', '{1}') AS tags",
 }
 

@@ -43,7 +43,11 @@ TABLES = {
     "bouts": {"time": "on", "fixed": True},
     "districts": {"key": "id", "fixed": True},
     "borders": {"fixed": True},
-    "late pings": {"query": """SELECT who, "at", a FROM pings WHERE a > 0""", "time": "at", "fixed": True},
+    "late pings": {
+        "query": """SELECT who, pings.at, a FROM pings WHERE a > 0""",
+        "time": "at",
+        "fixed": True,
+    },
 }
 LINKS = [
     *(

@@ -62,10 +62,18 @@ TASKS = {
 }
 
 
-def task(name):
-    options = TASKS[name]
+def _as_written_for(engine, options):
+    """MySQL takes a name in double quotes for a text."""
+    if isinstance(options, dict):
+        return {name: _as_written_for(engine, value) for name, value in options.items()}
+    is_sql = isinstance(options, str) and '"' in options and engine in ("mysql", "mariadb")
+    return options.replace('"Joined"', "Joined").replace('"', "`") if is_sql else options
+
+
+def task(name, engine):
+    options, tables = _as_written_for(engine, TASKS[name]), _as_written_for(engine, club.TABLES)
     own = [] if "recipe" in options else [{"from": f"{options['table']}.who", "to": "Members.member id"}]
-    return sqlfeat.Task(**options, tables=club.TABLES, links=club.LINKS + own)
+    return sqlfeat.Task(**options, tables=tables, links=club.LINKS + own)
 
 
 # Every type of feature and of derived table, with its kind here.

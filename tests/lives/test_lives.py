@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 import sqlfeat
+from sqlfeat.compiler import dialects
 from sqlfeat.features.feature import Arithmetic, Calendar, Distance, Feature, LabelColumn, complexity
 from sqlfeat.inspection import resolve
 from sqlfeat.schema.model import Derivation
@@ -40,9 +41,18 @@ QUICK = {
     ("each row, its own", 2, "duckdb"),
     ("recommendation", 0, "duckdb"),
 }
+IN_CI = {
+    ("each day, how much", 3, "mysql"),
+    ("table of numbers", 1, "mariadb"),
+    ("each day, whether", 2, "clickhouse"),
+}
+ENGINES = ["duckdb", "postgres", "mysql", "mariadb", "clickhouse"]
 CROSS = [
-    pytest.param(*life, marks=[pytest.mark.exhaustive] * (life not in QUICK))
-    for life in product(kinds.TASKS, range(len(GROUPS)), ["duckdb", "postgres"])
+    pytest.param(
+        *life,
+        marks=[] if life in QUICK else pytest.mark.thorough if life in IN_CI else pytest.mark.exhaustive,
+    )
+    for life in product(kinds.TASKS, range(len(GROUPS)), ENGINES)
 ]
 # A sample of candidates at six cutoffs has no history, seasons or levels.
 NOT_FOR_RECOMMENDATIONS = {"past labels", "level"}
@@ -57,7 +67,7 @@ def test_every_kind_is_in_the_cross():
 
 @pytest.mark.parametrize(("name", "group", "engine"), CROSS)
 def test_a_whole_life(name, group, engine, request, sqlfeat_cli):  # noqa: F811
-    store, task = request.getfixturevalue(f"{engine}_store"), kinds.task(name)
+    store, task = request.getfixturevalue(f"{engine}_store"), kinds.task(name, engine)
     task.save("task.toml")
 
     def run(*words, codes=(0,)):
@@ -73,10 +83,12 @@ def test_a_whole_life(name, group, engine, request, sqlfeat_cli):  # noqa: F811
     run("search", searched.source, "--task", "task.toml", "--out", "found")
     found = sqlfeat.Result.load("found")
     if name != "recommendation":
-        assert {*GROUPS[group]} <= kinds_in(found.plan), found
-    plan = with_every_kind(store, found)
+        is_read = dialects.named(searched.dialect).reads_json
+        assert {kind for kind in GROUPS[group] if kind != "json" or is_read} <= kinds_in(found.plan), found
+    plan, dialect = with_every_kind(store, found), dialects.named(engine)
     lacking = NOT_FOR_RECOMMENDATIONS if name == "recommendation" else set()
     lacking = lacking if task.recipe and task.recipe.where else lacking | {"precedents"}
+    lacking = lacking | {*["json"] * (not dialect.reads_json), *["own SQL"] * (not dialect.has_lateral_joins)}
     assert kinds_in(plan) >= kinds.FEATURES - lacking
     plan.save("found/every.json")
     run("score", "found/every.json", store.source, "--out", "run")
@@ -106,10 +118,13 @@ def kinds_in(plan):
 
 def with_every_kind(store, found):
     """One feature of each kind: from the plan that was found if that has one, or else from the graph."""
+    dialect, start = dialects.named(store.dialect), found.plan
+    if not dialect.reads_json:
+        start = start.drop(
+            *(n for n, f in start.features.items() if "json" in kinds.kinds_of(start.schema, f))
+        )
     with sqlfeat.connect(store.source) as db:
-        graph = prepare(
-            db, resolve(db, found.task), Settings(options={"clusters": 3}), found.plan
-        ).search.graph
+        graph = prepare(db, resolve(db, found.task), Settings(options={"clusters": 3}), start).search.graph
     bodies = [*graph.proposed, *islice(graph.bodies(), 120)]
     offered = [
         f for body in bodies for f in graph.aggregates(body) if f.function in ("mean", "lookup", "count")
@@ -119,11 +134,14 @@ def with_every_kind(store, found):
     offered += [replace(one, lag=DAY), Arithmetic("/", one, other), Distance((one, other), (other, one))]
     offered += [Calendar("weekday"), LabelColumn(graph.schema.cutoff.name)]
     features, held = {}, set()
-    for feature in (*sorted(found.plan.features.values(), key=complexity), *offered):
+    for feature in (*sorted(start.features.values(), key=complexity), *offered):
         if new := kinds.kinds_of(graph.schema, feature) - held:
             features[f"Kind: {min(new)}"], held = feature, held | new
-    return sqlfeat.Plan.build(graph.schema, graph.templates, features).add(
-        "Own SQL", OWN_SQL.format(cutoff=graph.schema.cutoff.name)
+    plan = sqlfeat.Plan.build(graph.schema, graph.templates, features)
+    return (
+        plan.add("Own SQL", OWN_SQL.format(cutoff=graph.schema.cutoff.name))
+        if dialect.has_lateral_joins
+        else plan
     )
 
 

@@ -18,13 +18,9 @@ def through_client(store: Store, file: Path, schema: pa.Schema) -> pa.Table:
         with duckdb.connect(store.source, read_only=True) as connection:
             return connection.sql(file.read_text()).to_arrow_table()
     if store.dialect != "postgres":
-        return pa.table(
-            [
-                pa.array(column).cast(field.type)
-                for column, field in zip(zip(*store.sql(file.read_text()), strict=True), schema, strict=True)
-            ],
-            schema.names,
-        )
+        columns = map(pa.array, zip(*store.sql(file.read_text()), strict=True))
+        found = dict(zip(store.column_names, columns, strict=True))
+        return pa.table({name: values.cast(schema.field(name).type) for name, values in found.items()})
     psql = [find_programs() / "psql", "--no-psqlrc", "--csv", "--set=ON_ERROR_STOP=1", "--file", file]
     printed = subprocess.run([*psql, store.source], capture_output=True, check=True).stdout
     options = pyarrow.csv.ConvertOptions(column_types=schema, true_values=["t"], false_values=["f"])

@@ -44,7 +44,7 @@ def test_as_of_overrides_a_cutoff_column(shop_store):
     if shop_store.dialect in ("duckdb", "clickhouse"):
         assert by_row(shop_store.sql(exported)) == expected
     else:
-        with pytest.raises(Exception, match="ambiguous|Duplicate"):
+        with pytest.raises(Exception, match=r"ambiguous|Duplicate"):
             shop_store.sql(exported)
 
 

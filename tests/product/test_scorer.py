@@ -177,6 +177,7 @@ def test_one_row_reads_no_other_customers_orders(orders_on_postgres):
     assert 0 < rows_read(explained["Plan"]) < 50
 
 
+@pytest.mark.only_on("duckdb", "postgres")
 def test_the_exported_statement_takes_parameters(store, shop_folder, saved_run, expected, sqlfeat_cli):
     store.load("orders", pq.read_table(shop_folder / "orders.parquet"))
     printed = sqlfeat_cli("sql", saved_run, "--dialect", store.dialect, "--parameters", "--predict").out

@@ -162,6 +162,7 @@ def test_two_runs_behind_a_pooler(postgres_store, spent, recent):
         assert left == [[], []]
 
 
+@pytest.mark.only_on("duckdb", "postgres", "clickhouse")
 def test_two_runs_on_one_connection_of_the_users(shop_store, spent, recent):
     with shop_store.connection() as connection:
         scorers = Scorer(spent, connection), Scorer(recent, connection)

@@ -9,25 +9,24 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 from urllib.parse import parse_qsl, urlsplit
 
-import clickhouse_connect
+from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
         settings = dict(parse_qsl(urlsplit(self.path).query))
         query = settings.pop("query", "") + self._body().decode()
+        settings.pop("database", None)
         try:
-            with clickhouse_connect.get_client(
-                interface="chdb", database=settings.pop("database", "default")
-            ) as client:
-                if query.split()[0] in ("SELECT", "WITH", "DESCRIBE"):
-                    status, answer = 200, client.raw_query(query, settings=settings)
-                else:
-                    status, answer = 200, b""
-                    client.command(query, settings=settings)
+            if query.split()[0] in ("SELECT", "WITH", "DESCRIBE", "--"):
+                status, answer = 200, self.server.engine.raw_query(query, settings=settings)
+            else:
+                status, answer = 200, b""
+                self.server.engine.command(query, settings=settings)
         except ClickHouseError as error:
             status, answer = 500, str(error).encode()
         self.send_response(status)
@@ -43,10 +42,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def bridged(database: str) -> Iterator[str]:
+def bridged(engine: Client) -> Iterator[str]:
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.engine = engine
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"clickhouse://default@127.0.0.1:{server.server_port}/{database}"
+            yield f"clickhouse://default@127.0.0.1:{server.server_port}/{engine.database}"
         finally:
             server.shutdown()

@@ -36,7 +36,7 @@ class ClickHouseStore(ArrowStore):
                     c.cast(pa.timestamp("us")) if getattr(c.type, "tz", "") == "UTC" else c
                     for c in found.columns
                 ]
-                rows = rows_of(pa.table(naive, found.column_names))
+                self.column_names, rows = found.column_names, rows_of(pa.table(naive, found.column_names))
             else:
                 self.schemas += re.findall(r"CREATE SCHEMA (\S+)", statement)
                 self.client.command(_as_mutation(statement), settings=settings)
@@ -89,7 +89,7 @@ def new_clickhouse_database() -> Iterator[ClickHouseStore]:
         try:
             with (
                 clickhouse_connect.get_client(interface="chdb", database=name) as client,
-                bridged(name) as url,
+                bridged(client) as url,
             ):
                 yield (store := ClickHouseStore(client, url))
         finally:

@@ -45,7 +45,8 @@ def running_server(name: str, *options: str) -> Iterator[str]:
             first = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"]
             subprocess.run([prefix / "usr/bin/mariadb-install-db", *common, *own, *first], check=True, **run)
         Path(folder, "init.sql").write_text(
-            f"DROP USER IF EXISTS root@'127.0.0.1', root@'::1';\nALTER USER root@localhost IDENTIFIED BY '{password}';\n"
+            f"DROP USER IF EXISTS root@'127.0.0.1', root@'::1';\n"
+            f"ALTER USER root@localhost IDENTIFIED BY '{password}';\n"
         )
         places = [
             f"--{option}={folder}/{file}"

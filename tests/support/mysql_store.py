@@ -1,6 +1,5 @@
 """A database on MySQL or MariaDB. Tests write their tables and their edits as for DuckDB."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +27,8 @@ class MySQLStore(ArrowStore):
         return pymysql.connect(
             host=url.hostname, port=url.port, user=url.username, password=url.password, database=url.path[1:],
             autocommit=True, client_flag=CLIENT.MULTI_STATEMENTS, local_infile=True, ssl_disabled=True,
-            read_timeout=int(os.environ.get('RT', 300)), init_command=f"SET time_zone = '{zone}', sql_mode = CONCAT(@@sql_mode, ',ANSI_QUOTES')",
+            read_timeout=120,
+            init_command=f"SET time_zone = '{zone}', sql_mode = CONCAT(@@sql_mode, ',ANSI_QUOTES')",
         )  # fmt: skip
 
     def sql(self, text: str, zone: str = "SYSTEM") -> list[tuple]:
@@ -40,6 +40,7 @@ class MySQLStore(ArrowStore):
             rows = cursor.fetchall()
             while cursor.nextset():
                 rows = cursor.fetchall()
+            self.column_names = [column[0] for column in cursor.description or ()]
             return list(rows)
 
     def store(self, name: str, table: pa.Table, constraints: list[str]) -> None:

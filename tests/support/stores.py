@@ -64,6 +64,8 @@ class Store(ABC):
 class ArrowStore(Store):
     """DuckDB casts the values, and the engine's own driver loads them."""
 
+    column_names: list[str]  # of the last result
+
     @abstractmethod
     def store(self, name: str, table: pa.Table, constraints: list[str]) -> None:
         """Under a name that is spelt for this engine."""

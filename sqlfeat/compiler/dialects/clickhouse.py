@@ -29,12 +29,14 @@ def _once(value: str, formula: str) -> str:
 def _json_text(of_object: str, of_array: str) -> str:
     decimal = "coalesce(toString(toDecimal256OrNull(toString(toFloat64OrNull(j) + 0), 18)), '')"
     return (
-        f"multiIf(JSONType(j) = 'Object', {of_object}, JSONType(j) = 'Array', {of_array}, JSONType(j) = 'Null', NULL, "
-        f"JSONType(j) = 'String', JSONExtractString(j), JSONType(j) != 'Double', j, "
+        f"multiIf(JSONType(j) = 'Object', {of_object}, JSONType(j) = 'Array', {of_array}, "
+        f"JSONType(j) = 'Null', NULL, "
+        f"JSONType(j) = 'String', JSONExtractString(j), j = '-0', '0', JSONType(j) != 'Double', j, "
         f"abs(toFloat64OrNull(j)) < 1e38, {decimal}, NULL)"
     )
 
 
+_MEMBER = _json_text("NULL", "NULL")
 _STRICT_JSON = r"if(isValidJSON({0}) AND position(replaceAll({0}, '\\\\', ''), '\\u0000') = 0, {0}, NULL)"
 
 CLICKHOUSE = Dialect(
@@ -71,7 +73,7 @@ CLICKHOUSE = Dialect(
         "parse_json": _once("{0}", _STRICT_JSON.replace("{0}", "j")),
         "to_json": _once("toJSONString({0})", _STRICT_JSON.replace("{0}", "j")),
         "json_length": _once(_JSON, "if(JSONType(j) = 'Array', toInt64(JSONLength(j)), NULL)"),
-        "json_members": f"arrayJoin(arrayMap(j -> {_json_text('NULL', 'NULL')}, JSONExtractArrayRaw({_JSON})))",
+        "json_members": f"arrayJoin(arrayMap(j -> {_MEMBER}, JSONExtractArrayRaw({_JSON})))",
         "json_keys": f"arrayJoin(arrayDistinct(JSONExtractKeys({_JSON})))",
         "json_field": f"nullIf(arrayLast(p -> p.1 = {{1}}, JSONExtractKeysAndValuesRaw({_JSON})).2, '')",
         "json_text": _once(_JSON, _json_text("'{}'", "'[]'")),
@@ -117,6 +119,7 @@ CLICKHOUSE = Dialect(
     prepared_settings={"max_query_size": "1000000000"},
     range_join_cost=1,
     looks_up_few_rows=False,
+    joins_on_expressions=True,
     has_asof_join=True,
     slides_quantiles=False,
     streams_running_totals=False,

@@ -100,7 +100,11 @@ def _searched(case: exp.Case) -> None:
         case.set("this", None)
 
 
-def _with_equality(join: exp.Join) -> None:
+def _joinable(join: exp.Join) -> None:
+    """A block of time is a Float64, and so must its number be. An ASOF JOIN needs some equality."""
+    for test in join.find_all(exp.EQ):
+        if isinstance(test.this, exp.Floor):
+            test.set("expression", sql.cast(test.expression, "double"))
     if join.method == "ASOF" and not join.args["on"].find(exp.EQ):
         [left, right] = (
             sql.spelt("toUInt8(isNull({0}))", c.copy()) for c in join.args["on"].find_all(exp.Column)
@@ -145,7 +149,7 @@ REWRITES: Rewrites = {
     exp.Count: _count,
     exp.CurrentTimestamp: lambda _: sql.spelt("now64(6)"),
     exp.Interval: rewriting.whole_interval,
-    exp.Join: _with_equality,
+    exp.Join: _joinable,
     exp.Add: rewriting.later_by_steps,
     exp.Select: _with_plain_names,
     exp.Substring: lambda call: sql.spelt("substringUTF8({*})", *call.iter_expressions()),

@@ -49,7 +49,7 @@ class Dialect:
     # A column that finds a stored row again within one snapshot, where rows come in no fixed order.
     row_address: str | None
     keeps_row_order: bool  # so that its users expect the label rows in the order of their table
-    # Every column but `{1}`, whose name is the text `{0}`, whether or not there is one. None where that cannot be said.
+    # Every column but `{1}`, whose name is the text `{0}`, if there is one. None where that cannot be said.
     all_columns_but: str | None
     # What keeps a subquery from being merged into its query. None where a value that is used twice never is.
     optimisation_fence: str | None
@@ -75,6 +75,7 @@ class Dialect:
     # How it is best asked: docs/architecture.md gives the measurements.
     range_join_cost: float  # for each pair, beside the cost of sorting a row
     looks_up_few_rows: bool  # through its indexes, sooner than it runs the steps that suit many
+    joins_on_expressions: bool  # as quickly as on columns
     has_asof_join: bool
     slides_quantiles: bool  # as window functions, without sorting each frame anew
     streams_running_totals: bool  # over an ORDER BY, on one thread, far faster than with a PARTITION BY
@@ -109,6 +110,7 @@ class Dialect:
         holder = exp.Paren(this=tree.copy())
         if self.rewrites:
             rewrite_all(holder, self.rewrites)
+            holder = holder.copy()  # what they built shares nodes, which printing may change
         generator = sqlglot.Dialect.get_or_raise(self.name).generator(**printing.OPTIONS)
         for node in reversed(list(holder.find_all(exp.Anonymous, exp.Ordered))):
             if isinstance(node, exp.Ordered):

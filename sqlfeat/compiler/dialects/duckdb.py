@@ -108,6 +108,7 @@ DUCKDB = Dialect(
     prepared_settings={},
     range_join_cost=1,
     looks_up_few_rows=False,
+    joins_on_expressions=True,
     has_asof_join=True,
     slides_quantiles=True,
     streams_running_totals=True,

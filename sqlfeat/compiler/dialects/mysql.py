@@ -19,7 +19,8 @@ _EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
 _SECONDS = f"(TIMESTAMPDIFF(MICROSECOND, {_EPOCH}, {{0}}) / 1e6)"
 # A TIMESTAMP's own count of seconds, since its time of day follows the session's zone. A zero one has none.
 _NAIVE = f"({_EPOCH} + INTERVAL NULLIF(UNIX_TIMESTAMP({{0}}), 0) SECOND)"
-_OFFSET = "CAST(RPAD(REPLACE(REGEXP_SUBSTR(CONCAT(SUBSTRING({0}, 17), '+00'), '[-+][0-9:]+'), ':', ''), 5, '0') AS SIGNED)"
+_ZONE = "REGEXP_SUBSTR(CONCAT(SUBSTRING({0}, 17), '+00'), '[-+][0-9:]+')"
+_OFFSET = f"CAST(RPAD(REPLACE({_ZONE}, ':', ''), 5, '0') AS SIGNED)"  # such as -530
 _LOCAL = "CAST(REGEXP_SUBSTR({0}, '^.{16}(:..([.][0-9]{1,6})?)?') AS DATETIME(6))"
 _HAS_NUL = r"REPLACE({0}, '\\\\', '') LIKE '%\\\\u0000%'"
 
@@ -34,8 +35,8 @@ def _json_text(json: str, of_object: str, of_array: str) -> str:
     number = f"CAST({text} AS DOUBLE)"
     fraction = f"TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM CAST({number} AS DECIMAL(56, 18))))"
     return (
-        f"CASE JSON_TYPE({json}) WHEN 'OBJECT' THEN {of_object} WHEN 'ARRAY' THEN {of_array} WHEN 'NULL' THEN NULL "
-        f"WHEN 'DOUBLE' THEN IF(ABS({number}) < 1e38, {fraction}, NULL) ELSE {text} END"
+        f"CASE JSON_TYPE({json}) WHEN 'OBJECT' THEN {of_object} WHEN 'ARRAY' THEN {of_array} "
+        f"WHEN 'NULL' THEN NULL WHEN 'DOUBLE' THEN IF(ABS({number}) < 1e38, {fraction}, NULL) ELSE {text} END"
     )
 
 
@@ -91,6 +92,14 @@ _JSON: dict[mysql_rewrites.Native, str | None] = {
 }
 _MEMBER = _json_text("{0}", "NULL", "NULL")
 
+# With the usual 16 MB a step goes to the disk, and takes ten times as long.
+_MEMORY = {
+    "tmp_table_size": str(2**30),
+    "max_heap_table_size": str(2**30),
+    "join_buffer_size": str(2**28),
+    "sort_buffer_size": str(2**26),
+}
+
 MYSQL = Dialect(
     name="mysql",
     functions=_functions("utf8mb4_0900_bin", "$1") | _JSON,
@@ -116,10 +125,11 @@ MYSQL = Dialect(
     stored_row_bytes=8_000,
     indexes="plain",
     carried_settings={},
-    bulk_settings={},
+    bulk_settings=_MEMORY,
     prepared_settings={},
     range_join_cost=3,
     looks_up_few_rows=False,
+    joins_on_expressions=False,
     has_asof_join=False,
     slides_quantiles=False,
     streams_running_totals=False,
@@ -144,4 +154,6 @@ MARIADB = replace(
         ),
     },
     has_lateral_joins=False,
+    # Without these it joins tables that have no index by nested loops.
+    bulk_settings=_MEMORY | {"join_cache_level": "4", "join_buffer_space_limit": str(2**30)},
 )

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.dialects import rewriting
 from sqlfeat.compiler.dialects.by_windows import with_windows
-from sqlfeat.compiler.dialects.rewriting import Rewrites, is_native, own_nodes, replace_with
+from sqlfeat.compiler.dialects.rewriting import Rewrites, is_native, own_nodes, replace_with, sources_of
 from sqlfeat.compiler.sql import Native as Native
 from sqlfeat.errors import InputError
 
@@ -35,7 +35,6 @@ def for_collation(collation: str, json_member: str) -> Rewrites:
         exp.Cast: _cast,
         exp.Chr: lambda call: sql.spelt("CHAR({*} USING utf8mb4)", *call.expressions),
         exp.Column: _stored,
-        exp.CTE: _materialized,
         exp.Div: _divided,
         exp.Filter: rewriting.without_filter,
         exp.Interval: rewriting.whole_interval,
@@ -46,6 +45,7 @@ def for_collation(collation: str, json_member: str) -> Rewrites:
         exp.Select: partial(_select, collation, json_member),
         exp.Translate: _translated,
         exp.Window: _signed,
+        exp.With: _materialized,
         **dict.fromkeys(_COMPARISONS, _compared),
         **dict.fromkeys([exp.Greatest, exp.Least], _ignoring_nulls),
     }
@@ -67,7 +67,8 @@ def quoted_if_among(words: Collection[str], name: exp.Identifier) -> None:
 
 
 def with_fewer_steps(steps: exp.With) -> None:
-    """MariaDB takes 64. It computes a step anew for each mention anyway, so the least used are written out."""
+    """MariaDB takes 64. It computes a step anew for each mention, so the least used are written out."""
+    _materialized(steps)
     if len(steps.expressions) <= _MOST_STEPS or not steps.parent:
         return
     mentions = defaultdict[str, list[exp.Table]](list)
@@ -141,12 +142,17 @@ def _refuse_full_join(join: exp.Join) -> None:
         )
 
 
-def _materialized(step: exp.CTE) -> None:
-    """There is no word for it, but a query with a LIMIT is never merged into its reader."""
-    query = step.this
-    if step.args.pop("materialized", None) and isinstance(query, exp.Select):
-        is_apart = any(query.args.get(clause) for clause in ("group", "distinct", "limit", "windows"))
-        query.set("limit", query.args.get("limit") if is_apart else exp.Limit(expression=sql.literal(2**62)))
+def _materialized(steps: exp.With) -> None:
+    """A step that is merged into a join is computed for each pair. One with a LIMIT is never merged.
+
+    The others may be, since every stored step takes from the server's memory until the statement ends.
+    """
+    selects = (select for select in (steps.parent or steps).find_all(exp.Select) if select.args.get("joins"))
+    joined = {source.name for select in selects for source in sources_of(select)}
+    for step in steps.expressions:
+        query = step.this
+        if step.args.pop("materialized", None) and step.alias in joined and isinstance(query, exp.Select):
+            query.set("limit", query.args.get("limit") or exp.Limit(expression=sql.literal(2**62)))
 
 
 def _signed(window: exp.Window) -> exp.Expr | None:

@@ -112,6 +112,7 @@ POSTGRES = Dialect(
     prepared_settings={"jit": "off", "plan_cache_mode": "force_generic_plan"},
     range_join_cost=3,
     looks_up_few_rows=True,
+    joins_on_expressions=True,
     has_asof_join=False,
     slides_quantiles=False,
     streams_running_totals=False,

@@ -120,6 +120,7 @@ SPARK = Dialect(
     prepared_settings={},
     range_join_cost=1,
     looks_up_few_rows=False,
+    joins_on_expressions=True,
     has_asof_join=False,
     slides_quantiles=False,
     streams_running_totals=False,

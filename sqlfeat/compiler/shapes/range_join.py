@@ -36,12 +36,20 @@ def joined(
     if is_banded(scan.spec, span):
         block = scan.names.claim("block")
         own = scan.context.block(sql.column(CUTOFF), longest(span))
-        blocks = [
-            sql.select([exp.Star(), sql.alias(number, block)], sql.table(probes))
-            for number in (own, sql.minus(own, sql.literal(1)))
-        ]
-        probes = scan.add("blocks", sql.union_all(blocks))
-        on.append(sql.equal(scan.context.block(scan.clock.column, longest(span)), sql.column(block, PROBE)))
+
+        def in_block(number: exp.Expr, step: str, alias: str) -> exp.Select:
+            """The block comes first: the index that MySQL makes for a join ends at a column with a range."""
+            others = exp.Column(this=exp.Star(), table=sql.name(alias))
+            return sql.select([sql.alias(number, block), others], sql.table(step, alias))
+
+        blocks = (in_block(number, probes, PROBE) for number in (own, sql.minus(own, sql.literal(1))))
+        probes, of_row = (
+            scan.add("blocks", sql.union_all(blocks)),
+            scan.context.block(scan.clock.column, longest(span)),
+        )
+        if not scan.dialect.joins_on_expressions:
+            rows, of_row = scan.add("in_blocks", in_block(of_row, rows, ROW)), sql.column(block, ROW)
+        on.append(sql.equal(of_row, sql.column(block, PROBE)))
     if scan.spec.far_is_timed:
         on.append(sql.less(sql.column(KNOWN_AT, ROW), cutoff))
     if scan.spec.expires:

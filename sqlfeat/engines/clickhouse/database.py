@@ -54,7 +54,7 @@ class ClickHouse(Database):
         super().__init__()
         self._address = Address.parse(source, _OPTIONS) if isinstance(source, str) else None
         with ExitStack() as resources:
-            self._client = (
+            self._client: Any = (
                 resources.enter_context(closing(_connected(self._address))) if self._address else source
             )
             self.lock, self._query_id = lock_of(self._client), f"sqlfeat-{uuid4().hex}"
@@ -72,7 +72,7 @@ class ClickHouse(Database):
         tables = [
             Table(
                 f"{namespace}.{relation}",
-                tuple(types.column_of(*row[2:], self._zone) for row in own),
+                tuple(types.column_of(name, kind, self._zone) for *_, name, kind in own),
                 namespace,
             )
             for (namespace, relation), own in groupby(
@@ -163,8 +163,8 @@ class ClickHouse(Database):
         ]:
             raise InputError(
                 "database: this user has readonly = 1, and so cannot change the settings without which "
-                "ClickHouse gives wrong answers. Ask for readonly = 2, which still forbids all writing, or for "
-                f"a profile with: {', '.join(wrong)}."
+                "ClickHouse gives wrong answers. Ask for readonly = 2, which still forbids all writing, "
+                f"or for a profile with: {', '.join(wrong)}."
             )
         # An older server lacks some, and already does as they say.
         self.dialect = replace(

@@ -83,7 +83,7 @@ def as_usual(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def rows_step(rows: pa.Table) -> str:
     """A CTE that holds the rows in its own text. That needs no session, and no right to make a table."""
-    columns, declared = [], []
+    columns, declared = [], list[str]()
     for field, values in zip(rows.schema, rows.columns, strict=True):
         kind, name = next(
             ((kind, name) for test, kind, name in _SENT if test(field.type)), (pa.string(), "String")
@@ -100,7 +100,8 @@ def rows_step(rows: pa.Table) -> str:
     named = (
         sql.alias(sql.column(old), new) for old, new in zip(sent.column_names, rows.column_names, strict=True)
     )
-    source = f"format(ArrowStream, $${', '.join(declared)}$$, base64Decode('{b64encode(stream.getvalue()).decode()}'))"
+    data = f"base64Decode('{b64encode(stream.getvalue()).decode()}')"
+    source = f"format(ArrowStream, $${', '.join(declared)}$$, {data})"
     return f"{sql.ROWS} AS ({sql.select(named).sql('clickhouse')} FROM {source})"
 
 

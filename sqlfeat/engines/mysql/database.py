@@ -12,7 +12,6 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.compiler.dialects.mysql import MARIADB, MYSQL
 from sqlfeat.engines.addresses import Address
 from sqlfeat.engines.base import Database, Prepared, catalog_query, draft_beside, dropping, with_first_step
 from sqlfeat.engines.mysql.introspection import catalog_of, described
@@ -27,6 +26,9 @@ from sqlfeat.schema.model import Column
 
 T = TypeVar("T")
 
+_BYTES_PER_CONNECTION = 2**29
+_MOST_SENT_BACK = 300_000  # label rows, which then fit the smallest usual `max_allowed_packet`
+
 
 class MySQL(Database):
     def __init__(self, url: str, connections: int | None = None) -> None:
@@ -36,7 +38,7 @@ class MySQL(Database):
         self._may_widen, self._is_in_snapshot = connections is None, False
         with ExitStack() as resources:
             self._session = resources.enter_context(closing(Session(self._address)))
-            self.dialect = MARIADB if self._session.is_mariadb else MYSQL
+            self.dialect = self._session.dialect
             self._worker = resources.enter_context(closing(Worker(self._session.cancel)))
             self._use(connections or 1, resources)
             self._resources = resources.pop_all()
@@ -46,7 +48,12 @@ class MySQL(Database):
             self._may_widen = False
             [(most,)] = self._execute("SELECT @@max_connections")
             [(_, used)] = self._execute("SHOW GLOBAL STATUS LIKE 'Threads_connected'")
-            self._use(min(USUAL_CONNECTIONS, (most - int(used)) // FREE_PER_CONNECTION), self._resources)
+            # All of MySQL's connections share this memory, and beyond it steps go to the disk.
+            shared = self._execute("SHOW VARIABLES LIKE 'temptable_max_ram'")
+            rooms = (int(size) // _BYTES_PER_CONNECTION for _, size in shared)
+            self._use(
+                min(USUAL_CONNECTIONS, (most - int(used)) // FREE_PER_CONNECTION, *rooms), self._resources
+            )
 
     def catalog(self) -> Catalog:
         vars(self).pop("_columns", None)
@@ -85,6 +92,11 @@ class MySQL(Database):
             return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
 
         return run
+
+    def shares_out(self, label_rows: int) -> bool:
+        """Connections have no snapshot in common, under which their scans of a table could be matched."""
+        self.widen()
+        return self.connections > 1 and not self._is_in_snapshot and label_rows <= _MOST_SENT_BACK
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:

@@ -2,25 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pymysql
 from pymysql.cursors import SSCursor
 
+from sqlfeat.compiler.dialects.mysql import MARIADB, MYSQL
 from sqlfeat.engines.addresses import Address
 from sqlfeat.engines.mysql import wire
 from sqlfeat.errors import ConnectionLostError, QueryError, TimedOutError
+
+T = TypeVar("T")
 
 OPTIONS = ("ssl_ca", "ssl_cert", "ssl_key", "unix_socket")
 _VALUES_IN_BATCH = 500_000
 _TIMED_OUT, _TRANSIENT = (1969, 3024), (1205, 1213)  # a lock that was waited for, and a deadlock
 _ENDED = (1053, 1153, 1927, 4031)
 _SENT_ROWS = re.compile(r"(?<=FROM_BASE64\()'[^']*'")
-_MEMORY = 256 * 2**20  # for one sort, join or step, before it goes to the disk
 
 _SETTINGS = {
     "time_zone": "'+00:00'",
@@ -30,19 +32,14 @@ _SETTINGS = {
     "lock_wait_timeout": "10",
     "net_write_timeout": "600",
     "max_sort_length": "8192",
-    "sort_buffer_size": str(_MEMORY // 4),
-    "join_buffer_size": str(_MEMORY),
-    "tmp_table_size": str(_MEMORY * 4),
-    "max_heap_table_size": str(_MEMORY * 4),
 }
-# Without these it joins tables that have no index by nested loops.
-_OF_MARIADB = {"join_cache_level": "4", "join_buffer_space_limit": str(_MEMORY * 4)}
 
 
 class Session:
     def __init__(self, address: Address) -> None:
         self._address, self._connection = address, _connected(address)
-        self.is_mariadb = "mariadb" in self._connection.get_server_info().lower()  # type: ignore[no-untyped-call]
+        is_mariadb = "mariadb" in self._connection.get_server_info().lower()
+        self.dialect = MARIADB if is_mariadb else MYSQL
         self._timeout: float | None = None
         self._set_up()
 
@@ -64,8 +61,12 @@ class Session:
         """The rows that a statement stored."""
         self._check_size(sql)
         self._limit_time(None)
-        with self._explained(sql), self._connection.cursor() as cursor:
-            return cursor.execute(sql)
+
+        def stored() -> int:
+            with self._explained(sql), self._connection.cursor() as cursor:
+                return int(cursor.execute(sql))
+
+        return self._on_disk_if_need_be(stored)
 
     def _check_size(self, sql: str) -> None:
         """The server would drop the connection."""
@@ -76,8 +77,11 @@ class Session:
             )
 
     def fetch(self, sql: str, timeout: float | None = None) -> pa.Table:
-        with self.stream(sql, timeout) as (fields, batches):
-            return pa.Table.from_batches(batches, wire.arrow_schema(fields)).combine_chunks()
+        def fetched() -> pa.Table:
+            with self.stream(sql, timeout) as (fields, batches):
+                return pa.Table.from_batches(batches, wire.arrow_schema(fields)).combine_chunks()
+
+        return self._on_disk_if_need_be(fetched)
 
     @contextmanager
     def stream(
@@ -101,8 +105,21 @@ class Session:
         with suppress(Exception), _connected(self._address) as other:
             other.query(f"KILL QUERY {self._connection.thread_id()}")  # type: ignore[no-untyped-call]
 
+    def _on_disk_if_need_be(self, attempt: Callable[[], T]) -> T:
+        """When its memory runs out, MySQL may lose a step that is read twice as it moves that to the disk."""
+        try:
+            return attempt()
+        except QueryError as error:
+            if not re.fullmatch(r"(The t|T)able '.*#sql.*' (doesn't exist|is full)", str(error)):
+                raise
+        self.execute("SET big_tables = 1")
+        try:
+            return attempt()
+        finally:
+            self.execute("SET big_tables = 0")
+
     def _set_up(self) -> None:
-        settings = _SETTINGS | (_OF_MARIADB if self.is_mariadb else {})
+        settings = _SETTINGS | dict(self.dialect.bulk_settings)
         self.execute("SET " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
         # At a stricter level, a statement that writes would lock the rows that it reads.
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
@@ -113,7 +130,7 @@ class Session:
             milliseconds = 0 if seconds is None else ceil(min(max(seconds, 0.001), 2e6) * 1000)
             limit = (
                 f"max_statement_time = {milliseconds / 1000}"
-                if self.is_mariadb
+                if self.dialect is MARIADB
                 else f"max_execution_time = {milliseconds}"
             )
             self.execute(f"SET {limit}")

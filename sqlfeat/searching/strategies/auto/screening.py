@@ -140,7 +140,7 @@ class Screen:
         return dict(list(picked.items())[: profits.argmax()])
 
     def z_scores(self, columns: Sequence[Binned]) -> Floats:
-        """Of each column's trend, for each output and in each half of the blocks. They add up to that of all."""
+        """Of each column's trend, by output and by half of the blocks. The halves add up to the whole."""
         ranked, blocks = self.ranked(columns), self._offsets // BINS
         ranked -= (ranked @ self._periods.T) @ self._periods
         is_late = 2 * blocks >= self._blocks if self._blocks > 1 else np.arange(len(blocks)) % 2 > 0
