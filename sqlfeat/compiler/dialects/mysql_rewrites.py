@@ -214,6 +214,24 @@ def _select(collation: str, json_member: str, select: exp.Select) -> None:
     if len(select.args.get("joins") or ()) >= _JOINS_IN_OUR_ORDER:
         select.set("operation_modifiers", [exp.Var(this="STRAIGHT_JOIN")])
     with_windows(select)
+    _aggregate_grouped_expressions(select)
+
+
+def _aggregate_grouped_expressions(select: exp.Select) -> None:
+    """ONLY_FULL_GROUP_BY knows a grouped expression where it is selected whole, but not within another."""
+    group = select.args.get("group")
+    computed = [key for key in (group.expressions if group else ()) if not isinstance(key, exp.Column)]
+    if not computed:
+        return
+
+    def is_settled(node: exp.Expr) -> bool:
+        is_aggregate = isinstance(node, exp.AggFunc) and not isinstance(node.parent, exp.Window)
+        return is_aggregate or isinstance(node, exp.Select) or node in computed
+
+    wholes = [each for each in select.expressions if each.unalias() not in computed]
+    for whole in [*wholes, *(select.args.get("windows") or ()), *filter(None, [select.args.get("having")])]:
+        for node in [node for node in whole.walk(prune=is_settled) if node in computed]:
+            replace_with(node, lambda key: exp.Min(this=key))
 
 
 def _as_table(collation: str, json_member: str, select: exp.Select, call: exp.Expr) -> exp.Expr:
