@@ -6,7 +6,7 @@ LEFT_OUT ?= each_shape
 # The lowest that pyproject.toml allows, which a test checks.
 LOWEST := duckdb==1.5.0 pyspark==4.0.0 sqlglot==30.0.0 xgboost==2.1.4
 
-.PHONY: demo test test-all test-lowest lint benchmark-data
+.PHONY: demo docs test test-all test-lowest lint benchmark-data
 
 demo: .venv/demo.installed
 	$(BIN)/sqlfeat demo
@@ -30,11 +30,15 @@ test-lowest: .venv/dev.installed .venv/spark.installed .venv/lowest
 	    tests/sources/test_csv.py tests/product/test_apply.py tests/product/test_append.py \
 	    tests/product/test_serving.py tests/product/test_versions.py
 
-lint: .venv/dev.installed .venv/engines.installed .venv/spark.installed .venv/dqn.installed
+lint: docs .venv/dev.installed .venv/engines.installed .venv/spark.installed .venv/dqn.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A broken link fails it.
+docs: .venv/dev.installed
+	$(BIN)/mkdocs build
 
 # Only the packages' data is read, so what they depend on is not installed.
 benchmark-data: .venv/dev.installed
