@@ -119,7 +119,7 @@ def contained(
             joins = [sql.join(sql.subquery(known, "known"), [same])]
             query = sql.select(figures, sql.subquery(sought, "sought"), joins, group=[child, parent])
             found = draft.sampler.rows_of(query)
-            yield from sorted((one, other) for one, other, met, of in found if met >= max(2, 0.7 * of))
+            yield from sorted((one, other) for one, other, met, of in found if met >= 0.7 * of)
 
 
 def _first_values(

@@ -231,6 +231,22 @@ def test_labels_and_events_are_linked_with_no_table_of_entities():
     assert resolved(tables, found.task).schema == found.schema
 
 
+@pytest.mark.parametrize(
+    ("last", "expected"), [("JFK", ["weather.station -> airports.code"]), ("unknown", [])]
+)
+def test_a_table_that_is_sorted_by_its_link_is_linked_by_all_of_its_values(last, expected):
+    source = frames(
+        airports={"code": ["EWR", "JFK", "LGA"], "height": [5, 4, 6]},
+        loans={
+            "town": ["EWR", "JFK"] * 20,
+            "granted_at": list(map(day, range(40))),
+            "defaulted": [0, 1] * 20,
+        },
+        weather={"station": ["EWR"] * 600 + [last] * 600, "seen_at": list(map(day, range(600))) * 2},
+    )
+    assert links(resolved(source)) == ["loans.town -> airports.code", *expected]
+
+
 def test_links_that_cannot_be_made_are_explained():
     loans = {"user_id": [1, 2], "shop_id": [7, 8], "granted_at": [day(5)] * 2, "defaulted": [0, 1]}
     found = resolved(frames(loans=loans, users={"id": [1, 1, 2]}, shops={"id": ["007", "008"]}))
