@@ -120,7 +120,7 @@ def test_appends_at_once_add_each_row_once(spark_store, namespace, monkeypatch):
 
     with ThreadPoolExecutor(2) as threads:
         assert sorted(threads.map(partial(append, where={"customer": 1}), sessions)) == [0, 2]
-        monkeypatch.setattr("sqlfeat.engines.spark.database._APPENDING", nullcontext())
+        monkeypatch.setattr("sqlfeat.engines.markers._APPENDING", nullcontext())
         assert sorted(threads.map(append, sessions)) == [0, 1]
     assert by_row(spark_store.sql("SELECT * FROM history")) == by_row(PLAN.transform(spark_store.source))
     assert not [name for _, name, _ in spark_store.sql("SHOW TABLES") if name.startswith("sqlfeat")]
