@@ -17,7 +17,7 @@ from sqlfeat.features.templates import Template, Templates
 
 def templates_on(dialect: Dialect, templates: Templates) -> Templates:
     """Each with the formula that it gives for this engine, if it gives one."""
-    own = {name: sql for name, each in templates.items() for engine, sql in each.on if engine == dialect.name}
+    own = {name: sql for name, each in templates.items() if (sql := dict(each.on).get(dialect.name))}
     return (
         {**templates, **{name: replace(templates[name], sql=sql, merged=None) for name, sql in own.items()}}
         if own

@@ -248,6 +248,8 @@ def test_the_replay_finds_each_table_in_rewritten_sql():
     """So does all else that looks for a statement's tables, such as the export to dbt."""
     for dialect in DIALECTS.values():
         for name, sql in (QUERIES | NOT_ON_SPARK).items():
+            if not dialect.has_lateral_joins or (name in NOT_ON_SPARK and dialect.name == "mysql"):
+                continue  # it is refused
             query = Job.of(EMPTY.add(name, sql)).query(dialect).copy()
             stored = [
                 table for table in query.find_all(exp.Table) if table.name not in ("label", "sqlfeat_chain")

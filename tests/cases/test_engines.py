@@ -187,7 +187,7 @@ def test_an_event_at_minus_infinity(local_case, tmp_path):
 def test_a_statement_that_a_standby_cancels_is_tried_again(postgres_store, monkeypatch, failures, is_found):
     """A lock counts the tries, since a read-only transaction can leave nothing else behind."""
     monkeypatch.setattr("sqlfeat.engines.postgres.database._PAUSES", (0, 0, 0))
-    monkeypatch.setattr("sqlfeat.engines.postgres.database._USUAL_CONNECTIONS", 1)  # two would want one lock
+    monkeypatch.setattr("sqlfeat.engines.postgres.database.USUAL_CONNECTIONS", 1)  # two would want one lock
     shifted_amounts(case := Case(postgres_store))
     postgres_store.sql(
         f"""ALTER TABLE events RENAME TO stored;

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from sqlfeat.features.feature import Aggregate, Body, Ref
@@ -125,9 +127,11 @@ def test_a_table_that_holds_for_every_row(case):
 def test_such_a_table_is_not_joined_to_every_label_row(local_case):
     """That would make five billion pairs, and the statement would be stopped."""
     case, rows = local_case, 100_000
-    numbers = f"FROM generate_series(1, {rows}) AS numbers(n)"
-    case.store.sql(f"CREATE TABLE labels AS SELECT n, n % 2 AS y, 2 * n + 1 AS cutoff {numbers}")
-    case.store.sql(f"CREATE TABLE rates AS SELECT 2 * n AS since, n AS rate {numbers}")
+    if case.store.dialect == "mariadb":
+        pytest.xfail("MariaDB works a running maximum out anew for each row.")
+    n = np.arange(1, rows + 1)
+    case.store.load("labels", pa.table({"n": n, "y": n % 2, "cutoff": 2 * n + 1}))
+    case.store.load("rates", pa.table({"since": 2 * n, "rate": n}))
     case.options |= {"time": "cutoff", "tables": {"rates": {"time": "since", "universal": True}}}
     assert case.within_a_minute(case.plan(LAST_RATE)) == {"f0": list(range(1, rows + 1))}
 

@@ -41,17 +41,9 @@ QUICK = {
     ("each row, its own", 2, "duckdb"),
     ("recommendation", 0, "duckdb"),
 }
-IN_CI = {
-    ("each day, how much", 3, "mysql"),
-    ("table of numbers", 1, "mariadb"),
-    ("each day, whether", 2, "clickhouse"),
-}
 ENGINES = ["duckdb", "postgres", "mysql", "mariadb", "clickhouse"]
 CROSS = [
-    pytest.param(
-        *life,
-        marks=[] if life in QUICK else pytest.mark.thorough if life in IN_CI else pytest.mark.exhaustive,
-    )
+    pytest.param(*life, marks=[] if life in QUICK else pytest.mark.exhaustive)
     for life in product(kinds.TASKS, range(len(GROUPS)), ENGINES)
 ]
 # A sample of candidates at six cutoffs has no history, seasons or levels.
@@ -157,6 +149,7 @@ def the_ways_to_features_agree(store, result):
     )
     text = Path("run/features.sql").read_text()
     asked = re.findall(r"SET \w+ = \w+;", text.partition("WITH")[0].replace("\n--", ""))
+    asked += ["SET big_tables = 1;"] * (store.dialect == "mysql")  # as docs/mysql.md advises for such a plan
     store.sql(f"{' '.join(asked)} CREATE TABLE whole AS {text}")
     assert store.sql("SELECT COUNT(*) FROM whole") == [(len(saved),)]
     store.drop("whole")

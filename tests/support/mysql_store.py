@@ -14,6 +14,7 @@ import pyarrow.csv
 import pymysql
 from pymysql.constants import CLIENT
 
+from tests.support.encodings import NEVER
 from tests.support.stores import ArrowStore
 
 
@@ -56,7 +57,7 @@ class MySQLStore(ArrowStore):
             connection.query(
                 f"LOAD DATA LOCAL INFILE '{folder}/rows' INTO TABLE {name} CHARACTER SET utf8mb4"
             )
-            assert not connection.show_warnings()
+            assert not (warnings := connection.show_warnings()), warnings[0]
         if len(table) > 1_000:
             self.sql(f"ANALYZE TABLE {name}")
 
@@ -89,6 +90,8 @@ def _text(values: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = values.type
     if pa.types.is_floating(kind):
         values = pc.if_else(pc.is_finite(values), values, None)
+    if pa.types.is_timestamp(kind) and kind.tz:  # nor can the time that stands for "never", in a TIMESTAMP
+        values = pc.if_else(pc.equal(pc.year(values), NEVER.year), None, values)
     values = values.cast(
         pa.timestamp("us") if pa.types.is_timestamp(kind) else pa.int8() if kind == pa.bool_() else kind
     )

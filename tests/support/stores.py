@@ -51,7 +51,7 @@ class Store(ABC):
         raise NotImplementedError
 
     def drop(self, table: str) -> None:
-        self.sql(f"DROP TABLE {table}")
+        self.sql(f"DROP TABLE {exp.to_table(table).sql(self.dialect)}")
 
     def _create(self, definition: exp.Create, rows: list[tuple[exp.Expr, ...]]) -> None:
         statements = [definition]

@@ -45,7 +45,7 @@ def for_collation(collation: str, json_member: str) -> Rewrites:
         exp.Select: partial(_select, collation, json_member),
         exp.Translate: _translated,
         exp.Window: _signed,
-        exp.With: _materialized,
+        exp.With: _steps,
         **dict.fromkeys(_COMPARISONS, _compared),
         **dict.fromkeys([exp.Greatest, exp.Least], _ignoring_nulls),
     }
@@ -140,6 +140,26 @@ def _refuse_full_join(join: exp.Join) -> None:
         raise InputError(
             "MySQL and MariaDB have no FULL JOIN. Write a LEFT JOIN and its rest with UNION ALL."
         )
+
+
+def _steps(steps: exp.With) -> None:
+    _materialized(steps)
+    names = {step.alias for step in steps.expressions}
+    for select in (steps.parent or steps).find_all(exp.Select):
+        if any(source.name in names for source in sources_of(select)):
+            _grouped_by_no_index(select)
+
+
+def _grouped_by_no_index(select: exp.Select) -> None:
+    """MySQL may plan to group a shared step along an index that it then never builds, and splits the groups.
+
+    No index serves a key that is an expression.
+    """
+    group, is_distinct = select.args.get("group"), select.args.get("distinct")
+    keys = group.expressions if group else [each.unalias() for each in select.expressions if is_distinct]
+    if keys and all(isinstance(key, exp.Column) and not key.is_star for key in keys):
+        first, *others = (key.copy() for key in keys)
+        select.set("group", exp.Group(expressions=[sql.is_null(first.copy()), first, *others]))
 
 
 def _materialized(steps: exp.With) -> None:

@@ -3,9 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from heapq import nsmallest
 from itertools import combinations, islice, starmap
 
-from sqlfeat.features.feature import Aggregate, Arithmetic, Distance, Feature, LabelColumn, Ref, Span
+from sqlfeat.features.feature import (
+    Aggregate,
+    Arithmetic,
+    Distance,
+    Feature,
+    LabelColumn,
+    Ref,
+    Span,
+    complexity,
+)
 from sqlfeat.features.graph import Graph
 from sqlfeat.schema.words import vocabulary, words
 from sqlfeat.searching.strategies.auto.tuning import TUNING
@@ -27,8 +37,8 @@ def comparisons(graph: Graph, leaders: Sequence[Feature], partners: Sequence[Fea
                 yield Arithmetic("-", first, second)
 
 
-def distances(features: Sequence[Feature]) -> Iterator[Feature]:
-    """Between any two points among the label row's own values, its parents' and their latest rows'."""
+def distances(features: Sequence[Feature]) -> list[Feature]:
+    """The simplest, between points in the label row, in its parents and in their latest rows."""
     points: dict[Hashable, dict[bool, Feature]] = defaultdict(dict)
     for feature in features:
         if isinstance(feature, LabelColumn):
@@ -40,7 +50,8 @@ def distances(features: Sequence[Feature]) -> Iterator[Feature]:
         if len(axes := [word for word in words(column) if word in _LATITUDE | _LONGITUDE]) == 1:
             points[row, *(word for word in words(column) if word not in axes)][axes[0] in _LATITUDE] = feature
     whole = [(point[True], point[False]) for point in points.values() if len(point) == 2]
-    return islice(starmap(Distance, combinations(whole, 2)), TUNING.partners)
+    pairs = starmap(Distance, combinations(whole, 2))
+    return nsmallest(TUNING.partners, pairs, key=complexity)
 
 
 def _unit(graph: Graph, feature: Feature) -> Hashable:

@@ -21,6 +21,7 @@ class Frontier:
         self._staleness = Staleness.total(graph.schema, graph.templates) if stale else graph.staleness
         self._arms = Arms(search.graph, search.evaluator)
         self._proposed: set[Feature] = {*self._own, *search.start}
+        self._asked: list[Feature] = []
         self._latest: list[Feature] | None = None
         self._interrupted: list[Feature] = []  # the first deadline came, and a plan may then move it
         self._round_work = tuning.round_work
@@ -90,7 +91,8 @@ class Frontier:
             # The search can go as deep as it went wide, however large the tables are.
             self._round_work = max(self._round_work, work * self._tuning.share_of_first_look)
         wanted += (feature for _, features in pulls for feature in features)
-        return [*wanted, *self._new(distances([*self._own, *wanted]))]
+        self._asked += wanted  # a distance's two ends may come in different rounds
+        return [*wanted, *self._new(distances([*self._own, *self._asked]))]
 
     def _new(self, features: Iterable[Feature]) -> list[Feature]:
         new = [feature for feature in dict.fromkeys(features) if feature not in self._proposed]
