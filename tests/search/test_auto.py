@@ -1,3 +1,4 @@
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import sqlfeat
 from sqlfeat.features.canonical import joined
 from sqlfeat.features.feature import Ref, Span, aggregates
 from sqlfeat.schema.spans import DAY
+from sqlfeat.searching import withholding
 from sqlfeat.searching.strategies.auto import auto
 from sqlfeat.searching.strategies.auto.frontier import Frontier
 from sqlfeat.searching.strategies.auto.screening import Binned, Screen
@@ -153,8 +155,14 @@ def test_no_kind_offers_a_window_that_a_stale_table_would_leave_empty():
     for _ in range(3):
         offered += (part for feature in frontier.propose() for part in aggregates(feature))
         frontier.learn({})
-    assert any(part.body.tables == ("orders_steps",) for part in offered)
-    assert all(part.window.length > 300 * DAY for part in offered if isinstance(part.window, Span))
+    graph, orders = copy(search.graph), search.graph.schema["orders"]
+    orders = orders.with_columns([replace(orders["amount"], provenance="unproven")])
+    tables = tuple(orders if table.name == "orders" else table for table in graph.schema.tables)
+    graph.schema = replace(graph.schema, tables=tables)
+    unproven = [part for feature in withholding._candidates(search, graph) for part in aggregates(feature)]
+    for parts in (offered, unproven):
+        assert any(part.body.tables == ("orders_steps",) for part in parts)
+        assert all(part.window.length > 300 * DAY for part in parts if isinstance(part.window, Span))
 
 
 def test_where_little_was_found_the_tables_that_were_not_reached_are_named():
