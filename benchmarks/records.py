@@ -24,7 +24,7 @@ class Records:
         self.entries: dict[str, Measured] = json.loads(self.path.read_text()) if self.path.exists() else {}
 
     def of(self, part: str) -> "Records":
-        return Records(self.path.parent, part)
+        return Records(self.path.parent, part, self.again)
 
     def get(self, *key: object) -> Measured | None:
         return self.entries.get(_joined(key))

@@ -6,6 +6,7 @@ PARTS = (
     "apply",
     "accuracy",
     "harder",
+    "own_model",
     "live",
     "speed",
     "rules",

@@ -2,13 +2,10 @@
 
 from statistics import fmean
 
+from benchmarks import default_search
 from benchmarks.parts.peers import PEERS
-from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, figure, scored, table, usage
+from benchmarks.records import Records, figure, scored, table
 from benchmarks.suite import F1_TASKS, MAIN_TASKS, SEEDS, Suite
-
-UNSPLIT_TASK = "mutagenesis/mutagenic"  # it has no test rows for the referee
-ALL_TASKS = (*MAIN_TASKS, *F1_TASKS, UNSPLIT_TASK)
 
 # Quoted, not measured here.
 REFERENCE_SQL = dict(
@@ -23,32 +20,19 @@ PUBLISHED_F1 = {
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.tasks(ALL_TASKS):
-        if task == UNSPLIT_TASK:
-            records.take((task, 0), suite.search, suite.folder(task), suite.task_file(task))
-            continue
+    for task in suite.tasks((*MAIN_TASKS, *F1_TASKS)):
         records.take((task, "no features"), suite.score, task, None)
         for seed in SEEDS:
-            records.take((task, seed), suite.refereed_search, task, "--seed", seed)
+            default_search.take(suite, records, task, seed)
 
 
 def over_seeds(records: Records, *key: object) -> str:
     """The mean score, and the range."""
     scores = [found["score"] for seed in SEEDS if (found := records.finished(*key, seed))]
-    if len(scores) < len(SEEDS):
-        return f"{len(scores)} runs finished"
-    return f"**{figure(fmean(scores))}** ({figure(min(scores))} to {figure(max(scores))})"
-
-
-def _costs(records: Records) -> str:
-    def cells(found: Measured | None) -> list[object]:
-        if not finished(found):
-            return [usage(found), "", "", ""]
-        shares = [f"{seconds / sum(found['profile'].values()):.0%}" for seconds in found["profile"].values()]
-        return [usage(found), f"{found['candidates_evaluated']:,}", found["features"], " / ".join(shares)]
-
-    header = ["Task", "The command", "Candidates", "Features kept", "Database / transfer / model / Python"]
-    return table(header, [[f"`{task}`", *cells(records.get(task, 0))] for task in ALL_TASKS])
+    if not scores:
+        return "not run"
+    fewer = f", {len(scores)} of {len(SEEDS)} seeds" * (len(scores) < len(SEEDS))
+    return f"**{figure(fmean(scores))}** ({figure(min(scores))} to {figure(max(scores))}{fewer})"
 
 
 def report(records: Records) -> str:
@@ -68,6 +52,4 @@ def report(records: Records) -> str:
         ["sqlfeat", *(over_seeds(records, task) for task in F1_TASKS)],
         *([f"Published: {name}", *map(figure, scores)] for name, scores in PUBLISHED_F1.items()),
     ]
-    return "\n\n".join(
-        [table(["Task", *rivals, "sqlfeat"], main), table(["", *map(heading, F1_TASKS)], f1), _costs(records)]
-    )
+    return "\n\n".join([table(["Task", *rivals, "sqlfeat"], main), table(["", *map(heading, F1_TASKS)], f1)])

@@ -1,15 +1,10 @@
 """The default search on tasks that take more than plain aggregates, and what each kind of feature adds."""
 
-from collections import defaultdict
-
-import pyarrow.parquet as pq
-
-import sqlfeat
-from benchmarks.kinds import kinds
+from benchmarks import default_search
 from benchmarks.parts.accuracy import over_seeds
-from benchmarks.processes import Measured, finished
+from benchmarks.processes import Measured
 from benchmarks.records import Records, figure, table
-from benchmarks.suite import SEEDS, Suite
+from benchmarks.suite import F1_TASKS, MAIN_TASKS, SEEDS, Suite
 
 # Quoted, not measured here: the scores with no features, and with the reference SQL.
 DEVELOPED_ON = {
@@ -19,57 +14,42 @@ DEVELOPED_ON = {
     "traffic/volume": (230, 131),
     "football/result": (0.524, 0.750),
     "bikes/departures": (2.78, 1.39),
-}
-HELD_BACK = {
-    "stack/engaged": (0.500, 0.933),
-    "inspections/score": (6.17, 4.52),
     "cora/neural": (0.500, 0.977),
 }
+HELD_BACK = {"stack/engaged": (0.500, 0.933), "inspections/score": (6.17, 4.52)}
 TASKS = DEVELOPED_ON | HELD_BACK
 
 
-def _measure(suite: Suite, task: str, seed: int) -> Measured:
-    run = suite.new_folder() / "run"
-    found = suite.search(suite.blinded(task), suite.task_file(task), "--seed", seed, out=run)
-    if not finished(found):
-        return found
-    plan, by_kind, without = sqlfeat.Plan.load(run), defaultdict(list), {}
-    for name, feature in plan.features.items():
-        for kind in kinds(plan.schema, feature):
-            by_kind[kind].append(name)
-    for kind, names in by_kind.items() if seed == 0 else ():
-        pq.write_table(pq.read_table(run / "features.parquet").drop_columns(names), run / "fewer.parquet")
-        without[kind] = suite.score(task, run / "fewer.parquet")["score"]
-    return found | suite.score(task, run / "features.parquet") | {"without": without, "trace": None}
-
-
 def run(suite: Suite, records: Records) -> None:
+    searches = records.of(default_search.RECORDS)
     for seed in SEEDS:
         for task in suite.tasks(TASKS):
-            records.take((task, seed), _measure, suite, task, seed)
+            default_search.take(suite, searches, task, seed)
 
 
 def report(records: Records) -> str:
-    runs = {task: [found for seed in SEEDS if (found := records.finished(task, seed))] for task in TASKS}
-    runs = {task: found for task, found in runs.items() if found}
+    searches = records.of(default_search.RECORDS)
+    first = {
+        task: found for task in (*MAIN_TASKS, *F1_TASKS, *TASKS) if (found := searches.finished(task, 0))
+    }
+    rows = [
+        [f"`{task}` {first[task]['metric'].upper()}", *map(figure, quoted), over_seeds(searches, task)]
+        for task, quoted in TASKS.items()
+        if task in first
+    ]
 
-    def row(task: str, found: list[Measured]) -> list[object]:
-        name = f"`{task}` {found[0]['metric'].upper()}{', held back' * (task in HELD_BACK)}"
-        most = f"{max(each['seconds'] for each in found):.0f} s, {max(each['features'] for each in found)}"
-        return [name, *map(figure, TASKS[task]), over_seeds(records, task), most]
+    def gain(found: Measured, kind: str) -> str:
+        change = found["score"] - found["without"][kind]
+        return f"{change:+.3f}" if found["metric"] == "auc" else f"{-change / found['score']:+.1%}"
 
-    def gain(found: list[Measured], kind: str) -> str:
-        if kind not in found[0]["without"]:
-            return ""
-        change = found[0]["score"] - found[0]["without"][kind]
-        return f"{change:+.3f}" if found[0]["metric"] == "auc" else f"{-change / found[0]['score']:+.1%}"
+    def gains(kind: str) -> str:
+        using = {task.partition("/")[2]: found for task, found in first.items() if kind in found["without"]}
+        return ", ".join(f"`{name}` {gain(found, kind)}" for name, found in using.items())
 
-    used = sorted({kind for found in runs.values() for kind in found[0]["without"]})
-    header = ["Task", "No features", "Reference SQL", "sqlfeat", "Most time and features"]
-    gains = [[kind, *(gain(found, kind) for found in runs.values())] for kind in used]
+    used = sorted({kind for found in first.values() for kind in found["without"]})
     return "\n\n".join(
         [
-            table(header, [row(task, found) for task, found in runs.items()]),
-            table(["Gain from", *(f"`{task.partition('/')[2]}`" for task in runs)], gains),
+            table(["Task", "No features", "Reference SQL", "sqlfeat"], rows),
+            table(["Kind", "Its gain, where a plan has it"], [[kind, gains(kind)] for kind in used]),
         ]
     )

@@ -1,12 +1,12 @@
 """The whole default search beside an earlier release's: its time, where that goes, and its score."""
 
-import json
 from statistics import fmean, geometric_mean
 
+from benchmarks import default_search
 from benchmarks.parts import harder
-from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, duration, figure, table
-from benchmarks.suite import F1_TASKS, MAIN_TASKS, PROFILE_FIELDS, SQLFEAT, Suite
+from benchmarks.processes import Measured
+from benchmarks.records import Records, figure, table
+from benchmarks.suite import F1_TASKS, MAIN_TASKS, PROFILE_FIELDS, SEEDS, Suite
 
 TASKS = (*MAIN_TASKS, *F1_TASKS, *harder.TASKS)
 
@@ -14,50 +14,45 @@ TASKS = (*MAIN_TASKS, *F1_TASKS, *harder.TASKS)
 def run(suite: Suite, records: Records) -> None:
     if suite.earlier is None:
         raise SystemExit("This part needs --earlier, the sqlfeat command of an earlier release.")
+    searches = records.of(default_search.RECORDS)
+    for seed in SEEDS:
+        for task in suite.tasks(TASKS):  # in turns, since a machine's speed drifts
+            records.take((task, seed), earlier_search, suite, task, seed)
+            default_search.take(suite, searches, task, seed)
 
-    def earlier(task: str) -> Measured:
-        return suite.refereed_search(task, command=suite.earlier) | {"trace": None}
 
-    def now(task: str) -> Measured:
-        run = suite.new_folder() / "run"
-        if not finished(found := suite.refereed_search(task, out=run) | {"trace": None}):
-            return found
-        suite.measure(SQLFEAT, "score", run, suite.folder(task), "--out", scored := run.with_name("scored"))
-        return found | {"own": json.loads((scored / "result.json").read_text())["test"]}
-
-    for task in suite.tasks(TASKS):  # in turns, since a machine's speed drifts
-        records.take((task, "earlier"), earlier, task)
-        records.take((task, "now"), now, task)
+def earlier_search(suite: Suite, task: str, seed: int) -> Measured:
+    return suite.refereed_search(task, "--seed", seed, command=suite.earlier) | {"trace": None}
 
 
 def report(records: Records) -> str:
-    found = {task: (records.finished(task, "earlier"), records.finished(task, "now")) for task in TASKS}
-    pairs = {task: (before, now) for task, (before, now) in found.items() if before and now}
-    if not pairs:
+    searches = records.of(default_search.RECORDS)
+    found = ((task, records.finished(task, s), searches.finished(task, s)) for task in TASKS for s in SEEDS)
+    turns = [(task, before, now) for task, before, now in found if before and now]
+    if not turns:
         return ""
-    ratios = {task: before["seconds"] / now["seconds"] for task, (before, now) in pairs.items()}
-    rows = [
-        [
-            f"`{task}` {runs[0]['metric'].upper()}",
-            *(f"{figure(run['score'])} in {duration(run)}" for run in runs),
-            f"{ratios[task]:.2f}",
-            " and ".join(str(run["features"]) for run in runs),
-            figure(runs[1]["own"]),
-        ]
-        for task, runs in pairs.items()
-    ]
-    rows.append(["Geometric mean", "", "", f"**{geometric_mean(ratios.values()):.2f}**", "", ""])
+
+    def row(task: str) -> list[object]:
+        _, *sides = zip(*(turn for turn in turns if turn[0] == task), strict=True)
+        scores, seconds = (
+            [fmean(run[name] for run in runs) for runs in sides] for name in ("score", "seconds")
+        )
+        cells = (f"{figure(score)} in {time:.0f} s" for score, time in zip(scores, seconds, strict=True))
+        name = f"`{task}` {sides[0][0]['metric'].upper()}"
+        return [name, len(sides[0]), *cells, f"{seconds[0] / seconds[1]:.2f}"]
 
     def means(runs: tuple[Measured, ...]) -> list[str]:
         parts = [fmean(run["profile"][part] for run in runs) for part in PROFILE_FIELDS]
         whole, cpu = (fmean(run[name] for run in runs) for name in ("seconds", "cpu_seconds"))
         return [f"{seconds:.1f}" for seconds in (*parts, whole - sum(parts), whole, cpu)]
 
+    tasks, earlier, now = zip(*turns, strict=True)
+    overall = geometric_mean(one["seconds"] / other["seconds"] for _, one, other in turns)
+    rows = [*map(row, dict.fromkeys(tasks)), ["Geometric mean", "", "", "", f"**{overall:.2f}**"]]
     header = ["Mean seconds", "Database", "Transfer", "Models", "Python", "Saving", "In all", "CPU, in all"]
-    phases = zip(("Earlier", "Now"), zip(*pairs.values(), strict=True), strict=True)
     return "\n\n".join(
         [
-            table(["Task", "Earlier", "Now", "Times as fast", "Features", "The run's own model"], rows),
-            table(header, [[title, *means(runs)] for title, runs in phases]),
+            table(["Task", "Seeds", "Earlier", "Now", "Times as fast"], rows),
+            table(header, [["Earlier", *means(earlier)], ["Now", *means(now)]]),
         ]
     )
