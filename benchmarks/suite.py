@@ -118,10 +118,8 @@ class Suite:
             found["trace"] = _changes(result["trace"])
         return found
 
-    def refereed_search(
-        self, task: str, *options: Any, out: Path | None = None, command: Path = SQLFEAT
-    ) -> Measured:
-        out = out or self.new_folder() / "run"
+    def refereed_search(self, task: str, *options: Any, command: Path = SQLFEAT) -> Measured:
+        out = self.new_folder() / "run"
         found = self.search(self.blinded(task), self.task_file(task), *options, out=out, command=command)
         return found | self.score(task, out / "features.parquet") if finished(found) else found
 
