@@ -6,7 +6,7 @@ from math import inf
 
 from sqlglot import exp
 
-from sqlfeat.features.feature import Aggregate, Span
+from sqlfeat.features.feature import Aggregate, Feature, Span, aggregates
 from sqlfeat.features.templates import Templates
 from sqlfeat.schema.model import Schema
 
@@ -28,8 +28,11 @@ class Staleness:
         timed = (name for name in aggregate.body.tables if self.schema[name].time)
         return min(map(self._gap_of, timed), default=0) if self.gaps else 0
 
-    def spares(self, aggregate: Aggregate) -> bool:
+    def spares(self, feature: Feature) -> bool:
         """Whether it keeps its meaning. A span would be empty, and a recency out of its range."""
+        return all(map(self._spares, aggregates(feature)))
+
+    def _spares(self, aggregate: Aggregate) -> bool:
         if not (gap := self.gap(aggregate)):
             return True
         if isinstance(aggregate.window, Span):

@@ -40,7 +40,7 @@ class ExampleSource:
 
     def of(self, rows: Indices, as_stale: bool = False) -> Examples:
         graph, labels = self._graph, self._labels
-        staleness = self._staleness if as_stale and graph.staleness.gaps else None
+        staleness = self._staleness if as_stale else None
         columns = {} if staleness else {feature: values[rows] for feature, values in self.held.items()}
         evaluator = Evaluator(self._db, graph.schema, graph.templates, labels.rows.take(rows), staleness)
         missing = [feature for feature in self._wanted if feature not in columns]

@@ -19,6 +19,7 @@ from sqlfeat.errors import InputError
 from sqlfeat.features.feature import Feature
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.provenance import UNCONFIRMED
+from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.templates import Templates, load_templates
 from sqlfeat.inspection import Resolved
 from sqlfeat.kinds import refinement_graph
@@ -102,15 +103,16 @@ def prepare(
     labels = replace(
         labels, warnings=(*copies, *labels.warnings, *unread, *untried, *staleness_warnings(schema, gaps))
     )
+    foreseen = Staleness.total(schema, templates).gaps if settings.stale else gaps
     graph_of = partial(
-        refinement_graph, schema, summaries, templates, windows=resolved.windows, staleness=gaps
+        refinement_graph, schema, summaries, templates, windows=resolved.windows, staleness=foreseen
     )
     has_unconfirmed = schema.cutoff and any(
         c.provenance in UNCONFIRMED for t in schema.tables for c in t.columns
     )
     graph, whole = graph_of(strict=bool(has_unconfirmed)), graph_of() if has_unconfirmed else None
     # The published methods test each column on its own, and data as old as that leaves none strong enough.
-    staleness = graph.staleness if settings.strategy == "auto" else None
+    staleness = replace(graph.staleness, gaps=gaps) if gaps and settings.strategy == "auto" else None
     evaluator = Evaluator(db, graph.schema, graph.templates, labels.rows.take(rows), staleness)
     own = evaluator.columns(list(graph.own_features()))
     sample = replace(sample, baseline=side_by_side(len(rows), own.values()))

@@ -11,7 +11,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from sqlfeat.errors import InputError
 
 MAX_CLUSTERS = 100
-_CLUSTERS = Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] | bool
+# Any strategy takes these, since they shape its graph.
+SHARED_OPTIONS = {"clusters": Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] | bool, "stale": bool}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Settings:
     strict: bool = False
     model: Any = None  # a scikit-learn estimator, in place of XGBoost
     scoring: Any = None  # a scikit-learn scorer, or its name
-    options: Mapping[str, Any] = field(default_factory=dict)  # the strategy's own, and `clusters`
+    options: Mapping[str, Any] = field(default_factory=dict)  # the strategy's own, and SHARED_OPTIONS
 
     def __post_init__(self) -> None:
         for name, least in (("seed", 0), ("max_features", 1), ("max_candidates", 1)):
@@ -39,13 +40,22 @@ class Settings:
             raise InputError(f"budget: found {budget!r}. Give a number of seconds above 0.")
         if not isinstance(self.options, Mapping):
             raise InputError(f"options: found {self.options!r:.80}. Give a dictionary.")
-        checked_option("clusters", self.options.get("clusters", False), _CLUSTERS)
+        for name in SHARED_OPTIONS:
+            self._shared(name)
 
     @property
     def clusters(self) -> int:
         """False for no cluster relations, True for a k that suits each, or k itself."""
-        k: int = checked_option("clusters", self.options.get("clusters", False), _CLUSTERS)
-        return k
+        return self._shared("clusters")
+
+    @property
+    def stale(self) -> bool:
+        """Whether the tables will end long before the cutoffs to come."""
+        return bool(self._shared("stale"))
+
+    def _shared(self, name: str) -> int:
+        value: int = checked_option(name, self.options.get(name, False), SHARED_OPTIONS[name])
+        return value
 
 
 def checked_option(name: str, value: object, kind: Any) -> Any:

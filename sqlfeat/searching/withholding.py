@@ -13,7 +13,7 @@ from itertools import islice
 
 import numpy as np
 
-from sqlfeat.features.feature import Aggregate, Body, Feature, aggregates
+from sqlfeat.features.feature import Aggregate, Body, Feature
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.provenance import provenance, unconfirmed
 from sqlfeat.features.templates import COUNT
@@ -109,8 +109,6 @@ def _candidates(search: Search, graph: Graph) -> Iterator[Feature]:
             offered += proposals.conditions(body, None)
         by_columns = defaultdict[Columns, list[Feature]](list)
         for feature in dict.fromkeys(offered):
-            if not all(map(graph.staleness.spares, aggregates(feature))):
-                continue
             if not set(needed := tuple(unconfirmed(schema, feature))).isdisjoint(columns):
                 by_columns[needed].append(feature)
         most = (

@@ -151,7 +151,7 @@ def test_no_kind_offers_a_window_that_a_stale_table_would_leave_empty():
         "INSERT INTO offers SELECT customer_id, product_id, made_at + INTERVAL 2 YEAR, NULL FROM offers"
     )
     search = World(db, TASK).prepared()
-    frontier, offered = Frontier(search, TUNING, stale=False), []
+    frontier, offered = Frontier(search, TUNING), []
     for _ in range(3):
         offered += (part for feature in frontier.propose() for part in aggregates(feature))
         frontier.learn({})

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlfeat.errors import InputError, suggestion
 from sqlfeat.features.feature import Feature
-from sqlfeat.searching.settings import checked_option
+from sqlfeat.searching.settings import SHARED_OPTIONS, checked_option
 from sqlfeat.searching.state import Search, Strategy
 from sqlfeat.searching.strategies.autofeature.candidate_tables import Pool
 
@@ -35,8 +35,7 @@ def find(name: str, options: Mapping[str, Any]) -> Strategy:
     """The strategy with its options set. They may be text, as on a command line."""
     function = _function(name)
     takes_pool = "pool" in signature(function).parameters
-    # Any strategy takes `clusters`, and finds the relations in its graph.
-    known = [*_option_types(function), *(_option_types(Pool) if takes_pool else ()), "clusters"]
+    known = [*_option_types(function), *(_option_types(Pool) if takes_pool else ()), *SHARED_OPTIONS]
     if unknown := [option for option in options if option not in known]:
         hint = suggestion(str(unknown[0]), known)
         raise InputError(f"option {unknown[0]}: {name} has no such option. {hint}")

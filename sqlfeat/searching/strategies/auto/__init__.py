@@ -22,27 +22,24 @@ from sqlfeat.searching.strategies.auto.significance import bonferroni
 from sqlfeat.searching.strategies.auto.tuning import TUNING
 
 
-def auto(
-    search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0, stale: bool = False
-) -> list[Feature]:
-    """`effort` scales the work. `stale` says that the tables will end long before the cutoffs to come."""
+def auto(search: Search, *, effort: Annotated[float, Field(gt=0, le=1000)] = 1.0) -> list[Feature]:
+    """`effort` scales the work."""
     tuning, sample, evaluator = TUNING.scaled(effort), search.sample, search.evaluator
     if (rows := screening_rows(sample, search.seed)) is not None:
         search.move_to(sample.part(rows), evaluator.on(rows))
     # Matrix products add up in another order on each number of threads.
     with threadpool_limits(1, user_api="blas"), Selection(search) as selection:
-        frontier, shortlist, idle = Frontier(search, tuning, stale), Shortlist(search), 0
+        frontier, shortlist, idle = Frontier(search, tuning), Shortlist(search), 0
         admission = Admission(search, selection, shortlist)
         for _ in range(tuning.rounds):
             if search.exhausted() or (idle >= tuning.patience and not frontier.has_near_questions):
                 break
-            fresh = latest = shortlist.add(frontier.propose())
+            fresh = shortlist.add(frontier.propose())
             frontier.note_computed()
-            while latest := shortlist.add(frontier.pools(shortlist, latest)):
-                fresh = [*fresh, *latest]
             idle = 0 if _compete(frontier, admission, fresh) else idle + 1
             frontier.learn(shortlist.gains() | selection.worth)
         frontier.note_unreached()
+        _pool(frontier, admission)
 
         if rows is not None:
             if (
@@ -59,6 +56,15 @@ def auto(
                     break
         selection.widen(shortlist.relevant(selection.room, least=bonferroni(frontier.tried)))
         return selection.pruned()
+
+
+def _pool(frontier: Frontier, admission: Admission) -> None:
+    """This comes last, since values are pooled only for what the other features leave unexplained."""
+    pooled: list[Feature] = []
+    while latest := admission.shortlist.add(frontier.pools(admission.shortlist)):
+        pooled += latest
+    if pooled:
+        _compete(frontier, admission, pooled)
 
 
 def _compete(frontier: Frontier, admission: Admission, fresh: Sequence[Feature]) -> bool:

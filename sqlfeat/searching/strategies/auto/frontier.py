@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 
 from sqlfeat.features.feature import Feature, aggregates
-from sqlfeat.features.staleness import Staleness
 from sqlfeat.searching.logbook import Skipped
 from sqlfeat.searching.state import Search
 from sqlfeat.searching.strategies.auto.arms import Arms
@@ -15,10 +14,8 @@ from sqlfeat.searching.strategies.auto.tuning import Tuning
 
 
 class Frontier:
-    def __init__(self, search: Search, tuning: Tuning, stale: bool) -> None:
+    def __init__(self, search: Search, tuning: Tuning) -> None:
         self._search, self._tuning, self._own = search, tuning, search.graph.own_features()
-        graph = search.graph
-        self._staleness = Staleness.total(graph.schema, graph.templates) if stale else graph.staleness
         self._arms = Arms(search.graph, search.evaluator)
         self._proposed: set[Feature] = {*self._own, *search.start}
         self._asked: list[Feature] = []
@@ -50,9 +47,10 @@ class Frontier:
         search, kept = self._search, [*self._own, *plan]
         return self._new(filter(search.evaluator.has, comparisons(search.graph, kept, [*kept, *others])))
 
-    def pools(self, shortlist: Shortlist, fresh: Sequence[Feature]) -> list[Feature]:
-        found = pools(self._search.graph, shortlist.blind, shortlist.ever, fresh)
-        return self._search.evaluator.affordable(self._new(filter(None, found)))
+    def pools(self, shortlist: Shortlist) -> list[Feature]:
+        search = self._search
+        found = pools(search.graph, shortlist.ever, search.best, shortlist.beside)
+        return search.evaluator.affordable(self._new(filter(None, found)))
 
     def learn(self, gains: Mapping[Feature, float]) -> None:
         """Take in what each feature is now worth to the model."""
@@ -96,6 +94,5 @@ class Frontier:
 
     def _new(self, features: Iterable[Feature]) -> list[Feature]:
         new = [feature for feature in dict.fromkeys(features) if feature not in self._proposed]
-        new = [feature for feature in new if all(map(self._staleness.spares, aggregates(feature)))]
         self._proposed.update(new)
         return new

@@ -43,7 +43,7 @@ class Costs:
 
     def _burden(self, feature: Feature) -> int:
         """A need for fresh rows counts too: the last ten orders outlast a stopped load, unlike 90 days."""
-        is_fragile = not all(map(self._staleness.spares, aggregates(feature)))
+        is_fragile = not self._staleness.spares(feature)
         return complexity(feature) + 2 * (len(list(leaves(feature))) - 1 + is_fragile)
 
     def _shares(self, parts: Sequence[Aggregate]) -> dict[Aggregate, float]:

@@ -1,13 +1,13 @@
 """Many values that each say a little, counted together: the words of complaint in a text."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtri
 
-from sqlfeat.features.feature import Aggregate, Arithmetic, Body, Condition, Feature, Ref
+from sqlfeat.features.feature import Aggregate, Arithmetic, Body, Condition, Feature, Ref, aggregates
 from sqlfeat.features.graph import Graph
 from sqlfeat.features.templates import COUNT
 from sqlfeat.models.fitting import Floats
@@ -24,16 +24,21 @@ Family = tuple[Body, Ref]  # a join, and the column whose values are tested one 
 
 
 def pools(
-    graph: Graph, screen: Screen, columns: Mapping[Feature, Binned], fresh: Collection[Feature]
+    graph: Graph,
+    columns: Mapping[Feature, Binned],
+    plan: Sequence[Feature],
+    screen_beside: Callable[[Sequence[Feature]], Screen],
 ) -> Iterator[Feature | None]:
-    """For each column with fresh tests of which many tell: its pools, and tests of its other values."""
+    """For each column with many values that tell more than the plan: its pools, and tests of its others."""
     families = defaultdict[Family, dict[Constant, Binned]](dict)
     for feature, binned in columns.items():
         if test := _test(feature):
             families[test[0]][test[1]] = binned
-    for body, column in dict.fromkeys(test[0] for test in map(_test, fresh) if test):
-        members = families[body, column]
-        for halves in screen.z_scores([*members.values()]) if len(members) >= _FEWEST_FOUND else ():
+    for (body, column), members in families.items():
+        if len(members) < _FEWEST_FOUND:
+            continue
+        screen = screen_beside([feature for feature in plan if not _tests(feature, (body, column))])
+        for halves in screen.z_scores([*members.values()]):
             found = _discoveries((scores := halves.sum(axis=0)) ** 2)
             if len(found) >= _FEWEST_FOUND and _replicated(halves, len(found)) >= _LEAST_REPLICATED:
                 values = list(members)
@@ -50,6 +55,11 @@ def _test(feature: Feature) -> tuple[Family, Constant] | None:
             case [Condition(column, "=", value)] if not isinstance(value, tuple):
                 return (feature.body.joins, column), value
     return None
+
+
+def _tests(feature: Feature, family: Family) -> bool:
+    bodies = (part.body for part in aggregates(feature))
+    return any((body.joins, test.column) == family for body in bodies for test in body.conditions)
 
 
 def _counts(graph: Graph, body: Body, column: Ref, sides: list[tuple[Constant, ...]]) -> list[Feature]:

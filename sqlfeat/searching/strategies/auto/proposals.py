@@ -25,7 +25,9 @@ class Proposals:
         """The aggregates whose files say that they are to be tried first."""
         if kind := self._graph.proposed.get(body):
             offer = Offer(self._graph, self._usual, self.numbers)
-            return [feature for feature in KINDS[kind].candidates(offer, body) if feature]
+            return list(
+                filter(self._graph.staleness.spares, filter(None, KINDS[kind].candidates(offer, body)))
+            )
         return self._usual(body)
 
     def _usual(self, body: Body) -> list[Feature]:
@@ -174,7 +176,8 @@ class Proposals:
         wholes = [part.body.joins] if part.body.conditions else parents if part.value is None else ()
         for whole in wholes:
             clock = part.clock if whole == part.body.joins else None
-            if total := self._graph.aggregate(part.function, whole, part.value, part.window, clock):
+            total = self._graph.aggregate(part.function, whole, part.value, part.window, clock)
+            if total and self._graph.staleness.spares(total):
                 yield Arithmetic("/", part, total)
 
     def _windows_near(self, feature: Aggregate, clock: int) -> list[Window | None]:

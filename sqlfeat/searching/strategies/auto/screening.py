@@ -21,7 +21,7 @@ _QUANTILES = np.sin(np.linspace(0, np.pi / 2, BINS)[1:-1]) ** 2
 _TINY = 1e-9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Binned:
     bins: NDArray[np.uint8]
     ranks: NDArray[np.float32]  # each bin's place among the values, around 0
@@ -75,20 +75,21 @@ class Screen:
         self._blocks = int(blocks.max()) + 1
         self._offsets = blocks * BINS
         self._variances = variances
-        self._root = np.sqrt(variances).astype(np.float32)
+        self._patterns: dict[Binned, float] = {}
+        self.root = np.sqrt(variances).astype(np.float32)
         members = (blocks == np.arange(self._blocks)[:, None]).astype(np.float32)
         # A level that differs between periods would favour columns that only tell the date.
         levels = (residuals @ members.T) / np.maximum(members @ variances, _TINY)
         self._residuals = residuals - levels[:, blocks] * variances
 
-        periods = members * self._root
+        periods = members * self.root
         self._periods = periods / np.maximum(np.linalg.norm(periods, axis=1, keepdims=True), _TINY)
         known = np.vstack([periods, self.ranked(chosen)])
         values, vectors = np.linalg.eigh((known @ known.T).astype(np.float64))
         solid = values > 100 * np.finfo(np.float32).eps * values.max()
         self._basis = (vectors[:, solid] / np.sqrt(values[solid])).T.astype(np.float32) @ known
         # What the chosen columns leave unexplained, with a variance of 1 in each row.
-        self.left = (self._residuals / self._root).astype(np.float32)
+        self.left = (self._residuals / self.root).astype(np.float32)
         self.left -= (self.left @ self._basis.T) @ self._basis
         self._by_block = (self.left[:, None, :] * members).reshape(-1, len(blocks))
         self._basis_by_block = self._basis @ self._by_block.T
@@ -101,7 +102,7 @@ class Screen:
             shared, size = ranked @ self._basis.T, np.einsum("ij,ij->i", ranked, ranked)
             novel = size - np.einsum("ij,ij->i", shared, shared)
             scores = ranked @ self._by_block.T - shared @ self._basis_by_block
-            gains = self._combined(scores, novel, size, np.array([self._stepwise(c) for c in chunk]))
+            gains = self._combined(scores, novel, size, self._stepwise(chunk))
             found.append(gains * self._trust(chunk, ranked, size) - [column.penalty for column in chunk])
         return np.concatenate(found)
 
@@ -121,7 +122,7 @@ class Screen:
         size = np.einsum("ij,ij->i", ranked, ranked)
         overlap = (ranked @ ranked.T - shared @ shared.T).astype(np.float64)
         scores = ranked @ self._by_block.T - shared @ self._basis_by_block
-        stepwise, trust = np.array([self._stepwise(c) for c in columns]), self._trust(columns, ranked, size)
+        stepwise, trust = self._stepwise(columns), self._trust(columns, ranked, size)
         penalties = np.array([column.penalty for column in columns])
         picked: dict[int, float] = {}
         while len(picked) < min(count, len(columns)):
@@ -163,11 +164,11 @@ class Screen:
         return places
 
     def ranked(self, columns: Sequence[Binned], weighted: bool = True) -> NDArray[np.float32]:
-        ranked = np.empty((len(columns), len(self._root)), np.float32)
+        ranked = np.empty((len(columns), len(self.root)), np.float32)
         for row, column in zip(ranked, columns, strict=True):
             column.ranks.take(column.bins, out=row, mode="clip")
         if weighted:
-            ranked *= self._root
+            ranked *= self.root
         return ranked
 
     def _combined(self, scores: Floats, novel: Floats, size: Floats, stepwise: Floats) -> Floats:
@@ -182,13 +183,21 @@ class Screen:
         drift = ((ranked @ self._periods.T) ** 2).sum(axis=1) / (size + _TINY)
         return np.asarray(np.clip(1 - (drift / _MOST_DRIFT) ** 2, 0, 1) / [c.design_effect for c in columns])
 
-    def _stepwise(self, column: Binned) -> float:
+    def _stepwise(self, columns: Sequence[Binned]) -> Floats:
+        if new := [column for column in columns if column not in self._patterns]:
+            totals = np.array([self._histograms(column) for column in new])
+            variances, sums = totals[:, 0].sum(axis=1), totals[:, 1:]
+            # Two rows' worth of variance keep a nearly empty bin from counting.
+            gains = (self._agreement(sums, axis=2).sum(axis=1) / (variances + 2)).sum(axis=1)
+            by_chance = np.count_nonzero(variances, axis=1) * sums.shape[1] ** 0.5
+            self._patterns |= zip(new, (gains - by_chance).tolist(), strict=True)
+        return np.array([self._patterns[column] for column in columns])
+
+    def _histograms(self, column: Binned) -> Floats:
+        """The sums of the variances and of each output's residuals, by block and bin."""
         cells, size = self._offsets + column.bins, self._blocks * BINS
-        variances = np.bincount(cells, self._variances, size).reshape(-1, BINS).sum(axis=0)
-        sums = np.array([np.bincount(cells, residuals, size) for residuals in self._residuals], float)
-        agreed = self._agreement(sums.reshape(len(sums), self._blocks, BINS), axis=1)
-        # Two rows' worth of variance keep a nearly empty bin from counting. Each bin pays its chance gain.
-        return float((agreed / (variances + 2)).sum() - np.count_nonzero(variances) * len(sums) ** 0.5)
+        sums = [np.bincount(cells, values, size) for values in (self._variances, *self._residuals)]
+        return np.reshape(sums, (-1, self._blocks, BINS))
 
     def _agreement(self, by_block: Floats, axis: int) -> Floats:
         """The square of a sum, from the products of different blocks alone."""

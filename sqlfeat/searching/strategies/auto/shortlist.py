@@ -63,10 +63,13 @@ class Shortlist:
     @cached_property
     def blind(self) -> Screen:
         """The screen as it is before any feature has been chosen."""
-        sample, objective = self._search.sample, self._search.learner.objective
-        return self._screen_of(
-            np.tile(objective.intercept(sample.truth), (len(sample.y), 1)), sample.baseline
-        )
+        return self.beside([])
+
+    def beside(self, features: Sequence[Feature]) -> Screen:
+        """A screen by no model, in which what trends with these features counts as known."""
+        search = self._search
+        intercept = search.learner.objective.intercept(search.sample.truth)
+        return self._screen_of(np.tile(intercept, (len(search.sample.y), 1)), search.matrix(features))
 
     def binned(self, feature: Feature, values: Floats) -> Binned | None:
         effect = design_effect(self._search.graph, feature, len(values))

@@ -49,12 +49,16 @@ def best_interaction(screen: Screen, columns: Sequence[Binned]) -> tuple[int, in
     """The pair whose product explains most of the residuals, and its gain, or 0 if chance could give that."""
     if len(columns) < 2:
         return 0, 0, 0
-    ranked, weighted = screen.ranked(columns, weighted=False), screen.ranked(columns)
-    scores = weighted * screen.left[0]
-    # A product of two skewed columns rests on few rows. Their residuals may be far larger than is expected,
-    # or, where none of them is of the rare class, all small and of one sign.
-    variances = np.maximum(scores**2 @ ranked.T**2, weighted**2 @ ranked.T**2)
-    gains = np.triu((scores @ ranked.T) ** 2 / (variances + 1e-9), 1)
+    ranked, least = screen.ranked(columns, weighted=False), bonferroni(len(columns) ** 2 // 2)
+    residuals = screen.left[0] * screen.root
+    scores = (ranked * residuals) @ ranked.T
+    squares = np.square(ranked, out=ranked)
+    weighted = squares * screen.root
+    gains = np.triu(scores**2 / (weighted @ weighted.T + 1e-9), 1)
+    # A product of two skewed columns rests on few rows, whose residuals may be far larger than is expected.
+    hopeful = np.flatnonzero(gains.max(axis=1) > least)
+    variances = (squares[hopeful] * residuals**2) @ squares.T
+    gains[hopeful] = np.minimum(gains[hopeful], scores[hopeful] ** 2 / (variances + 1e-9))
     one, other = divmod(int(gains.argmax()), len(columns))
     gain = float(gains[one, other])
-    return one, other, gain * (gain > bonferroni(len(columns) ** 2 // 2))
+    return one, other, gain * (gain > least)
