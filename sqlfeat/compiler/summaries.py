@@ -141,11 +141,12 @@ class TableQueries:
         )
 
     def text_shape(self, column: Column) -> exp.Select:
-        """The sample's texts, their mean number of spaces, and how many look like JSON objects and arrays."""
+        """The sample's texts, the distinct ones, their mean spaces, and those that look like JSON."""
         text = self._known(column, values.typed(column, self._interval.alias))
         start = beginning(text)
         spaces = sql.minus(exp.Length(this=start), exp.Length(this=sql.translate(start, " ")))
-        figures = [exp.Count(this=text), exp.Avg(this=sql.cast(spaces, "double")), *_json_kinds(text)]
+        counts = exp.Count(this=text), exp.Count(this=exp.Distinct(expressions=[start]))
+        figures = [*counts, exp.Avg(this=sql.cast(spaces, "double")), *_json_kinds(text)]
         return self._visible(sql.numbered(figures), sampled=True)
 
     def json_keys(self, column: Column, path: Sequence[str]) -> exp.Select:

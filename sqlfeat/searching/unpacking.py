@@ -23,11 +23,10 @@ from sqlfeat.schema.model import Column, ColumnName, Role, Table, Type
 
 _PHRASES = 100  # a category with more values than this may be a text, such as a shop's name
 _FEWEST_SPACES = 0.3  # in the mean text: with fewer, it is a code
+_FREELY_WRITTEN = 0.1  # distinct texts for each row. A stock phrase's length would only stand for the phrase.
 _FILLED = 0.2  # the share of the rows that must have a field
-_WORDS, _RAREST_WORD = (
-    1_000,
-    0.003,
-)  # how many may be tried one by one, and in what share of the texts at least
+_WORDS = 1_000  # that may be tried one by one
+_RAREST_WORD = 0.003  # of the texts, that must hold it
 
 
 @dataclass
@@ -72,11 +71,12 @@ class Unpacking:
             return self._nested(table, column)
         if column.type is not Type.TEXT or (column.role is Role.CATEGORY and column.distinct <= 1):
             return None
-        [[filled, spaces, objects, arrays]] = self._ask(table, self._queries(table).text_shape(column))
+        [[filled, distinct, spaces, objects, arrays]] = self._ask(table, self._queries(table).text_shape(column))
         if objects + arrays > 0.05 * filled:  # the words of a document would hold its secrets too
             return self._nested(table, column)
         if filled and (column.role is Role.TEXT or column.distinct > _PHRASES) and spaces >= _FEWEST_SPACES:
-            self._add(table, column.beside(f"{column.name}_length", Role.NUMBER, "length", Type.INTEGER))
+            if distinct > _FREELY_WRITTEN * filled:
+                self._add(table, column.beside(f"{column.name}_length", Role.NUMBER, "length", Type.INTEGER))
             self._split(table, column, None, filled)
         return None
 

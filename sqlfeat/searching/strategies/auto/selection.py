@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from time import monotonic
 from typing import Self
 
@@ -115,11 +116,21 @@ class Selection:
                 break
             is_too_long = len(features) > TUNING.reviewable
             plan = features if excess <= noise else plan
-            worths = self._worths(trial, features) - list(map(choice_penalty, features))
-            worths = worths / self.costs.of(features)
+            worths = self._net_worths(trial, features) / self.costs.of(features)
             order = np.argsort(-worths, kind="stable")[: len(features) * 3 // 4]
             features = [features[place] for place in order]
-        return plan if best is None or search.start or self._beats_no_features(best) else []
+        if best is None:
+            return plan
+        return self._without_passengers(plan) if search.start or self._beats_no_features(best) else []
+
+    def _without_passengers(self, plan: list[Feature]) -> list[Feature]:
+        """Where a quarter was too much to lose, a few may still be worth nothing."""
+        if self._search.out_of_time(self._trial_seconds):
+            return plan
+        trial = self._trial(plan)
+        lean = list(compress(plan, self._net_worths(trial, plan) > 1))
+        leaner = self._trial(lean)
+        return lean if leaner.loss - trial.loss <= self._noise(leaner, trial) else plan
 
     def _beats_no_features(self, trial: Trial) -> bool:
         """Each round gives noise another chance to found a plan. Such a plan does not hold up here."""
@@ -129,6 +140,9 @@ class Selection:
         graph, sample = self._search.graph, self._search.sample
         effects = [design_effect(graph, feature, len(sample.y)) for feature in features]
         return np.asarray(trial.worth[sample.baseline.shape[1] :] / effects)
+
+    def _net_worths(self, trial: Trial, features: Sequence[Feature]) -> Floats:
+        return self._worths(trial, features) - np.array([choice_penalty(feature) for feature in features])
 
     def _noise(self, trial: Trial, best: Trial) -> float:
         """Where next to no loss is left, even a sure difference is measured by what has been gained."""
