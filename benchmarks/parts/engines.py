@@ -1,7 +1,7 @@
 """The default search and `apply` on MySQL, MariaDB and ClickHouse, against DuckDB.
 
 Each server is started here, and its user has SELECT alone. No table has an index. ClickHouse's engine runs
-inside the timed process, whose commands are therefore calls of the API, on DuckDB too.
+behind an HTTP front inside the timed process, whose commands are therefore calls of the API, on DuckDB too.
 """
 
 import json
@@ -41,7 +41,7 @@ def loaded(engine: str, folder: Path) -> Iterator[Any]:
     elif engine == "clickhouse":
         with new_clickhouse_database() as store:
             fill(store)
-            yield store.client
+            yield store.source
     else:
         with (
             running_server(engine, "--innodb-buffer-pool-size=2G") as url,

@@ -59,7 +59,7 @@ SqlDialect = Annotated[
     str, Option("--dialect", metavar="NAME", help="duckdb, postgres, mysql, mariadb, clickhouse or spark.")
 ]
 Connections = Annotated[
-    int | None, Option(metavar="N", help="Postgres and MySQL: statements at once. Up to 4 unless given.")
+    int | None, Option(metavar="N", help="Statements at once on a server. Up to 4 unless given.")
 ]
 Encoding = Annotated[str, Option(metavar="NAME", help="Of CSV files, such as cp1252.")]
 WorkMem = Annotated[str | None, Option(metavar="SIZE", help="Postgres: work_mem, 128MB unless given.")]

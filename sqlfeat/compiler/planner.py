@@ -30,13 +30,15 @@ class PlannedScan(NamedTuple):
 
 
 def estimated_work(
-    schema: Schema, templates: Templates, wanted: Iterable[Aggregate], label_rows: int
+    schema: Schema, templates: Templates, wanted: Iterable[Aggregate], label_rows: int, dialect: Dialect
 ) -> float:
     """The rows that computing the aggregates together would handle, weighted by what is done to each.
 
-    It is the same on every engine, so that a search is too.
+    Engines get one estimate, so that they search alike. The exception is one that must sort all pairs for a
+    median or a trend, which would take most of its search.
     """
-    return sum(scan.work for scan in plan_scans(schema, templates, wanted, label_rows))
+    own = None if dialect.has_covariance else dialect
+    return sum(scan.work for scan in plan_scans(schema, templates, wanted, label_rows, own))
 
 
 def plan_scans(
@@ -55,6 +57,7 @@ def plan_scans(
                 spec,
                 range_join_cost=dialect.range_join_cost,
                 slides_quantiles=dialect.slides_quantiles,
+                rescans_frames=dialect.rescans_frames,
                 has_covariance=dialect.has_covariance,
             )
         yield from cheapest_scans(schema, spec.for_keys_of(labels) if labels else spec, members, cutoffs)

@@ -27,7 +27,7 @@ from sqlfeat.wording.naming import body_name, condition_name
 
 PROBE, ROW = "probe", "source"
 CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE = "cutoff", "known_at", "expires_at", "edge"
-SEEN_BEFORE, SEEN_AFTER = "seen_before", "seen_after"
+BLOCK, SEEN_BEFORE, SEEN_AFTER = "block", "seen_before", "seen_after"
 
 
 class Field(NamedTuple):
@@ -47,7 +47,7 @@ class Scan:
         self.context = replace(ctes.context, lag=spec.lag)
         self.is_measured = is_measured
         self.title = body_name(self.context.schema, spec.body)
-        self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, SEEN_BEFORE, SEEN_AFTER, "found"])
+        self.names = Names([CUTOFF, KNOWN_AT, EXPIRES_AT, EDGE, BLOCK, SEEN_BEFORE, SEEN_AFTER, "found"])
         self._fields: dict[Hashable, Field] = {}
         self._states: dict[Hashable, str] = {}
         self._merged_states: set[str] = set()
@@ -75,6 +75,10 @@ class Scan:
 
     def add(self, suffix: str, query: exp.Expr, comment: str = "", materialized: bool = False) -> str:
         return self.ctes.add(f"{self.title}_{suffix}", query, comment, materialized)
+
+    def shared(self, suffix: str, query: exp.Expr) -> str:
+        """Like `add`, for a query that will not grow: several passes that make the same one get one step."""
+        return self.ctes.shared(query.copy(), f"{self.title}_{suffix}", query)
 
     def field(self, key: Hashable, instance: int, title: str, value: exp.Expr) -> Field:
         """A column on the side that reads the instance."""

@@ -26,8 +26,10 @@ class ScanSpec:
     label_rows: int
     lag: float
     periods: Periods | None = None  # to which the times of far rows are rounded
-    range_join_cost: float = 1  # on this engine, beside the cost of sorting a row
-    slides_quantiles: bool = False  # on this engine
+    # As the dialect says. `estimated_work` takes these defaults.
+    range_join_cost: float = 1
+    slides_quantiles: bool = False
+    rescans_frames: bool = False
     has_covariance: bool = True
 
     def template(self, aggregate: Aggregate) -> Template:

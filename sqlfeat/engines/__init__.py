@@ -31,8 +31,8 @@ def connect(
 ) -> Database:
     """Open a database, for reading unless `writable`.
 
-    `connections` applies to Postgres and MySQL, `work_mem` to Postgres, and `encoding` to CSV files. Without
-    `connections`, a search or a large plan takes up to four, if the server has plenty free.
+    `connections` applies to Postgres, MySQL and ClickHouse, `work_mem` to Postgres, and `encoding` to CSV
+    files. Without `connections`, a search or a large plan takes up to four, if the server has plenty free.
     """
     if isinstance(source, Database):
         return source
@@ -51,7 +51,7 @@ def connect(
         _require("clickhouse_connect", "a clickhouse:// URL needs clickhouse-connect", "clickhouse")
         from sqlfeat.engines.clickhouse import ClickHouse
 
-        return ClickHouse(source)
+        return ClickHouse(source, connections)
     if "pyspark" in libraries or text.startswith("sc://"):
         _require("pyspark", "an sc:// URL needs PySpark", "spark")
         from sqlfeat.engines.spark import SparkDatabase

@@ -4,15 +4,14 @@ One statement's planning and last joins keep only one core busy, and grow faster
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfeat.compiler import sql, values
+from sqlfeat.compiler import slicing, sql
 from sqlfeat.compiler.context import LABEL_ALIAS
-from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.engines import Database
 from sqlfeat.errors import QueryError
 from sqlfeat.execution.job import Job
@@ -31,13 +30,8 @@ def is_worth_cutting(job: Job, label_rows: int) -> bool:
 
 def fetch_in_pieces(job: Job, db: Database, own: Sequence[exp.Expr]) -> pa.Table:
     """What the job's one statement would give, if the database `lines_up` its label rows."""
-    slices: dict[tuple[str, ...], list[pa.Table]] = defaultdict(list)
-    for result in db.fetch_many(_queries(job, db, own)):
-        if isinstance(result, QueryError):
-            raise result
-        slices[tuple(result.column_names)].append(result)
     columns: dict[str, pa.ChunkedArray] = {}
-    for piece in map(pa.concat_tables, slices.values()):
+    for piece in _whole_pieces(db.fetch_many(_queries(job, db, own))):
         in_order = piece.sort_by(_ADDRESS).drop_columns(_ADDRESS) if db.dialect.row_address else piece
         columns |= zip(in_order.column_names, in_order.columns, strict=True)
     return pa.table(
@@ -47,12 +41,27 @@ def fetch_in_pieces(job: Job, db: Database, own: Sequence[exp.Expr]) -> pa.Table
 
 def fetch_beside(job: Job, db: Database, own: Sequence[exp.Expr]) -> pa.Table:
     """The same for the job's frame, in the order of the first of `own`, which numbers its rows."""
+    queries = (
+        piece.query(db.dialect, rows=some, own=own)
+        for _, piece in _pieces(job)
+        for some in slicing.within_most_work(
+            job.context, piece.plan.features.values(), db.dialect, piece.label_rows(db.dialect)
+        )
+    )
     columns: dict[str, pa.ChunkedArray] = {}
-    for result in db.fetch_many((piece.query(db.dialect, own=own) for _, piece in _pieces(job)), job.frame):
+    for piece in _whole_pieces(db.fetch_many(queries, job.frame)):
+        columns |= zip(piece.column_names, piece.sort_by(own[0].name).columns, strict=True)
+    return pa.table(columns)
+
+
+def _whole_pieces(results: Iterable[pa.Table | QueryError]) -> Iterator[pa.Table]:
+    """The slices of a piece are those with its columns."""
+    slices: dict[tuple[str, ...], list[pa.Table]] = defaultdict(list)
+    for result in results:
         if isinstance(result, QueryError):
             raise result
-        columns |= zip(result.column_names, result.sort_by(own[0].name).columns, strict=True)
-    return pa.table(columns)
+        slices[tuple(result.column_names)].append(result)
+    return map(pa.concat_tables, slices.values())
 
 
 def _pieces(job: Job) -> Iterator[tuple[frozenset[Body], Job]]:
@@ -69,21 +78,11 @@ def _queries(job: Job, db: Database, own: Sequence[exp.Expr]) -> Iterator[exp.Se
         kept = [] if place else list(own)  # the label's own columns come with the first piece
         if address := db.dialect.row_address:
             keys = [name for name in job.needed_columns if any(name in body.label_columns for body in joins)]
-            for some in _slices(labels.adding(sql.column(address), _ADDRESS), keys, db.connections):
+            count = min(db.connections, _MOST_SLICES)  # each statement gets one core
+            for some in slicing.by_keys(labels.adding(sql.column(address), _ADDRESS), keys, count):
                 yield piece.query(db.dialect, rows=some, own=[*kept, sql.column(_ADDRESS, LABEL_ALIAS)])
         else:
             yield piece.query(db.dialect, rows=labels, own=kept)
-
-
-def _slices(labels: LabelRows, keys: Sequence[str], connections: int) -> list[LabelRows]:
-    """Where a statement gets one core, several share out the keys."""
-    count, columns = (
-        min(connections, _MOST_SLICES),
-        [sql.column(labels.table[key].stored.name) for key in keys],
-    )
-    return (
-        [labels.where([values.one_in(count, columns, turn)]) for turn in range(count)] if keys else [labels]
-    )
 
 
 def _by_shared_joins(features: Mapping[str, Feature]) -> dict[frozenset[Body], dict[str, Feature]]:

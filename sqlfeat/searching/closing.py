@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlfeat.compiler.planner import estimated_work
-from sqlfeat.features.feature import Feature, aggregates
+from sqlfeat.features.feature import Feature
 from sqlfeat.searching.labels import Labels
 from sqlfeat.searching.state import Search
 
@@ -15,9 +14,8 @@ _SECONDS_PER_VALUE = 1.2e-6  # fitting the final models on it, and saving it
 
 def closing_seconds(search: Search, features: Sequence[Feature], labels: Labels) -> float:
     """The time to compute the features for all label rows, fit the final model and write the results."""
-    graph, sample, log = search.graph, search.sample, search.evaluator.log
-    wanted = [aggregate for feature in features for aggregate in aggregates(feature)]
-    database = log.seconds_for(estimated_work(graph.schema, graph.templates, wanted, labels.total))
+    sample, evaluator = search.sample, search.evaluator
+    database = evaluator.log.seconds_for(evaluator.cost_on(labels.total, features))
     columns = len(features) + 2 * sample.baseline.shape[1] + 5
     values = columns * (len(labels.rows) * max(search.learner.objective.classes - 1, 1) + labels.total / 5)
     return float(

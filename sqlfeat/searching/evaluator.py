@@ -1,11 +1,11 @@
 """Features in, columns out. Each is computed once, in the database, with others of its body."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from operator import attrgetter
 from time import monotonic, perf_counter
 from typing import TypeVar
@@ -19,6 +19,7 @@ from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.compiler.label_rows import LabelRows
 from sqlfeat.compiler.planner import estimated_work
 from sqlfeat.compiler.route import route
+from sqlfeat.compiler.slicing import within_most_work
 from sqlfeat.compiler.statement import sample_query
 from sqlfeat.engines.base import Database
 from sqlfeat.errors import QueryError, SqlfeatError, TimedOutError
@@ -27,7 +28,7 @@ from sqlfeat.features.names import Names
 from sqlfeat.features.staleness import Staleness
 from sqlfeat.features.templates import Templates
 from sqlfeat.models.fitting import Indices
-from sqlfeat.schema.model import Column, Schema, Table, Type
+from sqlfeat.schema.model import Column, Schema, Type
 from sqlfeat.schema.spans import DAY
 from sqlfeat.searching.columns import Values, combined, repeatable
 from sqlfeat.searching.logbook import Logbook, Statement
@@ -69,7 +70,7 @@ class Evaluator:
         self._position = Names(rows.column_names).claim("position")
         self._context = Context(schema, templates)
         self._failed: set[Leaf] = set()
-        self._work = lru_cache(maxsize=64)(partial(estimated_work, schema, templates))
+        self._work = lru_cache(maxsize=64)(partial(estimated_work, schema, templates, dialect=db.dialect))
         self._rows = rows
         self._cache: dict[Leaf, Values] = {}
 
@@ -118,6 +119,10 @@ class Evaluator:
         """The estimated work, in rows, of computing the features, less those that are `cached`."""
         wanted = dict.fromkeys(aggregate for feature in features for aggregate in aggregates(feature))
         return self._work(tuple(a for a in wanted if not (cached and a in self._cache)), len(self._rows))
+
+    def cost_on(self, rows: int, features: Iterable[Feature]) -> float:
+        """The same for so many other rows."""
+        return self._work(tuple(part for feature in features for part in aggregates(feature)), rows)
 
     def affordable(self, features: Sequence[F], work: float = MOST_WORK) -> list[F]:
         """The features, less the costliest kinds of any join that costs too much. Those count as skipped."""
@@ -202,23 +207,33 @@ class Evaluator:
             self._position, pa.array(np.arange(len(self._rows)))
         )
         table = table.with_columns([Column(self._position, Type.INTEGER)])
-        in_time = (self._query(table, batch) for batch in batches if self._seconds_left() > 0)
+        sent: deque[tuple[list[Leaf], list[LabelRows]]] = deque()
+
+        def queries() -> Iterator[exp.Select]:
+            for batch in (batch for batch in batches if self._seconds_left() > 0):
+                labels = LabelRows.sent(self._context, table, batch)
+                sent.append((batch, within_most_work(self._context, batch, self._db.dialect, labels)))
+                yield from map(partial(self._query, batch), sent[-1][1])
+
         started = perf_counter()
         with self._db.expecting(len(rows)):
-            for place, result in enumerate(self._db.fetch_many(in_time, rows, self._seconds_left())):
-                batch, seconds, started = batches[place], perf_counter() - started, perf_counter()
-                query = partial(self._query, table, batch)
+            results = self._db.fetch_many(queries(), rows, self._seconds_left())
+            for first in results:
+                batch, slices = sent.popleft()
+                parts = [first, *islice(results, len(slices) - 1)]
+                seconds, started = perf_counter() - started, perf_counter()
+                query = partial(self._query, batch, slices[0])
                 self.log.statements.append(
                     Statement(self._title(batch), query, self._db.dialect, seconds, self.cost(batch))
                 )
-                yield batch, result
+                failure = next((part for part in parts if isinstance(part, QueryError)), None)
+                yield batch, failure or pa.concat_tables(parts)
 
-    def _query(self, table: Table, batch: Sequence[Leaf]) -> exp.Select:
+    def _query(self, batch: Sequence[Leaf], labels: LabelRows) -> exp.Select:
         asked = [
             replace(leaf, lag=gap) if (gap := self._gap(leaf)) and isinstance(leaf, Aggregate) else leaf
             for leaf in batch
         ]
-        labels = LabelRows.sent(self._context, table, asked)
         return sample_query(self._context, asked, self._db.dialect, labels, self._position)
 
     def _gap(self, leaf: Leaf) -> float:

@@ -71,7 +71,9 @@ class Unpacking:
             return self._nested(table, column)
         if column.type is not Type.TEXT or (column.role is Role.CATEGORY and column.distinct <= 1):
             return None
-        [[filled, distinct, spaces, objects, arrays]] = self._ask(table, self._queries(table).text_shape(column))
+        [[filled, distinct, spaces, objects, arrays]] = self._ask(
+            table, self._queries(table).text_shape(column)
+        )
         if objects + arrays > 0.05 * filled:  # the words of a document would hold its secrets too
             return self._nested(table, column)
         if filled and (column.role is Role.TEXT or column.distinct > _PHRASES) and spaces >= _FEWEST_SPACES:

@@ -127,8 +127,6 @@ def test_a_table_that_holds_for_every_row(case):
 def test_such_a_table_is_not_joined_to_every_label_row(local_case):
     """That would make five billion pairs, and the statement would be stopped."""
     case, rows = local_case, 100_000
-    if case.store.dialect == "mariadb":
-        pytest.xfail("MariaDB works a running maximum out anew for each row.")
     n = np.arange(1, rows + 1)
     case.store.load("labels", pa.table({"n": n, "y": n % 2, "cutoff": 2 * n + 1}))
     case.store.load("rates", pa.table({"since": 2 * n, "rate": n}))

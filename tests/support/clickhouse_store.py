@@ -89,7 +89,8 @@ def new_clickhouse_database() -> Iterator[ClickHouseStore]:
         try:
             with (
                 clickhouse_connect.get_client(interface="chdb", database=name) as client,
-                bridged(client) as url,
+                clickhouse_connect.get_client(interface="chdb", database=name) as second,
+                bridged(client, second) as url,
             ):
                 yield (store := ClickHouseStore(client, url))
         finally:

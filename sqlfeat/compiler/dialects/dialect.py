@@ -74,10 +74,12 @@ class Dialect:
 
     # How it is best asked: docs/architecture.md gives the measurements.
     range_join_cost: float  # for each pair, beside the cost of sorting a row
+    most_work: float | None  # of one statement, where that holds all of its steps in memory until it ends
     looks_up_few_rows: bool  # through its indexes, sooner than it runs the steps that suit many
     joins_on_expressions: bool  # as quickly as on columns
     has_asof_join: bool
     slides_quantiles: bool  # as window functions, without sorting each frame anew
+    rescans_frames: bool  # for each row, where a window function is no count, sum or mean
     streams_running_totals: bool  # over an ORDER BY, on one thread, far faster than with a PARTITION BY
     groups_faster_in_order: bool
     postpones_semi_joins: bool  # of a step with several, until after the join that they should have narrowed

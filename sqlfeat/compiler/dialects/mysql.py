@@ -6,7 +6,7 @@ from functools import partial, reduce
 from sqlglot import exp
 from sqlglot.dialects.mysql import MySQL
 
-from sqlfeat.compiler.dialects import mysql_rewrites
+from sqlfeat.compiler.dialects import mysql_rewrites, mysql_steps
 from sqlfeat.compiler.dialects.dialect import NO_SUCH_DAY, NUMBER, PORTABLE_AGGREGATES, TYPOGRAPHY, Dialect
 from sqlfeat.compiler.dialects.mysql_rewrites import any_of_these
 
@@ -97,13 +97,13 @@ _MEMORY = {
     "tmp_table_size": str(2**30),
     "max_heap_table_size": str(2**30),
     "join_buffer_size": str(2**28),
-    "sort_buffer_size": str(2**26),
+    "sort_buffer_size": str(2**24),
 }
 
 MYSQL = Dialect(
     name="mysql",
     functions=_functions("utf8mb4_0900_bin", "$1") | _JSON,
-    rewrites=mysql_rewrites.for_collation("utf8mb4_0900_bin", _MEMBER),
+    rewrites={**mysql_rewrites.for_collation("utf8mb4_0900_bin", _MEMBER), exp.With: mysql_steps.for_mysql},
     aggregates=PORTABLE_AGGREGATES,
     spells_out_order=False,
     default_namespace="",
@@ -128,10 +128,12 @@ MYSQL = Dialect(
     bulk_settings=_MEMORY,
     prepared_settings={},
     range_join_cost=3,
+    most_work=5e7,
     looks_up_few_rows=False,
     joins_on_expressions=False,
     has_asof_join=False,
     slides_quantiles=False,
+    rescans_frames=False,
     streams_running_totals=False,
     groups_faster_in_order=False,
     postpones_semi_joins=False,
@@ -148,12 +150,13 @@ MARIADB = replace(
     functions=_functions("utf8mb4_nopad_bin", r"\\1") | dict.fromkeys(_JSON),
     rewrites={
         **mysql_rewrites.for_collation("utf8mb4_nopad_bin", _MEMBER),
-        exp.With: mysql_rewrites.with_fewer_steps,
+        exp.With: mysql_steps.for_mariadb,
         exp.Identifier: partial(
             mysql_rewrites.quoted_if_among, {"offset", "current_role", "slow", "general"}
         ),
     },
     has_lateral_joins=False,
+    rescans_frames=True,
     # Without these it joins tables that have no index by nested loops.
     bulk_settings=_MEMORY | {"join_cache_level": "4", "join_buffer_space_limit": str(2**30)},
 )

@@ -10,7 +10,7 @@ from sqlglot import exp
 from sqlfeat.compiler import sql
 from sqlfeat.compiler.dialects import rewriting
 from sqlfeat.compiler.dialects.by_windows import with_windows
-from sqlfeat.compiler.dialects.rewriting import Rewrites, is_native, own_nodes, replace_with, sources_of
+from sqlfeat.compiler.dialects.rewriting import Rewrites, is_native, own_nodes, replace_with
 from sqlfeat.compiler.sql import Native as Native
 from sqlfeat.errors import InputError
 
@@ -18,7 +18,6 @@ _MAKE_ROWS: tuple[Native, ...] = ("series", "split", "json_members", "json_keys"
 REWRITTEN: tuple[Native, ...] = (*_MAKE_ROWS, "quantile")
 _COMPARISONS = exp.LT, exp.LTE, exp.GT, exp.GTE
 _FEWEST_IN_A_PATTERN = 4  # for fewer characters, a REPLACE of each is quicker
-_MOST_STEPS = 62  # and the label rows' own
 _JOINS_IN_OUR_ORDER = 5  # from so many on, its search for a better order may take hours
 _TYPES = exp.DataType.Type
 _CASTS = {
@@ -45,7 +44,6 @@ def for_collation(collation: str, json_member: str) -> Rewrites:
         exp.Select: partial(_select, collation, json_member),
         exp.Translate: _translated,
         exp.Window: _signed,
-        exp.With: _steps,
         **dict.fromkeys(_COMPARISONS, _compared),
         **dict.fromkeys([exp.Greatest, exp.Least], _ignoring_nulls),
     }
@@ -64,21 +62,6 @@ def any_of_these(letters: str) -> str:
 
 def quoted_if_among(words: Collection[str], name: exp.Identifier) -> None:
     name.set("quoted", name.quoted or name.name.lower() in words)
-
-
-def with_fewer_steps(steps: exp.With) -> None:
-    """MariaDB takes 64. It computes a step anew for each mention, so the least used are written out."""
-    _materialized(steps)
-    if len(steps.expressions) <= _MOST_STEPS or not steps.parent:
-        return
-    mentions = defaultdict[str, list[exp.Table]](list)
-    for table in steps.parent.find_all(exp.Table):
-        mentions[table.name] += [table] * (not table.db)
-    least_used = sorted(steps.expressions, key=lambda step: len(mentions[step.alias]))[:-_MOST_STEPS]
-    for step in [step for step in steps.expressions if any(step is each for each in least_used)]:
-        for table in mentions[step.alias]:
-            table.replace(sql.subquery(step.this.copy(), table.alias_or_name))
-        step.pop()
 
 
 def _stored(column: exp.Column) -> exp.Expr | None:
@@ -142,39 +125,6 @@ def _refuse_full_join(join: exp.Join) -> None:
         )
 
 
-def _steps(steps: exp.With) -> None:
-    _materialized(steps)
-    names = {step.alias for step in steps.expressions}
-    for select in (steps.parent or steps).find_all(exp.Select):
-        if any(source.name in names for source in sources_of(select)):
-            _grouped_by_no_index(select)
-
-
-def _grouped_by_no_index(select: exp.Select) -> None:
-    """MySQL may plan to group a shared step along an index that it then never builds, and splits the groups.
-
-    No index serves a key that is an expression.
-    """
-    group, is_distinct = select.args.get("group"), select.args.get("distinct")
-    keys = group.expressions if group else [each.unalias() for each in select.expressions if is_distinct]
-    if keys and all(isinstance(key, exp.Column) and not key.is_star for key in keys):
-        first, *others = (key.copy() for key in keys)
-        select.set("group", exp.Group(expressions=[sql.is_null(first.copy()), first, *others]))
-
-
-def _materialized(steps: exp.With) -> None:
-    """A step that is merged into a join is computed for each pair. One with a LIMIT is never merged.
-
-    The others may be, since every stored step takes from the server's memory until the statement ends.
-    """
-    selects = (select for select in (steps.parent or steps).find_all(exp.Select) if select.args.get("joins"))
-    joined = {source.name for select in selects for source in sources_of(select)}
-    for step in steps.expressions:
-        query = step.this
-        if step.args.pop("materialized", None) and step.alias in joined and isinstance(query, exp.Select):
-            query.set("limit", query.args.get("limit") or exp.Limit(expression=sql.literal(2**62)))
-
-
 def _signed(window: exp.Window) -> exp.Expr | None:
     return sql.cast(window, "bigint") if isinstance(window.this, exp.RowNumber | exp.DenseRank) else None
 
@@ -232,9 +182,25 @@ def _select(collation: str, json_member: str, select: exp.Select) -> None:
     for call in [node for node in own_nodes(select, "expressions") if is_native(node, *_MAKE_ROWS)]:
         replace_with(call, partial(_as_table, collation, json_member, select))
     if len(select.args.get("joins") or ()) >= _JOINS_IN_OUR_ORDER:
-        select.set("operation_modifiers", [exp.Var(this="STRAIGHT_JOIN")])
+        select.append("operation_modifiers", exp.Var(this="STRAIGHT_JOIN"))
     with_windows(select)
+    _name_shared_windows(select)
     _aggregate_grouped_expressions(select)
+
+
+def _name_shared_windows(select: exp.Select) -> None:
+    """MySQL makes a pass for each window that is written out, even where they are the same."""
+    alike = defaultdict[exp.Window, list[exp.Window]](list)
+    for call in own_nodes(select, "expressions"):
+        if isinstance(call, exp.Window) and not call.args.get("alias"):
+            frame = call.copy()
+            frame.set("this", None)
+            alike[frame].append(call)
+    for number, frame in enumerate([frame for frame, calls in alike.items() if len(calls) > 1], start=1):
+        named = exp.Window(**frame.args | {"this": sql.name(f"sqlfeat_window_{number}")})
+        select.append("windows", named)
+        for call in alike[frame]:
+            call.replace(sql.over(call.this, named))
 
 
 def _aggregate_grouped_expressions(select: exp.Select) -> None:

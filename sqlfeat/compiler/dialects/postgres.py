@@ -111,10 +111,12 @@ POSTGRES = Dialect(
     # Planning or compiling it anew would take longer than running it.
     prepared_settings={"jit": "off", "plan_cache_mode": "force_generic_plan"},
     range_join_cost=3,
+    most_work=None,
     looks_up_few_rows=True,
     joins_on_expressions=True,
     has_asof_join=False,
     slides_quantiles=False,
+    rescans_frames=False,
     streams_running_totals=False,
     groups_faster_in_order=False,
     postpones_semi_joins=False,

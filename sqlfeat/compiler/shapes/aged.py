@@ -37,7 +37,9 @@ class Aged(Shape):
     def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
         calls = {(call, a.value, a.body.conditions) for a in aggregates for call in _calls(spec.template(a))}
         states = sum(_STATES_OF_A_SLOPE if isinstance(call, exp.RegrSlope) else 1 for call, *_ in calls)
-        return 2 * timeline.cost(spec.rows + 2 * spec.probes, states)
+        rows, unsummed = spec.rows + 2 * spec.probes, sum(not isinstance(call, exp.Sum) for call, *_ in calls)
+        rescanning = timeline.rescanning_cost(spec, rows, span_of(aggregates[0]), unsummed)
+        return 2 * (timeline.cost(rows, states) + rescanning)
 
     def build(self, scan: Scan, outputs: Mapping[Aggregate, str]) -> exp.Select:
         states = _States(scan, span_of(next(iter(outputs))))

@@ -96,7 +96,10 @@ def _cost(spec: ScanSpec, aggregates: Sequence[Aggregate], each_row: bool) -> fl
     if not each_row:
         rows *= spec.instants
         states += variance.pooled_states(spec, aggregates)
-    return passes * timeline.cost(rows + passes * spec.probes, states)
+    rows += passes * spec.probes
+    unsummed = sum(not functions(spec, aggregate) <= {"COUNT", "SUM"} for aggregate in aggregates)
+    rescanning = timeline.rescanning_cost(spec, rows, span_of(aggregates[0]), unsummed)
+    return passes * (timeline.cost(rows, states) + rescanning)
 
 
 def halves(scan: Scan, span: float) -> list[exp.Window]:

@@ -22,7 +22,7 @@ class LastRows(Shape):
         return is_ranked(spec, aggregate) and in_order and spec.reads_far_only(aggregate)
 
     def variant(self, spec: ScanSpec, aggregate: Aggregate) -> Hashable:
-        return aggregate.body.conditions
+        return aggregate.body.conditions, paired.is_by_windows(spec, aggregate) and aggregate.window
 
     def cost(self, spec: ScanSpec, aggregates: Sequence[Aggregate]) -> float:
         taken = max(paired.times_taken(spec, aggregate) for aggregate in aggregates)

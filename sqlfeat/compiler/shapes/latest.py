@@ -95,7 +95,8 @@ def _rolling(scan: Scan, aggregates: Sequence[Aggregate]) -> tuple[str, _Columns
                 elif count > 1:
                     value = over(count, MERGE[partial.function], value)
                 elif not count:
-                    value = sql.window(exp.Min(this=value), scan.partition(), order, "UNBOUNDED")
+                    earliest = exp.FirstValue if scan.spec.rescans_frames else exp.Min
+                    value = sql.window(earliest(this=value), scan.partition(), order, "UNBOUNDED")
                 columns.append(sql.alias(value, rolled[state, count]))
             names[aggregate, partial] = rolled[state, count]
     passing = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from sqlfeat.compiler import sql
-from sqlfeat.compiler.scan import CUTOFF, EXPIRES_AT, KNOWN_AT, PROBE, ROW, Scan
+from sqlfeat.compiler.scan import BLOCK, CUTOFF, EXPIRES_AT, KNOWN_AT, PROBE, ROW, Scan
 from sqlfeat.compiler.scan_spec import ScanSpec
 from sqlfeat.schema.spans import longest
 
@@ -34,22 +34,19 @@ def joined(
     on += in_window(scan, span)
     cutoff, probes = sql.column(CUTOFF, PROBE), scan.windowed_probes
     if is_banded(scan.spec, span):
-        block = scan.names.claim("block")
         own = scan.context.block(sql.column(CUTOFF), longest(span))
 
         def in_block(number: exp.Expr, step: str, alias: str) -> exp.Select:
             """The block comes first: the index that MySQL makes for a join ends at a column with a range."""
             others = exp.Column(this=exp.Star(), table=sql.name(alias))
-            return sql.select([sql.alias(number, block), others], sql.table(step, alias))
+            return sql.select([sql.alias(number, BLOCK), others], sql.table(step, alias))
 
         blocks = (in_block(number, probes, PROBE) for number in (own, sql.minus(own, sql.literal(1))))
-        probes, of_row = (
-            scan.add("blocks", sql.union_all(blocks)),
-            scan.context.block(scan.clock.column, longest(span)),
-        )
+        probes = scan.shared("blocks", sql.union_all(blocks))
+        of_row = scan.context.block(scan.clock.column, longest(span))
         if not scan.dialect.joins_on_expressions:
-            rows, of_row = scan.add("in_blocks", in_block(of_row, rows, ROW)), sql.column(block, ROW)
-        on.append(sql.equal(of_row, sql.column(block, PROBE)))
+            rows, of_row = scan.shared("in_blocks", in_block(of_row, rows, ROW)), sql.column(BLOCK, ROW)
+        on.append(sql.equal(of_row, sql.column(BLOCK, PROBE)))
     if scan.spec.far_is_timed:
         on.append(sql.less(sql.column(KNOWN_AT, ROW), cutoff))
     if scan.spec.expires:

@@ -30,6 +30,12 @@ def cost(rows: float, states: float = 0, totals: int = 0) -> float:
     return rows * (_SORT_COST + _STATE_COST * states + _TOTAL_COST * totals)
 
 
+def rescanning_cost(spec: ScanSpec, rows: float, span: float, states: float) -> float:
+    """Of an engine that goes through a row's whole frame for each of these states."""
+    share = min(span / spec.route.lifespan, 1) if span and spec.route.lifespan else 1
+    return spec.rescans_frames * states * rows * rows / max(spec.rows, 1) * spec.route.far_rows * share / 2
+
+
 def so_far(scan: Scan, *partition: exp.Expr) -> exp.Window:
     """Up to the current row. At equal times probes come first, so they do not see those rows."""
     order = [sql.ascending(sql.column(name)) for name in (KNOWN_AT, EDGE)]
@@ -148,9 +154,14 @@ def as_of(scan: Scan, states: str, columns: Sequence[exp.Expr]) -> exp.Select:
         join = sql.join(source, [*on, sql.less(time, sql.column(CUTOFF, PROBE))])
         join.set("method", "ASOF")
         return sql.select(columns, sql.table(scan.probes, PROBE), [join])
-    latest, window = scan.names.claim("latest_at"), so_far(scan)
+    latest, window = scan.names.claim("latest_state"), so_far(scan)
     row_time = sql.when([sql.is_null(sql.column(EDGE))], sql.column(KNOWN_AT))
-    running = {latest: sql.over(exp.Max(this=row_time), window)}
-    swept = Timeline(scan, [0]).sweep(states, {}, running, [window])
+    found: exp.Expr = exp.Max(this=row_time)
+    if scan.spec.rescans_frames:  # so the latest state is found by its number
+        place = sql.window(exp.RowNumber(), scan.partition(), [sql.ascending(sql.column(KNOWN_AT))])
+        numbered = sql.select([exp.Star(), sql.alias(place, latest)], sql.table(states))
+        source, time = sql.table(scan.add("counted", numbered), ROW), sql.column(latest, ROW)
+        found = exp.Count(this=row_time)
+    swept = Timeline(scan, [0]).sweep(states, {}, {latest: sql.over(found, window)}, [window])
     join = sql.join(source, [*on, sql.equal(time, sql.column(latest, PROBE))])
     return sql.select(columns, sql.table(swept, PROBE), [join], where=[sql.not_null(sql.column(EDGE, PROBE))])

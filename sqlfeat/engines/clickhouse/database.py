@@ -21,7 +21,7 @@ from sqlfeat.engines.addresses import Address
 from sqlfeat.engines.base import Database, catalog_query, draft_beside, dropping, lock_of, with_first_step
 from sqlfeat.engines.clickhouse import types
 from sqlfeat.engines.markers import marked
-from sqlfeat.engines.pool import ConnectionPool
+from sqlfeat.engines.pool import ConnectionPool, check_connections
 from sqlfeat.engines.views import Views
 from sqlfeat.engines.worker import Worker
 from sqlfeat.errors import ConnectionLostError, InputError, QueryError, TimedOutError
@@ -31,6 +31,8 @@ from sqlfeat.schema.model import Column, Table
 T = TypeVar("T")
 
 _OPTIONS = ("secure", "ca_cert")
+_USUAL_CONNECTIONS = 2  # a statement runs on all cores, but is planned on one, and that often takes longer
+_MOST_SENT_BACK = 20_000  # label rows. Each mention decodes them anew, so more cost more than pieces save.
 _HOURS_TO_WAIT = 24  # for an answer. The client's own five minutes would end a long statement.
 # Most statements are run once and on few rows, and these steps then take longer than they save.
 _FOR_SPEED = dict.fromkeys(
@@ -50,17 +52,20 @@ _ENGINE = "ENGINE = MergeTree ORDER BY tuple()"
 class ClickHouse(Database):
     dialect = CLICKHOUSE
 
-    def __init__(self, source: str | Client) -> None:
+    def __init__(self, source: str | Client, connections: int | None = None) -> None:
         super().__init__()
+        check_connections(connections, has_url=isinstance(source, str))
+        # A user's client may have a session, which runs one statement at a time.
+        self.connections = connections or (_USUAL_CONNECTIONS if isinstance(source, str) else 1)
         self._address = Address.parse(source, _OPTIONS) if isinstance(source, str) else None
         with ExitStack() as resources:
             self._client: Any = (
                 resources.enter_context(closing(_connected(self._address))) if self._address else source
             )
-            self.lock, self._query_id = lock_of(self._client), f"sqlfeat-{uuid4().hex}"
+            self.lock, self._query_prefix = lock_of(self._client), f"sqlfeat-{uuid4().hex}"
             self._worker = resources.enter_context(closing(Worker(self._cancel)))
             self._pool = resources.enter_context(
-                closing(ConnectionPool([self], ClickHouse._cancel, self.seconds))
+                closing(ConnectionPool([self] * self.connections, ClickHouse._cancel, self.seconds))
             )
             self._settings: dict[str, Any] = {}
             self._agree_on_settings()
@@ -92,7 +97,6 @@ class ClickHouse(Database):
     def fetch_many(
         self, queries: Iterable[exp.Query], rows: pa.Table | None = None, timeout: float | None = None
     ) -> Iterator[pa.Table | QueryError]:
-        """One at a time, since each takes all cores. The next is written meanwhile."""
         step = self._step(rows)
         statements = (
             partial(ClickHouse._fetched, text=self._render(query), step=step, timeout=timeout)
@@ -100,6 +104,9 @@ class ClickHouse(Database):
         )
         with closing(self._pool.run(statements)) as results:
             yield from results
+
+    def shares_out(self, label_rows: int) -> bool:
+        return self.connections > 1 and label_rows <= _MOST_SENT_BACK
 
     @contextmanager
     def stream(self, query: exp.Query) -> Iterator[pa.RecordBatchReader]:
@@ -206,7 +213,7 @@ class ClickHouse(Database):
         with _explained(text):
             data = self._client.raw_query(
                 with_first_step(step, text),
-                settings=self._settings | limit | {"query_id": self._query_id},
+                settings=self._named_settings() | limit,
                 fmt="ArrowStream",
             )
         return pa.ipc.open_stream(data).read_all()
@@ -217,9 +224,11 @@ class ClickHouse(Database):
 
     def _command(self, text: str) -> None:
         with _explained(text[:10_000]):
-            self._run(
-                lambda: self._client.command(text, settings=self._settings | {"query_id": self._query_id})
-            )
+            self._run(lambda: self._client.command(text, settings=self._named_settings()))
+
+    def _named_settings(self) -> dict[str, Any]:
+        """The name lets `_cancel` find the statement."""
+        return self._settings | {"query_id": f"{self._query_prefix}-{uuid4().hex}"}
 
     def _views(self) -> Views:
         return Views(self._facts(catalog_query("clickhouse_views")), self.dialect.name)
@@ -232,7 +241,7 @@ class ClickHouse(Database):
         """It takes a second client, and so an address. On a user's own, the statement runs to its end."""
         if self._address:
             with suppress(ClickHouseError, InputError), closing(_connected(self._address)) as other:
-                other.command(f"KILL QUERY WHERE query_id = '{self._query_id}' ASYNC")
+                other.command(f"KILL QUERY WHERE startsWith(query_id, '{self._query_prefix}') ASYNC")
 
 
 def _connected(address: Address) -> Client:
