@@ -35,7 +35,7 @@ PROBLEMS_ON_SPARK_IN_CI = 4
 CORE = {
     *("test_same_answers.py", "test_same_readings.py", "test_same_formats.py", "test_same_tables.py"),
     *("test_time.py", "test_keys.py", "test_values.py", "test_engines.py", "test_traps.py"),
-    *("test_apply.py", "test_append.py", "test_model_as_sql.py", "test_eligible.py"),
+    *("test_apply.py", "test_append.py", "test_model_as_sql.py", "test_eligible.py", "test_lives.py"),
 }
 IN_CI = {
     "mysql": {*CORE, "test_same_kinds.py", "test_same_sql.py"},

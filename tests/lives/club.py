@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 START = datetime(2023, 1, 2)
-DAYS, REGULARS, VISITORS, STAY = 182, 14, 500, 6
+DAYS, STAY = 182, 6
 PRODUCTS = 12
 
 TABLES = {
@@ -93,13 +93,15 @@ class Club:
     """`member` and `day` have an item for each day of each membership."""
 
     seed: int
+    regulars: int = 14
+    visitors: int = 500
     tables: dict = field(default_factory=dict)
     signals: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.rng = rng = np.random.default_rng(self.seed)
-        self.first = np.r_[np.full(REGULARS, 2), np.sort(rng.integers(2, DAYS - STAY, VISITORS))]
-        self.stay = np.r_[np.full(REGULARS, DAYS - 2), np.full(VISITORS, STAY)]
+        self.first = np.r_[np.full(self.regulars, 2), np.sort(rng.integers(2, DAYS - STAY, self.visitors))]
+        self.stay = np.r_[np.full(self.regulars, DAYS - 2), np.full(self.visitors, STAY)]
         self.member = np.repeat(np.arange(len(self.first)), self.stay)
         self.day = np.concatenate(
             [first + np.arange(n) for first, n in zip(self.first, self.stay, strict=True)]
@@ -108,7 +110,7 @@ class Club:
         self.who, self.home = self.ids[self.member], rng.uniform(0, 1, (2, len(self.ids)))
         for make in (self._members, self._pings, self._marks, self._duties, self._tags):
             make()
-        bouts = np.random.default_rng(0).integers([REGULARS, REGULARS, DAYS - 2], size=(60, 3)).T
+        bouts = np.random.default_rng(0).integers([self.regulars, self.regulars, DAYS - 2], size=(60, 3)).T
         self.tables["bouts"] = {
             "Winner": self.ids[bouts[0]],
             "Loser": self.ids[bouts[1]],
@@ -168,7 +170,7 @@ class Club:
             "arithmetic": b[:rows],
             "json": speed[:rows],
             "distance": np.hypot(*(place[:, :rows] - self.home[:, self.member])),
-            "season": habit[self.member, self.day % 7] * (self.member < REGULARS),
+            "season": habit[self.member, self.day % 7] * (self.member < self.regulars),
             "level": weather[self.day],
         }
 

@@ -42,8 +42,13 @@ QUICK = {
     ("recommendation", 0, "duckdb"),
 }
 ENGINES = ["duckdb", "postgres", "mysql", "mariadb", "clickhouse"]
+IN_CI = QUICK | {
+    ("table of three classes", 0, "mysql"),
+    ("each row, its own", 2, "mariadb"),
+    ("query of numbers", 1, "clickhouse"),
+}
 CROSS = [
-    pytest.param(*life, marks=[] if life in QUICK else pytest.mark.exhaustive)
+    pytest.param(*life, marks=[] if life in IN_CI else pytest.mark.exhaustive)
     for life in product(kinds.TASKS, range(len(GROUPS)), ENGINES)
 ]
 # A sample of candidates at six cutoffs has no history, seasons or levels.
@@ -70,8 +75,11 @@ def test_a_whole_life(name, group, engine, request, sqlfeat_cli):  # noqa: F811
     searched = store
     if not request.node.get_closest_marker("exhaustive"):  # a search on Postgres takes minutes
         searched = request.getfixturevalue("duckdb_store")
-    for each in [store] if searched is store else [store, searched]:
-        club.Club(seed=group).fill(each, GROUPS[group])
+    club.Club(seed=group).fill(searched, GROUPS[group])
+    if store is not searched:  # only the search needs so many rows
+        club.Club(seed=group, regulars=5, visitors=120).fill(store, GROUPS[group])
+    if engine in ("postgres", "mysql"):  # which run OWN_SQL once for each label row
+        store.sql("CREATE INDEX duties_who ON duties (who)")
     run("search", searched.source, "--task", "task.toml", "--out", "found")
     found = sqlfeat.Result.load("found")
     if name != "recommendation":

@@ -50,7 +50,13 @@ def for_collation(collation: str, json_member: str) -> Rewrites:
 
 
 def named_values(columns: Sequence[exp.Expr], alias: str) -> exp.Join:
-    """JSON_TABLE is the one item of a FROM clause that may read the row before it, on both servers."""
+    """JSON_TABLE is the one item of a FROM clause that may read the row before it, on both servers.
+
+    But that row is lost to a derived table within its argument. Only MySQL has those, and it has LATERAL.
+    """
+    if any(column.find(exp.Select) for column in columns):
+        named = exp.TableAlias(this=sql.name(alias))
+        return sql.join(exp.Lateral(this=sql.subquery(sql.select(columns)), alias=named), [])
     names = [f"{column.alias_or_name} DOUBLE PATH '$[{place}]'" for place, column in enumerate(columns)]
     table = f"JSON_TABLE(JSON_ARRAY({{*}}), '$' COLUMNS ({', '.join(names)})) AS {alias}"
     return sql.join(sql.spelt(table, *(column.unalias() for column in columns)), [])
