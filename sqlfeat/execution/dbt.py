@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,25 @@ def write_dbt(job: Job, dialect: Dialect, folder: Path, name: str, refs: Iterabl
     if dialect.bulk_settings and not dialect.carried_settings:
         config["pre_hook"] = [f"SET LOCAL {key} = {value}" for key, value in dialect.bulk_settings.items()]
     model = {"name": name, "description": description, "config": config, "columns": columns}
-    with staged_folder(folder, is_users=lambda path: SIGNATURE.encode() not in path.read_bytes()) as stage:
+    with staged_folder(folder, is_users=_is_edited) as stage:
         text = _escaped(dialect.render(query, pretty=True)).replace(_OPEN, "{{")
-        (stage / f"{name}.sql").write_text(text + "\n", encoding="utf-8")
+        (stage / f"{name}.sql").write_text(_with_checksum("--", text + "\n"), encoding="utf-8")
         properties = {"version": 2, **({"sources": sources} if sources else {}), "models": [model]}
         text = yaml.safe_dump(properties, sort_keys=False, allow_unicode=True, width=110)
-        (stage / f"{name}.yml").write_text(f"# {SIGNATURE}\n{text}", encoding="utf-8")
+        (stage / f"{name}.yml").write_text(_with_checksum("#", f"# {SIGNATURE}\n{text}"), encoding="utf-8")
+
+
+def _with_checksum(comment_mark: str, text: str) -> str:
+    return f"{comment_mark} Checksum {_checksum(text)}\n{text}"
+
+
+def _is_edited(path: Path) -> bool:
+    first, _, text = path.read_text(encoding="utf-8", errors="replace").partition("\n")
+    return not first.endswith(_checksum(text))
+
+
+def _checksum(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
 
 
 def _models(read: list[exp.Table], dialect: Dialect, refs: Iterable[str]) -> dict[_Place, str]:

@@ -118,3 +118,7 @@ def test_inspect_and_dbt_keep_the_users_files(sqlfeat_cli, shop_folder, saved_ru
     assert {path.name: path.read_text() for path in Path().glob("*.bak*")} == dict.fromkeys(
         ["task.toml.bak", "features.sql.bak"], "mine"
     )
+    Path("features.yml").write_text(edited := Path("features.yml").read_text() + "    tests: []\n")
+    sqlfeat_cli("dbt", saved_run, "--dialect", "postgres", "--out", ".")
+    assert Path("features.yml.bak").read_text() == edited
+    assert not Path("features.sql.bak1").exists()
