@@ -19,8 +19,11 @@ from sqlfeat.features.structure import reading_order
 from sqlfeat.features.templates import variables
 
 
-def source_rows(context: Context, aggregate: Aggregate) -> exp.Select:
-    """The rows behind the aggregate's value for the row called `label`, with the columns that it uses."""
+def source_rows(context: Context, aggregate: Aggregate, label: exp.Expr) -> exp.Select:
+    """The rows behind the aggregate's value for the one row of `label`, with the columns that it uses.
+
+    That row stands among the tables, so no engine needs a lateral join.
+    """
     rows = AggregateRows(context, aggregate)
     names = Names([_RECENCY])
     shown = {}
@@ -30,7 +33,7 @@ def source_rows(context: Context, aggregate: Aggregate) -> exp.Select:
         for name in dict.fromkeys([*interval.table.key, *stamps, *used]):
             title = name if len(rows.intervals) == 1 else f"{interval.alias}_{name}"
             shown[names.claim(title, keep=True)] = values.typed(interval.table[name], interval.alias)
-    return rows.select(shown, [sql.column(name) for name in shown])
+    return rows.select(shown, [sql.column(name) for name in shown], [sql.join(label, [])])
 
 
 def plain_expression(context: Context, feature: Feature, dialect: Dialect) -> exp.Expr:
@@ -63,16 +66,20 @@ class AggregateRows:
             known["age"] = sql.minus(context.in_units(context.cutoff), time)
         return known
 
-    def select(self, inner: dict[str, exp.Expr], outer: list[exp.Expr]) -> exp.Select:
+    def select(
+        self, inner: dict[str, exp.Expr], outer: list[exp.Expr], beside: Sequence[exp.Join] = ()
+    ) -> exp.Select:
         """`outer` over the columns of `inner`, from the rows that count."""
         columns = [sql.alias(value, name) for name, value in inner.items()]
+        rows = self.unranked([*columns, sql.alias(self._rank(), _RECENCY)] if self.is_ranked else columns)
+        for join in beside:
+            rows.append("joins", join)
         if not self.is_ranked:
-            return self.unranked(columns)
+            return rows
         window = self.aggregate.window
         count = window.count if isinstance(window, Recent) and not self.is_latest else 1
-        ranked = self.unranked([*columns, sql.alias(self._rank(), _RECENCY)])
         recent = sql.at_most(sql.column(_RECENCY), sql.literal(count))
-        return sql.select(outer, sql.subquery(ranked, "history"), where=[recent])
+        return sql.select(outer, sql.subquery(rows, "history"), where=[recent])
 
     def unranked(self, projections: list[exp.Expr], only: Sequence[Condition] | None = None) -> exp.Select:
         """`only` are some of the body's conditions, which then stand for all."""

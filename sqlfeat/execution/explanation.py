@@ -74,17 +74,11 @@ def explain(binding: Binding, where: Mapping[str, object], limit: int) -> Explan
 
 def _evidence(binding: Binding, chosen: exp.Select, aggregate: Aggregate, limit: int) -> Evidence:
     plan, schema = binding.job.plan, binding.job.plan.schema
-    behind = source_rows(
-        replace(binding.job.context, labels=binding.rows.table, label_cte=_CHOSEN), aggregate
-    )
+    context = replace(binding.job.context, labels=binding.rows.table, label_cte=_CHOSEN)
+    behind = source_rows(context, aggregate, sql.table(_CHOSEN, LABEL_ALIAS))
     names = behind.named_selects
     times = {schema[table].time for table in aggregate.body.tables} - {None}
     latest = [name for name in names if any(name == time or name.endswith(f"_{time}") for time in times)]
-    # There is one label row, so it can stand among the tables, and no engine needs a lateral join.
-    rows_read = behind.args["from_"].this.this if behind.args["from_"].this.alias == "history" else behind
-    rows_read.set(
-        "joins", [*(rows_read.args.get("joins") or ()), sql.join(sql.table(_CHOSEN, LABEL_ALIAS), [])]
-    )
     query = sql.select(
         [
             *(sql.column(name, "behind") for name in names),

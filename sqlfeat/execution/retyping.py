@@ -99,7 +99,7 @@ def _instant(table: Table) -> str | None:
 
 
 def _are_alike(one: Type, other: Type) -> bool:
-    """MySQL holds a boolean as a whole number."""
+    """MySQL holds a boolean as a whole number, and a run may go to it from any engine, or come from it."""
     return _family(one) == _family(other) or {one, other} == {Type.BOOLEAN, Type.INTEGER}
 
 
