@@ -10,12 +10,14 @@ nav:
   - index.md
   - Guides:
       - tutorial.md
+      - churn.md
+      - forecast.md
+      - recommendations.md
       - questions.md
-      - withholding.md
       - review.md
-      - model.md
       - production.md
   - Running a model:
+      - model.md
       - deployment.md
       - serving.md
       - monitoring.md
@@ -29,6 +31,8 @@ nav:
   - Reference:
       - commands.md
       - task-file.md
+      - own-sql.md
+      - runs.md
       - api.md
       - databases.md
       - mysql.md

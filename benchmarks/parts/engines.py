@@ -76,7 +76,7 @@ def run(suite: Suite, records: Records) -> None:
         measured = suite.measure(
             sys.executable, "-m", __name__, engine, step, suite.task_file(task), found, out
         )
-        return {name: value for name, value in measured.items() if name != "other_cores"}
+        return {name: value for name, value in measured.items() if name not in ("other_cores", "output")}
 
     def beside(engine: str, step: str, task: str, found: Path, theirs: Measured) -> Measured:
         out = suite.new_folder() / f"{step}.parquet"

@@ -23,16 +23,15 @@ def report(records: Records) -> str:
         return ""
 
     def row(task: str, runs: list[Measured]) -> list[object]:
-        own, refereed, features, candidates, seconds = (
-            fmean(run[name] for run in runs)
-            for name in ("test", "score", "features", "candidates_evaluated", "seconds")
+        own, refereed, features, candidates = (
+            fmean(run[name] for run in runs) for name in ("test", "score", "features", "candidates_evaluated")
         )
         return [
             f"`{task}` {runs[0]['metric'].upper()}",
             figure(own),
             f"{own - refereed:+.3f}" if runs[0]["metric"] == "auc" else f"{1 - own / refereed:+.1%}",
             f"{features:.0f} of {candidates:,.0f}",
-            f"{seconds:.0f} s, {max(run['peak_gb'] for run in runs):.1f} GB",
+            f"{runs[0]['seconds']:.0f} s, {max(run['peak_gb'] for run in runs):.1f} GB",
         ]
 
     header = ["Task", "The run's own model", "Its gain over the referee", "Features kept", "The command"]

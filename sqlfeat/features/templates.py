@@ -1,4 +1,4 @@
-"""Aggregates, read from `.sql` files. docs/architecture.md describes the format."""
+"""Aggregates, read from `.sql` files. docs/own-sql.md describes the format."""
 
 import re
 from collections.abc import Mapping

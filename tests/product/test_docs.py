@@ -39,9 +39,11 @@ def demo(tmp_path_factory) -> Path:
 
 def run_examples(text: str, sqlfeat_cli, run_sql=lambda _: None) -> list:
     names, commands = {}, []
-    for language, code in re.findall(r"^```(sh|python|sql)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    for language, code in re.findall(r"^```(sh|python|sql|toml)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
             exec(code, names)
+        if language == "toml" and (saved_as := re.search(r"save this as `(.*)`", text)):
+            Path(saved_as[1]).write_text(code)
         if language == "sql":
             run_sql(code)
         for line in re.findall(r"^sqlfeat (?!demo)(.*(?:\n .*)*)", code, re.MULTILINE):
@@ -86,6 +88,17 @@ def test_a_second_demo_keeps_the_files_that_are_there(tmp_path):
 def test_a_guide_runs_in_the_demo_folder(page, demo, sqlfeat_cli):
     shutil.copytree(demo, ".", dirs_exist_ok=True)
     run_examples((ROOT / "docs" / f"{page}.md").read_text(), sqlfeat_cli)
+
+
+@pytest.mark.parametrize("page", ["churn", "forecast", "recommendations"])
+@pytest.mark.thorough
+def test_a_recipes_guide_runs_on_the_whole_history(page, sqlfeat_cli):
+    write_demo(Path())
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    short = re.sub("^sqlfeat search", r"\g<0> --max-candidates 40", text, flags=re.MULTILINE)
+    printed = "".join(each.out for each in run_examples(short, sqlfeat_cli))
+    assert "Wrote" in printed
+    assert all(question in printed for question in re.findall(r"^Every .*", text, re.MULTILINE))
 
 
 @pytest.mark.thorough
@@ -158,6 +171,6 @@ def _parameters(function) -> str:
 
 
 def test_every_key_of_result_json_is_documented(saved_run):
-    table = (ROOT / "docs" / "review.md").read_text().partition("## result.json")[2]
+    table = (ROOT / "docs" / "runs.md").read_text().partition("## result.json")[2]
     keys = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]+)\|", table, re.MULTILINE)))
     assert set(keys) == set(json.loads((saved_run / "result.json").read_text()))

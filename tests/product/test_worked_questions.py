@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.product.test_docs import run_examples
 from tests.support import rentals
 from tests.support.stores import DuckDBStore
 
@@ -28,13 +27,9 @@ def test_a_worked_question(section, chain, sqlfeat_cli):
         re.search("^> (.*)", section, re.MULTILINE)[1]
         in sqlfeat_cli("inspect", "chain.duckdb", "--task", "task.toml").out
     )
-    if "```sh" not in section:
-        scored = "--eligible --as-of 2024-05-01" if "every" in section else "--table rentals"
-        section = f"""```sh
-sqlfeat search chain.duckdb --task task.toml --out run
-sqlfeat predict run chain.duckdb {scored} --out scores.parquet
-```"""
-    assert "Wrote" in run_examples(section, sqlfeat_cli)[1].out
+    scored = "--eligible --as-of 2024-05-01" if "every" in section else "--table rentals"
+    assert sqlfeat_cli("search", "chain.duckdb", "--task", "task.toml", "--out", "run").code == 0
+    assert "Wrote" in sqlfeat_cli("predict", "run", "chain.duckdb", *scored.split(), "--out", "s.parquet").out
 
 
 def test_a_run_that_found_nothing_says_why_it_cannot_predict(duckdb_store, sqlfeat_cli):

@@ -72,7 +72,7 @@ class Dialect:
     bulk_settings: Mapping[str, str]
     prepared_settings: Mapping[str, str]  # and before one that is run again and again, on a few
 
-    # How it is best asked: docs/architecture.md gives the measurements.
+    # How it is best asked: docs/architecture.md says what was measured.
     range_join_cost: float  # for each pair, beside the cost of sorting a row
     most_work: float | None  # of one statement, where that holds all of its steps in memory until it ends
     looks_up_few_rows: bool  # through its indexes, sooner than it runs the steps that suit many
