@@ -142,7 +142,7 @@ class Selection:
         return np.asarray(trial.worth[sample.baseline.shape[1] :] / effects)
 
     def _net_worths(self, trial: Trial, features: Sequence[Feature]) -> Floats:
-        return self._worths(trial, features) - np.array([choice_penalty(feature) for feature in features])
+        return np.asarray(self._worths(trial, features) - [choice_penalty(feature) for feature in features])
 
     def _noise(self, trial: Trial, best: Trial) -> float:
         """Where next to no loss is left, even a sure difference is measured by what has been gained."""
