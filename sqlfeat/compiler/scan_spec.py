@@ -26,7 +26,7 @@ class ScanSpec:
     label_rows: int
     lag: float
     periods: Periods | None = None  # to which the times of far rows are rounded
-    # As the dialect says. `estimated_work` takes these defaults.
+    # As the dialect says. `estimated_work` takes these defaults for most engines.
     range_join_cost: float = 1
     slides_quantiles: bool = False
     rescans_frames: bool = False

@@ -28,6 +28,8 @@ def for_mariadb(steps: exp.With) -> None:
     """It computes a step anew for each mention, and takes 64. So the least used are written out."""
     statement = steps.parent or steps
     _store(steps, _joined(list(statement.find_all(exp.Select))))
+    if len(steps.expressions) <= _MOST_STEPS:
+        return
     mentions = defaultdict[str, list[exp.Table]](list)
     for table in statement.find_all(exp.Table):
         mentions[table.name] += [table] * (not table.db)
