@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
+from sqlfeat.compiler.visibility import visibility
 from sqlfeat.features.feature import LABEL, Body
 from sqlfeat.features.structure import bound_columns, determined, reading_order
 from sqlfeat.schema.model import Schema, Table, per_schema
@@ -61,6 +62,7 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
             far_rows *= (_fanout(schema, table, tested) / max(table.rows, 1)) ** 0.7
             narrowed = True
     size = root.size_of(key)
+    instants = size.instants if size and not _is_spread(schema, root, key) else 1.0
     return Route(
         near=tuple(joined[1:]),
         far=tuple(far),
@@ -68,9 +70,15 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
         near_rows=near_rows,
         far_rows=far_rows,
         scanned=root.rows,
-        instants=size.instants ** (0.4 if narrowed else 1) if size else 1.0,
+        instants=instants**0.4 if narrowed else instants,
         lifespan=size.lifespan if size else root.lifespan,
     )
+
+
+def _is_spread(schema: Schema, table: Table, key: set[str]) -> bool:
+    """With no time, a key's rows were measured as one instant. But each may be known with another parent."""
+    [interval] = visibility(schema, Body((table.name,), ()), [])
+    return not table.time and any(not key.issuperset(link.child_columns) for link, _ in interval.parents)
 
 
 def _fanout(schema: Schema, table: Table, columns: set[str]) -> float:
