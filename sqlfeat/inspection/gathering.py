@@ -72,6 +72,8 @@ def _narrow(draft: Draft, task: Task) -> None:
         scope.keep_tables_in_reach(draft, needed, events, [*recipe._entities, recipe.item or ""])
     else:
         scope.keep_tables_in_reach(draft, needed, draft.tables[task.table], ())
+        if task.time:
+            scope.drop_rows_to_score(draft, needed, draft.tables[task.table], task.time)
 
 
 def _link_ends(task: Task) -> list[str]:

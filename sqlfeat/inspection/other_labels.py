@@ -1,4 +1,4 @@
-"""Tables that hold the labels of another task. Labels describe the time after their own."""
+"""Tables that are no history: another task's labels, which tell of a later time, and rows to be scored."""
 
 from sqlglot import exp
 
@@ -11,6 +11,7 @@ from sqlfeat.schema.words import entity, is_own_id, vocabulary, words
 _SPLIT_NAMES = vocabulary("split fold set subset partition dataset")
 _SPLIT_VALUES = ("train", "training", "valid", "validation", "val", "test")
 _LABEL_WORDS = vocabulary("task label target prediction")
+_LATEST_LABELS = 0.2  # the share that is held out, so nothing could be learnt from rows that begin in it
 
 
 def split_column(draft: Draft, table: Table) -> str | None:
@@ -43,3 +44,18 @@ def sign_of_labels(draft: Draft, table: Table) -> str | None:
         )
         return "it is named so" if has_outcome else None
     return None
+
+
+def holds_rows_to_score(draft: Draft, table: Table, label: Table, time: str) -> bool:
+    """It has only columns of the label table, but not the target, and begins about where the labels end."""
+    if not {time} <= table.by_name.keys() <= label.by_name.keys() - {draft.target}:
+        return False
+    if table[time].type is not label[time].type or label[time].type is Type.TEXT:
+        return False
+    first = sql.select([sql.alias(exp.Min(this=sql.column(time)), "first")], draft.sampler.source(table))
+    is_later = sql.at_least(sql.column(time, "source"), sql.column("first", "scored"))
+    beside = sql.join(sql.subquery(first, "scored"), [])
+    rows, later = draft.sampler.run(
+        measured([ROW_COUNT, count_if(is_later)], draft.sampler.source(label), beside)
+    )
+    return bool(later <= _LATEST_LABELS * rows)

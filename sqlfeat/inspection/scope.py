@@ -7,7 +7,7 @@ from sqlfeat.inspection import reach
 from sqlfeat.inspection.assumptions import Basis, Notice, Topic, Urgency
 from sqlfeat.inspection.draft import Draft
 from sqlfeat.inspection.keys import could_identify
-from sqlfeat.inspection.other_labels import sign_of_labels
+from sqlfeat.inspection.other_labels import holds_rows_to_score, sign_of_labels
 from sqlfeat.inspection.sampling import Asking
 from sqlfeat.schema import limits
 from sqlfeat.schema.model import Table
@@ -74,6 +74,13 @@ def drop_summaries(draft: Draft, needed: Collection[str]) -> None:
     for name in [name for name in draft.tables if name not in needed]:
         if draft.catalog.full_name(name) in draft.catalog.summaries:
             draft.leave_out(name, Basis.DECLARED, "it adds up other tables' rows", _ADDS_UP)
+
+
+def drop_rows_to_score(draft: Draft, needed: Collection[str], label: Table, time: str) -> None:
+    for name in [name for name in draft.tables if name not in needed]:
+        if holds_rows_to_score(draft, draft.tables[name], label, time):
+            evidence = f"it holds rows to score: later ones of {label.name}, with no {draft.target}"
+            draft.leave_out(name, Basis.SHOWN, evidence)
 
 
 def keep_tables_in_reach(

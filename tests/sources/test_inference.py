@@ -73,6 +73,16 @@ def bank(store):
     return store
 
 
+@pytest.mark.parametrize(("days", "is_read"), [((), False), ((99, 400), False), ((3, 400), True)])
+def test_the_rows_to_score_are_no_history(days, is_read, store):
+    store.create("customers", "id INTEGER PRIMARY KEY", [(number,) for number in range(10)])
+    loans = [(number % 10, day(number), number % 2) for number in range(100)]
+    store.create("loans", "customer_id INTEGER, granted_at DATE, defaulted INTEGER", loans)
+    rows = [(customer, day(number)) for number in days for customer in range(10)]
+    store.create("requests", "customer_id INTEGER, granted_at DATE", rows)
+    assert ("requests" in resolved(store.source).schema.by_name) == is_read
+
+
 def test_a_bare_database_is_worked_out_and_its_task_file_gives_the_same(bank, tmp_path):
     found = resolved(bank.source)
     assert links(found) == [
