@@ -1,6 +1,9 @@
-"""Keys that name a person. No condition or code may single one out, however many rows they have."""
+"""Keys that name a person, and sensitive values. No condition, code or summary may single one out."""
 
-from sqlfeat.schema.model import Role, Schema, Table
+from collections.abc import Collection
+
+from sqlfeat.features.feature import Feature, LabelColumn, aggregates, leaves
+from sqlfeat.schema.model import ColumnName, Role, Schema, Table
 from sqlfeat.schema.words import entity, is_id_like, subject, vocabulary, words
 
 PEOPLE = vocabulary(
@@ -29,3 +32,14 @@ def has_particulars(table: Table) -> bool:
 
 def lists_people(schema: Schema, name: str) -> bool:
     return entity(schema[name].relation)[-1] in PEOPLE or has_particulars(schema[name])
+
+
+def may_show(schema: Schema, feature: Feature, columns: Collection[ColumnName]) -> bool:
+    """Whether the feature's values could be those of one of the columns."""
+    read = {(schema.label.table, leaf.column) for leaf in leaves(feature) if isinstance(leaf, LabelColumn)}
+    for aggregate in aggregates(feature):
+        if aggregate.value:
+            table = aggregate.body.table(schema, aggregate.value.instance)
+            read.add((table.name, aggregate.value.column))
+            read |= {pair for pair in columns if pair[0] in table.traits.sources}
+    return not read.isdisjoint(columns)

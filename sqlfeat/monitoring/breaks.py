@@ -11,8 +11,9 @@ import numpy as np
 from sqlfeat.models.fitting import Floats
 from sqlfeat.monitoring.bands import FEWEST_ROWS, Band, Flags, Statistic, Tally
 from sqlfeat.monitoring.profile import RECENT_VOLUME, Pace, TableProfile
-from sqlfeat.monitoring.rhythm import Silence, expected, silences, volume
+from sqlfeat.monitoring.rhythm import Silence, expected, silences, volume, with_margin
 from sqlfeat.monitoring.tallies import Tallies
+from sqlfeat.schema.spans import DAY
 
 _WEEK = 7
 _FEW_OTHERS = 0.05  # where more rows have a rare value, new ones come and go
@@ -98,8 +99,11 @@ class Judge:
         for wait in silences(self.tallies, pace.rhythm):
             is_over = wait.end < periods.count
             is_judged = wait.start >= first if is_over else first < periods.count
-            if is_judged and wait.length > pace.allowed_silence:
-                empty = wait.start + np.flatnonzero(is_open[wait.start : wait.end])
+            empty = wait.start + np.flatnonzero(is_open[wait.start : wait.end])
+            # The margin can exceed a day. But where no wait ever did, an empty day is a load that was missed.
+            is_daily = periods.length == DAY and pace.allowed_silence < with_margin(1)
+            has_missed = is_daily and not is_over and len(empty) > periods.is_cut_short
+            if is_judged and (has_missed or wait.length > pace.allowed_silence):
                 start, end = (
                     (int(empty[0]), int(empty[-1]) + 1) if len(empty) else (wait.start - 1, wait.start)
                 )

@@ -83,7 +83,10 @@ class Diagnosis:
         if self.matured is None:
             return "No score: no label has matured that the model was not fitted on."
         told = self.matured.told(self.schema, self.matured.whole)
-        return f"{told[0].upper()}{told[1:]}."
+        latest = [
+            f"On the latest {part.rows:,} it is {score_text(part.score)}." for part in self.matured.parts[-1:]
+        ]
+        return " ".join([f"{told[0].upper()}{told[1:]}.", *latest])
 
 
 def cutoffs_text(schema: Schema, first: float, last: float) -> str:

@@ -44,10 +44,11 @@ def grows(templates: Templates, feature: Feature) -> bool:
     )
 
 
-def profile_of(values: Floats, is_growing: bool = False) -> FeatureProfile:
-    """The values are in the order of their cutoffs."""
+def profile_of(values: Floats, is_growing: bool = False, is_sensitive: bool = False) -> FeatureProfile:
+    """The values are in the order of their cutoffs. A decile is one of them, so sensitive ones get none."""
     known = values[~np.isnan(values)]
-    deciles = np.quantile(known, np.arange(1, 10) / 10, method="lower").tolist() if len(known) else []
+    has_deciles = len(known) and not is_sensitive
+    deciles = np.quantile(known, np.arange(1, 10) / 10, method="lower").tolist() if has_deciles else []
     # A little above each, so that the noise of a sum moves no row across.
     edges = tuple(sorted({float(f"{edge + 1e-4 * abs(edge) + 1e-9:.6g}") for edge in deciles}))
     starts = np.arange(max(len(values) // _BATCH, 1)) * _BATCH

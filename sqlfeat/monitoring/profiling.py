@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sqlfeat.execution.binding import Binding
 from sqlfeat.execution.stored_model import matrix
-from sqlfeat.features.people import is_personal
+from sqlfeat.features.people import is_personal, may_show
 from sqlfeat.models.fitting import Floats, random_stream
 from sqlfeat.monitoring.drift import grows, profile_of
 from sqlfeat.monitoring.history import History
@@ -53,7 +53,10 @@ def make_profile(
     return Profile(
         sources=tuple(history.sources()),
         label_rows=_label_rows(history, rows),
-        features=tuple(profile_of(values, grows(plan.templates, feature)) for values, feature in features),
+        features=tuple(
+            profile_of(values, grows(plan.templates, feature), may_show(plan.schema, feature, sensitive))
+            for values, feature in features
+        ),
         prediction=profile_of(watched(model.predict(x))),
     )
 

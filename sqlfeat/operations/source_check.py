@@ -105,6 +105,8 @@ class SourceCheck:
             "Repair it, or add --force to go on regardless. If the change is meant, make a new run with "
             "`sqlfeat score`.",
         ]
+        if self.is_appending:
+            lines.append("Rows that were stored since it began do not change. Delete them after the repair.")
         return "\n".join(lines)
 
 

@@ -9,7 +9,8 @@ from sqlfeat.compiler import sql
 from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.compiler.expressions import needed_label_columns
 from sqlfeat.execution.definitions import definition, some_label_rows
-from sqlfeat.features.feature import Feature, LabelColumn, aggregates, codes_of, leaves
+from sqlfeat.features.feature import Feature, LabelColumn, codes_of
+from sqlfeat.features.people import may_show
 from sqlfeat.features.provenance import provenance, stored_columns, unproven_columns
 from sqlfeat.models.fitting import Floats
 from sqlfeat.plan.data import note_on
@@ -91,14 +92,15 @@ def _entry(verdict: Verdict, name: str, x: Floats, target: Floats, leader: str, 
 
 
 def _bars(verdict: Verdict, feature: Feature, x: Floats, target: Floats) -> tuple[str, list[tuple[str, Bin]]]:
-    codes, is_sensitive = codes_of(feature), _is_sensitive(verdict, feature)
+    codes, schema = codes_of(feature), verdict.outcome.plan.schema
+    is_sensitive = may_show(schema, feature, verdict.resolved.sensitive)
     if codes and not is_sensitive and np.isin(x[~np.isnan(x)], range(1, len(codes) + 1)).all():
         bins = category_bins(x, target, len(codes))
         texts = list(map(class_text, codes))
         return "Value", [(texts[int(b.value) - 1] if b.value else "any other, or none", b) for b in bins]
     bins = quantile_bins(x, target)
     medians = [found.value for found in bins if found.value is not None]
-    label = verdict.outcome.plan.schema.label_table
+    label = schema.label_table
     if is_sensitive:
         heading, texts = "Group, lowest first", [str(place + 1) for place in range(len(medians))]
     elif isinstance(feature, LabelColumn) and label[feature.column].type.is_temporal:
@@ -113,16 +115,3 @@ def _trial(verdict: Verdict, name: str) -> str:
     plan, dialect = verdict.outcome.plan, verdict.dialect
     rows = sql.subquery(some_label_rows(plan), LABEL_ALIAS)
     return dialect.render(definition(plan, name, dialect, rows), pretty=True)
-
-
-def _is_sensitive(verdict: Verdict, feature: Feature) -> bool:
-    """Whether the feature's values could be those of a sensitive column."""
-    schema = verdict.outcome.plan.schema
-    read = {(schema.label.table, leaf.column) for leaf in leaves(feature) if isinstance(leaf, LabelColumn)}
-    for aggregate in aggregates(feature):
-        if aggregate.value:
-            table = aggregate.body.table(schema, aggregate.value.instance)
-            read.add((table.name, aggregate.value.column))
-            sources = table.traits.sources
-            read |= {pair for pair in verdict.resolved.sensitive if pair[0] in sources}
-    return not read.isdisjoint(verdict.resolved.sensitive)

@@ -24,6 +24,7 @@ AS_NUMBER = "ALTER TABLE {0} ALTER {1} TYPE INTEGER USING DATE_DIFF('day', TIMES
 WEEKDAYS = "DELETE FROM orders WHERE ISODOW(placed) > 5"
 FEEDS = {
     "daily": [],
+    "daily, with a half day": ["DELETE FROM orders WHERE ISODOW(placed) = 6 AND HOUR(placed) > 11"],
     "weekdays": [WEEKDAYS],
     "weekdays, with holidays": [WEEKDAYS, "DELETE FROM orders WHERE DAYOFYEAR(placed) IN (15, 50, 89, 110)"],
     "weekdays, a few rows": [WEEKDAYS, "DELETE FROM orders WHERE HASH(placed) % 8 > 0"],
@@ -106,6 +107,15 @@ def test_a_break_that_no_feature_reads_any_more_is_only_noted(feeds):
     feed = feeds("daily")
     health = feed.check(159, f"UPDATE orders SET amount = NULL WHERE {feed.during(128, 131)}")
     assert not health.alarms and "Not an alarm: orders.amount: it was empty in 100%" in repr(health)
+
+
+@pytest.mark.parametrize("name", ["daily", "daily, with a half day"])
+def test_the_first_missed_load_raises_an_alarm(name, feeds):
+    feed = feeds(name)
+    missed = f"DELETE FROM orders WHERE {feed.during(FRIDAY - 1, 999)}"
+    [alarm] = feed.check(FRIDAY, missed).alarms
+    assert (alarm.column, alarm.since) == ("orders.placed", day(FRIDAY - 1))
+    assert not feed.check(FRIDAY - 0.2, missed).alarms
 
 
 def test_a_holiday_that_has_passed_and_slow_growth_raise_nothing(feeds):

@@ -1,6 +1,7 @@
 """Alarms for broken data, none for ordinary data, and runs side by side."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -130,6 +131,21 @@ def test_a_profile_is_small_and_holds_no_sensitive_value(run):
     assert len(text) < 20_000 and "phone" in text and "oncology" not in text
 
 
+def test_a_sensitive_number_has_no_deciles_and_is_still_watched(run, frames, tmp_path):
+    def deciles(folder):
+        amount, orders, *_ = json.loads((folder / "profile.json").read_text())["features"]
+        return len(amount["edges"]), len(orders["edges"])
+
+    then = market.until(frames, market.SEARCHED_DAYS)
+    task = market.TASK.model_copy(update={"sensitive": ("orders.amount",)})
+    sqlfeat.score(then, task, market.plan(then)).save(tmp_path / "run")
+    assert (deciles(run), deciles(tmp_path / "run")) == ((9, 9), (0, 9))
+    in_cents = changed(frames, f"UPDATE orders SET amount = amount * 100 WHERE {LATELY}")
+    health = sqlfeat.monitor(tmp_path / "run", in_cents, as_of=TODAY)
+    health.save(tmp_path / "health")
+    assert [alarm.column for alarm in health.alarms] == ["orders.amount"]
+
+
 def test_matured_labels_are_scored(run, frames):
     assert sqlfeat.monitor(run, frames).score == pytest.approx(Result.load(run).test, abs=0.03)
     decayed = changed(
@@ -138,6 +154,7 @@ def test_matured_labels_are_scored(run, frames):
     [alarm] = sqlfeat.monitor(run, decayed).alarms
     assert alarm.column == "labels.churned" and "decayed: AUC is 0." in alarm.evidence
     assert not sqlfeat.monitor(run, decayed, as_of=day(140)).alarms
+    assert re.search(r"On the latest \d+ it is 0\.[45]", repr(sqlfeat.monitor(run, decayed)))
 
 
 def test_scoring_needs_neither_the_labels_nor_an_unread_parent(run, frames):
