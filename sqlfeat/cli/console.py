@@ -44,7 +44,7 @@ def progress() -> Iterator[Callable[[Step], None]]:
 
     def show(step: Step) -> None:
         nonlocal logged
-        score = "" if step.score is None else f", validation score {step.score:.4g}"
+        score = "" if step.score is None else f", score so far {step.score:.4g}"
         line = f"{step.seconds:.0f} s: {step.candidates:,} candidates tried, {step.features} kept{score}"
         if console.is_terminal:
             status.update(f"{line} (Ctrl-C keeps the best so far)")

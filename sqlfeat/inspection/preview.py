@@ -38,7 +38,9 @@ def preview(db: Database, resolved: Resolved, is_long: bool = False) -> list[str
     lines = ["  " + "  ".join(map(str.rjust, row, widths)) for row in cells]
     most = _MOST_LINES if is_long else _FEW_LINES
     if (hidden := len(rows) - most) > 1:
-        lines[most // 2 + 1 : -most // 2] = [f"  and {hidden:,} more"]
+        means = [mean for *_, mean in rows[most // 2 : -most // 2] if mean is not None]
+        spread = f", from {_figure(min(means), is_rate)} to {_figure(max(means), is_rate)}" if means else ""
+        lines[most // 2 + 1 : -most // 2] = [f"  and {hidden:,} more{spread}"]
     if recipe.is_sample:
         lines.append("  The rows are a sample of the candidates, and the rate is among all of those.")
     return ["", recipe.in_words(Nouns(schema)), *lines]

@@ -53,6 +53,16 @@ class DiagnosticsView:
         return [["Cutoffs", "Rows", metric_name(self.outcome.scores.metric)], *rows] if rows else []
 
     @property
+    def spread(self) -> str | None:
+        """The interval is of these rows alone, so a reader must also see how far times differ."""
+        if len(scores := [period.score for period in self.found.periods]) < 2:
+            return None
+        return (
+            f"Over {len(scores)} periods of those, it runs from {figure(min(scores))} to "
+            f"{figure(max(scores))}, and is {figure(scores[-1])} in the latest."
+        )
+
+    @property
     def by_period(self) -> charts.Chart | None:
         return charts.by_period({number: each.score for number, each in enumerate(self.found.periods, 1)})
 

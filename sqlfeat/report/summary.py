@@ -8,20 +8,20 @@ _TOP = 5
 
 def summary(verdict: Verdict, run: str = "RUN", db: str = "DB") -> list[str]:
     """`run` and `db` are for the commands that it suggests."""
-    outcome, scores = verdict.outcome, verdict.outcome.scores
+    outcome, scores, diagnostics = verdict.outcome, verdict.outcome.scores, verdict.diagnostics
     interval = f"  (95% interval {' to '.join(map(figure, scores.interval))})" if scores.interval else ""
     lines = [
         verdict.headline,
         f"  {verdict.metric} without features  {figure(scores.baseline)}",
         f"  {verdict.metric} with features     {figure(verdict.score)}{interval}",
         f"  {verdict.basis}",
+        *([f"  {diagnostics.spread}"] if diagnostics and diagnostics.spread else []),
         *(f"  {line}" for line in (*verdict.ranking, *verdict.model)),
-        *([f"  {verdict.proof}"] if verdict.proof else []),
-        *([f"  {verdict.protected}"] if verdict.protected else []),
+        *(f"  {line}" for line in (verdict.proof, verdict.protected, verdict.past_labels) if line),
         f"  {outcome.candidates_evaluated:,} candidates were tried in {verdict.seconds:.0f} s.",
         *([f"  {verdict.stop}"] if verdict.stop else []),
     ]
-    if (diagnostics := verdict.diagnostics) and diagnostics.classes:
+    if diagnostics and diagnostics.classes:
         lines += ["", diagnostics.classes, *(f"  {line}" for line in aligned(diagnostics.top))]
     if verdict.questions:
         lines += ["", "Questions. Until you answer, the plan and its score do without these:"]

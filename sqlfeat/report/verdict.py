@@ -115,6 +115,18 @@ class Verdict:
         return f"The model uses {listed(columns)}. If it must not, list them under `ignore` in the task."
 
     @property
+    def past_labels(self) -> str | None:
+        """An entity's earlier outcomes are often its best feature, and only the user knows their delay."""
+        schema, task = self.resolved.schema, self.resolved.task
+        could_help = schema.cutoff and schema.links_from(task.table) and self.outcome.strategy != "given"
+        if not could_help or task.recipe or task.label_delay is not None:
+            return None
+        return (
+            f"No feature reads the {task.target} of earlier rows. To allow that, set `label_delay` in the "
+            "task to the time until one is known and loaded."
+        )
+
+    @property
     def proof(self) -> str | None:
         """What the score owes to values that nothing dates."""
         if not (unproven := self.outcome.unproven):

@@ -128,7 +128,10 @@ def _conclude(
             if not failed:
                 raise
             if given := [name for name in failed if features[name] in search.start]:
-                raise InputError(f"feature {given[0]}: it cannot be computed: {error.reason}") from error
+                raise InputError(
+                    f"feature {given[0]}: it cannot be computed: {error.reason.rstrip('.')}. "
+                    "Remove it with `sqlfeat drop`."
+                ) from error
             for name in failed:
                 search.evaluator.log.failed(f"the feature {name}", [features.pop(name)], error.reason)
 

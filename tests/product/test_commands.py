@@ -15,7 +15,7 @@ from sqlfeat.compiler import dialects
 from sqlfeat.execution.definitions import definitions_sql
 from sqlfeat.models.fitting import Truth
 from sqlfeat.models.metrics import auc
-from tests.product import shop
+from tests.product import market, shop
 from tests.product.clients import assert_same_rows, through_client
 
 LABELS = ("--table", "labels", "--target", "churned", "--time", "cutoff")
@@ -74,6 +74,13 @@ def test_each_definition_runs_and_gives_its_feature(shop_store, tmp_path):
         for place, statement in enumerate(statements):
             found = {row[:2]: row[2] for row in connection.execute(statement).fetchall()}
             assert found == {row: values[place] for row, values in shop.EXPECTED.items()}
+
+
+@pytest.mark.parametrize("delay", [None, "1 day"])
+def test_the_summary_offers_past_labels_until_they_have_a_delay(delay):
+    tables = market.until(market.tables(), 70)
+    result = sqlfeat.search(tables, market.TASK.model_copy(update={"label_delay": delay}), strategy="none")
+    assert ("No feature reads the churned of earlier rows" in repr(result)) == (delay is None)
 
 
 def test_the_summary_says_when_nothing_was_found(shop_folder, sqlfeat_cli):

@@ -104,6 +104,7 @@ def test_the_figures_of_the_test_rows_reach_the_summary_and_the_result(tmp_path)
     assert f"true in {tested.sum()}" in repr(result) and "Precision  Recall" in repr(result)
     assert sum(each["rows"] for each in found["calibration"]) == len(tested)
     assert found["periods"][0]["score"] > 0.85 > 0.65 > found["periods"][-1]["score"]
+    assert f"and is {found['periods'][-1]['score']:.3f} in the latest." in repr(result)
 
 
 def test_a_backtest_shows_when_the_model_stopped_working_and_when_it_caught_up(tmp_path, sqlfeat_cli):

@@ -183,6 +183,11 @@ def test_inspect_says_the_question_and_counts_its_labels(duckdb_store, tmp_path,
     march = [count == 0 for _, cutoff, count in labels if cutoff == datetime(2024, 3, 1)]
     line = ["2024-03-01", str(len(march)), str(len(march)), f"{sum(march) / len(march):.1%}"]
     assert line in [text.split() for text in shown[0]]
+    chain.task(**STEPS["pairs"][0]).save(tmp_path / "task.toml")
+    assert run(["inspect", duckdb_store.source, "--task", str(tmp_path / "task.toml"), "--all"]) == 0
+    lines = [text.split() for text in capsys.readouterr().out.splitlines()]
+    hidden = [float(cells[3]) for cells in lines if len(cells) == 4 and cells[0][:3] == "202"][3:-3]
+    assert f"  and {len(hidden)} more, from {min(hidden):g} to {max(hidden):g}" in shown[1]
 
 
 def test_a_recipe_reads_no_summary_view_and_no_other_tasks_labels(store):
