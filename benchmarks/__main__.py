@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.parts import PARTS
+from benchmarks.parts import PARTS, PUBLISHED
 from benchmarks.records import RESULTS, Records
 from benchmarks.suite import Suite
 
@@ -30,7 +30,7 @@ def arguments() -> Namespace:
 def main() -> None:
     given = arguments()
     modules = {part: import_module(f"benchmarks.parts.{part}") for part in PARTS}
-    for part in PARTS if "all" in given.parts else [part for part in given.parts if part in PARTS]:
+    for part in PUBLISHED if "all" in given.parts else [part for part in given.parts if part in PARTS]:
         records = Records(given.results, part, given.again)
         with TemporaryDirectory(prefix="sqlfeat-benchmark-") as scratch:
             suite = Suite(
@@ -47,9 +47,9 @@ def main() -> None:
             modules[part].run(suite, records)
         print(f"\n{modules[part].report(records)}\n", flush=True)
     if given.results == RESULTS:
-        for part, module in modules.items():
+        for part in PUBLISHED:
             records = Records(RESULTS, part)
-            records.publish(module.report(records))
+            records.publish(modules[part].report(records))
 
 
 if __name__ == "__main__":

@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from benchmarks.processes import Measured, finished
+from benchmarks.suite import SEEDS
 
 RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
@@ -31,6 +33,9 @@ class Records:
 
     def finished(self, *key: object) -> Measured | None:
         return found if finished(found := self.get(*key)) else None
+
+    def seeds(self, *key: object) -> list[Measured]:
+        return [found for seed in SEEDS if (found := self.finished(*key, seed))]
 
     def take(self, key: tuple[object, ...], measure: Callable[..., Measured], *arguments: Any) -> None:
         """Keep what `measure(*arguments)` finds, unless there is an earlier result that did not fail."""
@@ -65,8 +70,8 @@ def _joined(key: tuple[object, ...]) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    first, *others = (f"| {' | '.join(map(str, line))} |" for line in (header, *rows))
+    return "\n".join([first, "|---" * len(header) + "|", *others])
 
 
 def duration(measured: Measured | None) -> str:
@@ -99,7 +104,15 @@ def scored(measured: Measured | None) -> str:
 
 
 def figure(score: float) -> str:
-    return f"{score:.{3 if score < 2 else 2}f}"
+    return f"{score:.{3 if score < 2 else 2 if score < 100 else 1}f}"
+
+
+def spread(scores: Sequence[float]) -> str:
+    """The mean, and the range."""
+    if not scores:
+        return "not run"
+    fewer = f", {len(scores)} of {len(SEEDS)} seeds" * (len(scores) < len(SEEDS))
+    return f"**{figure(fmean(scores))}** ({figure(min(scores))}\N{EN DASH}{figure(max(scores))}{fewer})"
 
 
 def agreement(measured: Measured | None) -> str:

@@ -26,6 +26,19 @@ MAIN_TASKS = (
     "dblp/venue",
 )
 F1_TASKS = ("f1/dnf", "f1/top3", "f1/position")
+REAL_TASKS = (
+    *MAIN_TASKS,
+    *F1_TASKS,
+    "icu/mortality",
+    "stack/upvoted",
+    "oulad/dropout",
+    "traffic/volume",
+    "football/result",
+    "bikes/departures",
+    "cora/neural",
+    "stack/engaged",
+    "inspections/score",
+)
 SEEDS = range(3)
 RESULT_FIELDS = ("features", "candidates_evaluated", "metric", "baseline", "valid", "test")
 PROFILE_FIELDS = ("database", "transfer", "model", "python")

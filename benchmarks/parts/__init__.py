@@ -1,32 +1,27 @@
 """Each part is a module with `run(suite, records)`, which measures, and `report(records)`, in Markdown."""
 
-# `rate` and `accuracy` read the records of `peers`.
-PARTS = (
-    "startup",
-    "apply",
+PUBLISHED = (
+    "peers",  # before `accuracy`, which reads its records
     "accuracy",
-    "harder",
-    "own_model",
-    "live",
-    "speed",
-    "rules",
-    "planted",
-    "repeats",
-    "peers",
-    "rate",
-    "searched",
-    "same_features",
-    "postgres",
-    "engines",
-    "nightly",
-    "scale",
-    "hot_key",
+    "formula1",
+    "kinds",
+    "recommend",
     "strategies",
     "noise",
-    "leaks",
-    "inference",
+    "repeats",
+    "same_features",
+    "searched",
+    "apply",
+    "engines",
+    "scale",
+    "hot_key",
+    "startup",
+    "nightly",
     "predictions",
     "scorer",
     "monitor",
-    "recommend",
+    "leaks",
+    "inference",
 )
+# These judge a change to the search. Their tables are only printed.
+PARTS = (*PUBLISHED, "speed", "rules", "planted")

@@ -1,55 +1,66 @@
-"""The default search on the real tasks, scored by the referee."""
+"""The default search on the real tasks: its score by the referee and by its own model, and its cost."""
 
-from statistics import fmean
+from statistics import fmean, median
 
 from benchmarks import default_search
-from benchmarks.parts.peers import PEERS
-from benchmarks.records import Records, figure, scored, table
-from benchmarks.suite import F1_TASKS, MAIN_TASKS, SEEDS, Suite
+from benchmarks.parts.peers import finished_runs
+from benchmarks.processes import Measured
+from benchmarks.records import Records, figure, scored, spread, table
+from benchmarks.suite import REAL_TASKS, SEEDS, Suite
 
-# Quoted, not measured here.
-REFERENCE_SQL = dict(
-    zip(MAIN_TASKS + F1_TASKS, (0.844, 0.806, 0.755, 0.345, 0.937, 0.816, 0.648, 0.847, 4.80), strict=True)
-)
-PUBLISHED_F1 = {
-    "RelBench's data scientist": (0.698, 0.824, 3.96),
-    "RelBench's graph network": (0.726, 0.755, 4.02),
-    "RelGNN": (0.753, 0.857, 3.80),
-    "RelGT": (0.759, 0.835, 3.92),
+# The referee's score for each task's model-written SQL. Quoted, not measured here.
+REFERENCE_SQL = {
+    "retail/churn": 0.844,
+    "retail/repurchase": 0.806,
+    "flights/late": 0.755,
+    "baseball/salary": 0.345,
+    "papers/cites": 0.937,
+    "dblp/venue": 0.816,
+    "f1/dnf": 0.648,
+    "f1/top3": 0.847,
+    "f1/position": 4.80,
+    "icu/mortality": 0.869,
+    "stack/upvoted": 0.705,
+    "oulad/dropout": 0.703,
+    "traffic/volume": 131,
+    "football/result": 0.750,
+    "bikes/departures": 1.39,
+    "cora/neural": 0.977,
+    "stack/engaged": 0.933,
+    "inspections/score": 4.52,
 }
 
 
 def run(suite: Suite, records: Records) -> None:
-    for task in suite.tasks((*MAIN_TASKS, *F1_TASKS)):
+    for task in suite.tasks(REAL_TASKS):
         records.take((task, "no features"), suite.score, task, None)
         for seed in SEEDS:
             default_search.take(suite, records, task, seed)
 
 
-def over_seeds(records: Records, *key: object) -> str:
-    """The mean score, and the range."""
-    scores = [found["score"] for seed in SEEDS if (found := records.finished(*key, seed))]
-    if not scores:
-        return "not run"
-    fewer = f", {len(scores)} of {len(SEEDS)} seeds" * (len(scores) < len(SEEDS))
-    return f"**{figure(fmean(scores))}** ({figure(min(scores))} to {figure(max(scores))}{fewer})"
-
-
 def report(records: Records) -> str:
-    peers = records.of("peers")
+    if not (found := {task: runs for task in REAL_TASKS if (runs := records.seeds(task))}):
+        return ""
 
-    def heading(task: str) -> str:
-        return f"`{task}` {(records.get(task, 'no features') or {}).get('metric', '').upper()}".strip()
+    def row(task: str, runs: list[Measured]) -> list[str]:
+        metric = runs[0]["metric"]
+        peers = [peer["score"] for peer in finished_runs(records, task).values()]
+        return [
+            f"`{task}` {metric.upper()}",
+            scored(records.get(task, "no features")),
+            figure((max if metric == "auc" else min)(peers)) if peers else "",
+            figure(REFERENCE_SQL[task]),
+            *(spread([run[name] for run in runs]) for name in ("score", "test")),
+            f"{fmean(run['seconds'] for run in runs):.0f}",
+        ]
 
-    def others(task: str) -> list[str]:
-        runs = [records.get(task, "no features"), *(peers.get(task, peer) for peer in PEERS)]
-        return [*map(scored, runs), figure(REFERENCE_SQL[task])]
-
-    rivals = ["No features", *PEERS.values(), "Reference SQL"]
-    main = [[heading(task), *others(task), over_seeds(records, task)] for task in MAIN_TASKS]
-    f1 = [
-        *zip(rivals, *map(others, F1_TASKS), strict=True),
-        ["sqlfeat", *(over_seeds(records, task) for task in F1_TASKS)],
-        *([f"Published: {name}", *map(figure, scores)] for name, scores in PUBLISHED_F1.items()),
-    ]
-    return "\n\n".join([table(["Task", *rivals, "sqlfeat"], main), table(["", *map(heading, F1_TASKS)], f1)])
+    header = ["Task", "No features", "Best peer", "Reference", "sqlfeat", "Its own model", "Seconds"]
+    kept, tried, memory = (
+        [run[name] for runs in found.values() for run in runs]
+        for name in ("features", "candidates_evaluated", "peak_gb")
+    )
+    return (
+        f"{table(header, [row(task, runs) for task, runs in found.items()])}\n\n"
+        f"These {len(kept)} searches try {min(tried):,} to {max(tried):,} candidates, and keep {min(kept)} "
+        f"to {max(kept)} features, with a median of {median(kept):g}. None takes over {max(memory):.1f} GB."
+    )

@@ -8,8 +8,8 @@ from pathlib import Path
 import sqlfeat
 from benchmarks.plans import FIXED, differing, graph_of, numbers, save_plan
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, agreement, duration, ratio, table, usage
-from benchmarks.suite import SQLFEAT, Suite
+from benchmarks.records import Records, agreement, ratio, table, usage
+from benchmarks.suite import Suite
 
 REFERENCES = Path(__file__).parent.parent / "reference"
 PLAIN_SECONDS = 45
@@ -58,8 +58,6 @@ def applied(suite: Suite, task: str) -> Path:
 
 def _step(suite: Suite, task: str, step: str) -> Measured:
     out, names = output(suite, task, step), list(FIXED[task])
-    if step == "command":
-        return suite.measure(SQLFEAT, "apply", fixed_plan(suite, task), suite.folder(task), "--out", out)
     found = _in_turns(suite, task)[step] if step in COMPARED else _timed(suite, task, step)
     if finished(found) and step != "apply":
         found["differing"] = differing(numbers(out, names), numbers(applied(suite, task), names))
@@ -68,7 +66,7 @@ def _step(suite: Suite, task: str, step: str) -> Measured:
 
 def run(suite: Suite, records: Records) -> None:
     for task in suite.tasks(FIXED):
-        for step in suite.chosen([*COMPARED, "command", "plain"]):
+        for step in suite.chosen([*COMPARED, "plain"]):
             records.take((task, step), _step, suite, task, step)
 
 
@@ -78,12 +76,9 @@ def report(records: Records) -> str:
 
     rows = [
         row("`apply`", usage, "apply"),
-        row("Its `features.sql`, run by DuckDB alone", usage, "exported"),
-        row("Reference SQL", usage, "reference"),
-        row("The plain form", usage, "plain"),
-        row("The whole `sqlfeat apply` command, with Python's start", duration, "command"),
-        row("**`apply` over the reference SQL**", ratio, "apply", "reference"),
-        row("**The plain form over `apply`**", ratio, "plain", "apply"),
-        row("The values of `apply` and of the reference SQL", agreement, "reference"),
+        row("Its time over the reference's", ratio, "apply", "reference"),
+        row("`features.sql` alone, over the reference's", ratio, "exported", "reference"),
+        row("The plain form, over `apply`", ratio, "plain", "apply"),
+        row("Its values and the reference's", agreement, "reference"),
     ]
     return table(["", *(f"`{task}`, {len(features)} features" for task, features in FIXED.items())], rows)

@@ -1,4 +1,4 @@
-"""The default search and `apply` on MySQL, MariaDB and ClickHouse, against DuckDB.
+"""The default search and `apply` on Postgres, MySQL, MariaDB and ClickHouse, against DuckDB.
 
 Each server is started here, and its user has SELECT alone. No table has an index. ClickHouse's engine runs
 behind an HTTP front inside the timed process, whose commands are therefore calls of the API, on DuckDB too.
@@ -18,19 +18,21 @@ import pyarrow.parquet as pq
 import sqlfeat
 from benchmarks.plans import differing, numbers
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, agreement, duration, figure, ratio, table
+from benchmarks.records import Records, agreement, ratio, table
 from benchmarks.suite import Suite, untimed_tables
 
 TASKS = ("flights/late", "retail/churn", "f1live/top3", "papers/cites")
-ENGINES = ("clickhouse", "mysql", "mariadb")
+ENGINES = {"postgres": "Postgres", "clickhouse": "ClickHouse", "mysql": "MySQL", "mariadb": "MariaDB"}
 
 
 @contextmanager
 def loaded(engine: str, folder: Path) -> Iterator[Any]:
     """The folder's tables on the engine, as `sqlfeat.connect` takes them."""
+    from tests.support import postgres_server
     from tests.support.clickhouse_store import new_clickhouse_database
     from tests.support.mysql_servers import running_server
     from tests.support.mysql_store import new_mysql_database
+    from tests.support.stores import new_postgres_database
 
     def fill(store: Any) -> None:
         for path in folder.glob("*.parquet"):
@@ -38,6 +40,14 @@ def loaded(engine: str, folder: Path) -> Iterator[Any]:
 
     if engine == "duckdb":
         yield folder
+    elif engine == "postgres":
+        with (
+            postgres_server.running_server(postgres_server.find_programs(), "shared_buffers = 2GB") as url,
+            new_postgres_database(url) as store,
+        ):
+            fill(store)
+            store.sql("CREATE ROLE reader LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
+            yield store.url_for("reader")
     elif engine == "clickhouse":
         with new_clickhouse_database() as store:
             fill(store)
@@ -100,26 +110,20 @@ def run(suite: Suite, records: Records) -> None:
 
 
 def report(records: Records) -> str:
-    def row(task: str, engine: str) -> list[str]:
-        search, apply = (records.get(task, engine, step) for step in ("search", "apply"))
-        times = [
-            f"{duration(each)}, {ratio(each, each['duckdb'])}" if each else "not run"
-            for each in (search, apply)
-        ]
-        scores = (
-            f"{figure(search['score'])} and {figure(search['duckdb']['score'])}" if finished(search) else ""
-        )
-        return [f"`{task}`", engine, *times, scores, agreement(apply)]
+    def row(engine: str) -> list[str]:
+        return [ENGINES[engine], *(cell(task, engine) for task in TASKS)]
 
-    header = [
-        "Task",
-        "Engine",
-        "Search, and over DuckDB's",
-        "Apply, and over DuckDB's",
-        "AUC there and on DuckDB",
-        "The values of DuckDB's plan",
-    ]
-    return table(header, [row(task, engine) for engine in ENGINES for task in TASKS])
+    def cell(task: str, engine: str) -> str:
+        search, apply = (records.finished(task, engine, step) for step in ("search", "apply"))
+        if not (search and apply):
+            return "not run"
+        times = (f"{ratio(each, each['duckdb'])}\N{MULTIPLICATION SIGN}" for each in (search, apply))
+        return ", ".join([*times, f"{search['score'] - search['duckdb']['score']:+.3f}"])
+
+    applied = [found for task in TASKS for e in ENGINES if (found := records.finished(task, e, "apply"))]
+    values = agreement({"differing": sum(found["differing"] for found in applied)})
+    times = table(["Search, apply, AUC", *(f"`{task}`" for task in TASKS)], map(row, ENGINES))
+    return f"{times}\n\nThe values of these {len(applied)} plans, beside DuckDB's: {values}."
 
 
 if __name__ == "__main__":

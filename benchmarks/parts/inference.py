@@ -1,9 +1,8 @@
-"""What is found with no task file. The steps are `links`, `chinook`, `wide` and `scores`."""
+"""What is found with no task file. The steps are `links`, `chinook` and `wide`."""
 
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
@@ -11,28 +10,15 @@ import psycopg
 import sqlfeat
 from benchmarks import wide_database
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, duration, figure, scored, table
+from benchmarks.records import Records, duration
 from benchmarks.suite import F1_TASKS, MAIN_TASKS, SQLFEAT, Suite
 from sqlfeat import Task
-from sqlfeat.inspection import Resolved, inspect_database, resolve
+from sqlfeat.inspection import inspect_database, resolve
 from sqlfeat.schema.model import Link
 
-SCORED_TASKS = (*MAIN_TASKS, *F1_TASKS)
-TASKS = (*SCORED_TASKS, "mutagenesis/mutagenic")  # which has no split for the referee
-CANDIDATES = 600
+TASKS = (*MAIN_TASKS, *F1_TASKS, "mutagenesis/mutagenic")
 WIDE_ROWS = 20_000
 SCRATCH = "sqlfeat_benchmark_inference"  # a database, and a role that may only SELECT in it
-LAPSES = Task(
-    table="lapses",
-    target="lapsed",
-    recipe={
-        "entity": "customer",
-        "events": "invoice",
-        "every": "30 days",
-        "horizon": "90 days",
-        "aggregate": "none",
-    },
-)
 DROP_CONSTRAINTS = """
 DO $$ DECLARE each record; BEGIN
   FOR each IN SELECT * FROM pg_constraint WHERE connamespace = 'public'::regnamespace ORDER BY contype LOOP
@@ -45,11 +31,6 @@ END $$
 def _bare(task: Task) -> Task:
     """What the command line's four options say."""
     return Task(table=task.table, target=task.target, time=task.time, split=task.split)
-
-
-def _saved(suite: Suite, task: Task) -> Path:
-    task.save(path := suite.new_folder() / "task.toml")
-    return path
 
 
 def _ends(link: Link) -> tuple[object, ...]:
@@ -74,22 +55,7 @@ def _links(suite: Suite, name: str) -> Measured:
     return _compared(list(given.schema.links), list(inferred.schema.links)) | {
         "times": len(true),
         "times_found": len(true & found),
-        "same_search": _search_inputs(given) == _search_inputs(inferred),
     }
-
-
-def _search_inputs(found: Resolved) -> tuple[object, ...]:
-    """Searches that agree on these, and on the seed, find the same plan."""
-    options = found.task.kind, found.task.aggregates
-    return found.schema, found.matches, found.sensitive, found.windows, found.label_delay, options
-
-
-def _score(suite: Suite, name: str, has_file: bool) -> Measured:
-    task, out = Task.load(suite.task_file(name)), suite.new_folder() / "run"
-    file = _saved(suite, task if has_file else _bare(task))
-    found = suite.search(suite.blinded(name), file, "--max-candidates", CANDIDATES, out=out)
-    found.pop("trace", None)
-    return found | suite.score(name, out / "features.parquet") if finished(found) else found
 
 
 @contextmanager
@@ -124,11 +90,9 @@ def _inspected_links(url: str) -> list[Link]:
 def _chinook(suite: Suite) -> Measured:
     with _scratch_database(suite) as (owner, reader):
         _execute(owner, (suite.home / "data/chinook/chinook.sql").read_text(encoding="utf-8") + ";ANALYZE")
-        found = suite.search(reader, _saved(suite, LAPSES), "--max-candidates", CANDIDATES)
-        found.pop("trace", None)
         declared = _inspected_links(reader)
         _execute(owner, DROP_CONSTRAINTS)
-        return found | _compared(declared, _inspected_links(reader))
+        return _compared(declared, _inspected_links(reader))
 
 
 def _wide(suite: Suite) -> Measured:
@@ -136,11 +100,8 @@ def _wide(suite: Suite) -> Measured:
         wide_database.create(owner, WIDE_ROWS)
         folder = suite.new_folder()
         found = suite.measure(SQLFEAT, "inspect", reader, "--out", folder / "all.toml")
-        search = suite.search(
-            reader, _saved(suite, Task(**wide_database.TASK)), "--max-candidates", 100, out=folder / "run"
-        )
-    if not (finished(found) and finished(search)):
-        return search if finished(found) else found
+    if not finished(found):
+        return found
     written = tomllib.loads((folder / "all.toml").read_text())["links"]
     links = {f"{link['from']} -> {link['to']}" for link in written}
     true = set().union(*map(wide_database.true_links, wide_database.BUSINESSES))
@@ -148,62 +109,39 @@ def _wide(suite: Suite) -> Measured:
         "links": len(true),
         "missed": sorted(true - links),
         "more": sorted(links - true),
-        "searched": sorted(Task.load(folder / "run" / "task.toml").tables),
     }
 
 
 def run(suite: Suite, records: Records) -> None:
-    steps = suite.chosen(["links", "chinook", "wide", "scores"])
+    steps = suite.chosen(["links", "chinook", "wide"])
     for task in suite.tasks(TASKS) if "links" in steps else ():
         records.take((task, "links"), _links, suite, task)
     for name, step in (("chinook", _chinook), ("wide", _wide)):
         if name in steps:
             records.take((name,), step, suite)
-    for task in suite.tasks(SCORED_TASKS) if "scores" in steps else ():
-        if not (records.get(task, "links") or {}).get("same_search"):
-            records.take((task, "with file"), _score, suite, task, True)
-            records.take((task, "without file"), _score, suite, task, False)
 
 
-def _found_words(found: Measured) -> str:
-    return f"{found['links'] - len(found['missed'])} of {found['links']}"
+def _links_found(*runs: Measured) -> str:
+    true = sum(found["links"] for found in runs)
+    missed, more = (sum(len(found[name]) for found in runs) for name in ("missed", "more"))
+    return f"{true - missed} of {true} links, and {more or 'no'} others"
 
 
 def report(records: Records) -> str:
-    def scores(task: str, found: Measured) -> str:
-        if found["same_search"]:
-            return "The same search"
-        if task not in SCORED_TASKS:
-            return ""
-        return " and ".join(scored(records.get(task, how)) for how in ("with file", "without file"))
-
-    def cells(task: str) -> list[object]:
-        if not (found := records.get(task, "links")):
-            return ["not run", "", "", ""]
-        times = f"{found['times_found']} of {found['times']}"
-        return [_found_words(found), len(found["more"]), times, scores(task, found)]
-
-    header = ["Task", "Links found", "More links", "Times found", "Score with the file and without"]
-    paragraphs = [
-        "Each task is given once by its task file, and once by only its table, target, time and split. "
-        "Where both give the same tables, keys, links, times and roles, the search is the same. "
-        f"Otherwise the scores are the referee's, after a search of {CANDIDATES} candidates. "
-        "The baseball file leaves out seven true links to `Teams`.",
-        table(header, [[f"`{task}`", *cells(task)] for task in TASKS]),
-    ]
+    lines = []
+    if runs := {task: found for task in TASKS if (found := records.get(task, "links"))}:
+        times, times_found = (
+            sum(found[name] for found in runs.values()) for name in ("times", "times_found")
+        )
+        lines.append(
+            f"Given only the label table, target, time and split of {len(runs)} tasks, sqlfeat finds "
+            f"{times_found} of their task files' {times} times, {_links_found(*runs.values())}."
+        )
     if found := records.finished("chinook"):
-        paragraphs.append(
-            "On Chinook in Postgres, a role that may only SELECT searches from a recipe: no invoice in the "
-            f"next 90 days. It keeps {found['features']} features, and the test AUC goes from "
-            f"{figure(found['baseline'])} to {figure(found['test'])}, since Chinook's invoices were "
-            "generated at regular intervals. With every constraint dropped, "
-            f"{_found_words(found)} links are found, and {len(found['more'])} false ones."
-        )
+        lines.append(f"In Chinook, with its constraints dropped, it finds {_links_found(found)}.")
     if found := records.finished("wide"):
-        paragraphs.append(
-            f"A generated Postgres database has 300 tables of {WIDE_ROWS:,} rows, in unlinked groups of 10, "
-            f"and no constraint or index. `sqlfeat inspect` takes {duration(found)}, and finds "
-            f"{_found_words(found)} links and {len(found['more'])} false ones. "
-            f"A search then uses {len(found['searched'])} tables."
+        lines.append(
+            f"In a generated Postgres database of 300 tables of {WIDE_ROWS:,} rows, with no constraint or "
+            f"index, `inspect` takes {duration(found)}. It finds {_links_found(found)}."
         )
-    return "\n\n".join(paragraphs)
+    return "\n".join(f"- {line}" for line in lines)

@@ -24,19 +24,13 @@ def run(suite: Suite, records: Records) -> None:
 
 
 def report(records: Records) -> str:
-    def shares(counts: list[Measured]) -> list[str]:
-        total = sum(each[name] for each in counts for name in VERDICTS)
-        return [f"{100 * sum(each[name] for each in counts) / max(total, 1):.3g}%" for name in VERDICTS]
-
-    def section(heading: str, kinds: tuple[Kind, ...]) -> str:
+    def row(heading: str, kinds: tuple[Kind, ...], wrong: Verdict) -> list[object]:
         found = {kind.__name__: counts for kind in kinds if (counts := records.get(kind.__name__))}
-        rows = [
-            [name.replace("_", " ").capitalize().replace("Json", "JSON"), *shares([counts])]
-            for name, counts in found.items()
-        ]
-        return table(
-            [heading, "Kept out or hidden", "Unproven", "Read"],
-            [*rows, ["**All**", *shares(list(found.values()))]],
+        errors = "; ".join(
+            f"{name.replace('_', ' ')} ({counts[wrong]})" for name, counts in found.items() if counts[wrong]
         )
+        totals = (sum(counts[name] for counts in found.values()) for name in VERDICTS)
+        return [f"{len(found)} kinds of {heading}", *totals, errors or "None"]
 
-    return f"{section('Leak', LEAKS)}\n\n{section('Honest column', HONEST)}"
+    header = ["Shops", "Kept out or hidden", "Unproven", "Read", "Wrongly read or kept out"]
+    return table(header, [row("leak", LEAKS, "read"), row("honest column", HONEST, "kept out")])

@@ -193,7 +193,6 @@ def _watch(suite: Suite, task: str) -> Measured:
         if database == "as it is":
             healthy = {moment: watched.alarms(moment) for moment in watched.moments(HEALTHY)}
             found["false_alarms"] = [f"{moment}: {alarms[0]}" for moment, alarms in healthy.items() if alarms]
-            found["profile_kb"] = (watched.run / "profile.json").stat().st_size / 1000
         for name, fault in FAULTS.items():
             if fault.database == database and watched.names[fault.column]:
                 moments = watched.moments(BROKEN, after=fault.days_ago + 7)
@@ -211,18 +210,10 @@ def run(suite: Suite, records: Records) -> None:
 
 
 def report(records: Records) -> str:
-    found = {task: each for task in TASKS if (each := records.finished(task))}
+    def row(task: str, found: Measured) -> list[object]:
+        trials = BROKEN * len(found["named"])
+        hits = (f"{sum(found[name].values())} of {trials}" for name in ("named", "timely"))
+        return [f"`{task}`", f"{len(found['false_alarms'])} of {HEALTHY}", *hits, len(found["other_alarms"])]
 
-    def counts(each: Measured, fault: str) -> str:
-        return f"{each['named'][fault]}, {each['timely'][fault]}" if fault in each["named"] else ""
-
-    rows = [
-        [
-            "Healthy days with no alarm",
-            *(f"{HEALTHY - len(e['false_alarms'])} of {HEALTHY}" for e in found.values()),
-        ],
-        *([fault, *(counts(each, fault) for each in found.values())] for fault in FAULTS),
-        ["Other alarms, in all those trials", *(len(each["other_alarms"]) for each in found.values())],
-        ["`profile.json`", *(f"{each['profile_kb']:.0f} kB" for each in found.values())],
-    ]
-    return table(["", *(f"`{task}`" for task in found)], rows)
+    header = ["Task", "Healthy days with an alarm", "Breaks named", "Dated to within a day", "Other alarms"]
+    return table(header, [row(task, found) for task in TASKS if (found := records.finished(task))])

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import sqlfeat
-from benchmarks.parts.postgres import loaded
 from benchmarks.plans import FIXED, graph_of
+from benchmarks.postgres import loaded
 from benchmarks.processes import Measured
 from benchmarks.records import Records, duration, ratio, table
 from benchmarks.suite import Suite

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, table, usage
+from benchmarks.records import Records, duration, scored, table
 from benchmarks.suite import F1_TASKS, MAIN_TASKS, Suite
 
 RUNNER = Path(__file__).parents[1] / "peer_runner.py"
@@ -38,7 +38,8 @@ def finished_runs(records: Records, task: str) -> dict[str, Measured]:
 
 def report(records: Records) -> str:
     def cell(found: Measured | None) -> str:
-        return f"{found['features']} features, {usage(found)}" if finished(found) else usage(found)
+        return f"{scored(found)}, {duration(found)}" if finished(found) else duration(found)
 
-    rows = [[f"`{task}`", *(cell(records.get(task, peer)) for peer in PEERS)] for task in MAIN_TASKS]
+    tasks = MAIN_TASKS + F1_TASKS
+    rows = [[f"`{task}`", *(cell(records.get(task, peer)) for peer in PEERS)] for task in tasks]
     return table(["Task", *PEERS.values()], rows)

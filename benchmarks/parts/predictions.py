@@ -10,7 +10,7 @@ import numpy as np
 from sqlglot import exp
 
 import sqlfeat
-from benchmarks.parts.postgres import copy_of
+from benchmarks.postgres import copy_of
 from benchmarks.processes import Measured
 from benchmarks.records import Records, duration, ratio, table
 from benchmarks.suite import Suite

@@ -1,20 +1,19 @@
-"""The same search ten times, on 1, 2 and 8 threads."""
+"""The same search on 1, 2 and 8 threads."""
 
 import hashlib
 import os
 import sys
-from itertools import cycle, islice
 from pathlib import Path
 
 import duckdb
 
 import sqlfeat
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, table
+from benchmarks.records import Records
 from benchmarks.suite import Suite
 
 SEARCHES = {"auto": "retail/churn", "bandit": "f1/top3", "branch-dqn": "f1/top3"}
-SEED, THREADS = 3, list(islice(cycle((8, 2, 1)), 10))
+SEED, THREADS = 3, (8, 2, 1)
 
 
 def _search(suite: Suite, strategy: str, threads: int) -> Measured:
@@ -26,16 +25,17 @@ def _search(suite: Suite, strategy: str, threads: int) -> Measured:
 
 def run(suite: Suite, records: Records) -> None:
     for strategy in suite.chosen(SEARCHES):
-        for turn, threads in enumerate(THREADS):
-            records.take((strategy, turn), _search, suite, strategy, threads)
+        for threads in THREADS:
+            records.take((strategy, threads), _search, suite, strategy, threads)
 
 
 def report(records: Records) -> str:
-    def row(strategy: str) -> list[object]:
-        plans = [found["plan"] for turn in range(len(THREADS)) if (found := records.finished(strategy, turn))]
-        return [f"`{strategy}`", f"`{SEARCHES[strategy]}`", len(plans), len(set(plans))]
+    def plans(strategy: str) -> str:
+        found = {run["plan"] for threads in THREADS if (run := records.finished(strategy, threads))}
+        return f"{len(found)} for `{strategy}`"
 
-    return table(["Strategy", "Task", "Runs", "Different plans"], map(row, SEARCHES))
+    counts = ", ".join(map(plans, SEARCHES))
+    return f"With one seed, on 8, 2 and 1 threads in turn, the number of different plans is {counts}."
 
 
 def main(folder: str, task_file: str, strategy: str, threads: str) -> None:

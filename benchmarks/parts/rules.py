@@ -13,10 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import sqlfeat
-from benchmarks.parts.speed import TASKS
 from benchmarks.processes import Measured
 from benchmarks.records import Records, table
-from benchmarks.suite import Suite, untimed_tables
+from benchmarks.suite import REAL_TASKS, Suite, untimed_tables
 from sqlfeat.engines import Database
 from sqlfeat.features.feature import Leaf, complexity
 from sqlfeat.inspection import resolve
@@ -45,7 +44,7 @@ LEFT_OUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
 
 
 def run(suite: Suite, records: Records) -> None:
-    for name in suite.tasks(TASKS):
+    for name in suite.tasks(REAL_TASKS):
         if records.again or not all(records.get(name, rule) for rule in LEFT_OUT):
             task = sqlfeat.Task.load(suite.task_file(name))
             task = task.model_copy(update={"fixed": tuple(untimed_tables(suite.task_file(name)))})
@@ -103,7 +102,7 @@ def _search(db: Database, prepared: Prepared, rule: str) -> Measured:
 
 
 def report(records: Records) -> str:
-    tasks = [task for task in TASKS if all(records.get(task, rule) for rule in LEFT_OUT)]
+    tasks = [task for task in REAL_TASKS if all(records.get(task, rule) for rule in LEFT_OUT)]
 
     def figures(rule: str, name: str) -> Floats:
         return np.array([records.entries[f"{task} {rule}"][name] for task in tasks])

@@ -11,7 +11,7 @@ import sqlfeat
 from benchmarks.parts.peers import PEERS
 from benchmarks.plans import differing, graph_of, matching, numbers, over, save_plan
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, agreement, ratio, table, usage
+from benchmarks.records import Records, agreement, duration, ratio, table
 from benchmarks.suite import Suite
 
 PEER_SCRIPT = Path(__file__).parent.parent / "peer_features.py"
@@ -85,13 +85,10 @@ def run(suite: Suite, records: Records) -> None:
 
 
 def report(records: Records) -> str:
-    rows = []
-    for task in TASKS:
-        ours = records.get(task, "sqlfeat")
-        rows.append(
-            [f"`{task}`" + (f", {ours['features']} features" if ours else ""), "sqlfeat", usage(ours), "", ""]
-        )
-        for tool in TOOLS:
-            theirs = records.get(task, tool)
-            rows.append(["", PEERS[tool], usage(theirs), ratio(theirs, ours), agreement(theirs)])
-    return table(["Task", "Tool", "Time and memory", "Over sqlfeat's time", "Its values and sqlfeat's"], rows)
+    def row(task: str, ours: Measured) -> list[object]:
+        theirs = [records.get(task, tool) for tool in TOOLS]
+        cells = (f"{ratio(each, ours)}\N{MULTIPLICATION SIGN} as long, {agreement(each)}" for each in theirs)
+        return [f"`{task}`", ours["features"], duration(ours), *cells]
+
+    rows = [row(task, ours) for task in TASKS if (ours := records.finished(task, "sqlfeat"))]
+    return table(["Task", "Features", "sqlfeat", *(PEERS[tool] for tool in TOOLS)], rows)

@@ -12,8 +12,8 @@ import psycopg
 import pyarrow.parquet as pq
 
 import sqlfeat
-from benchmarks.parts.postgres import copy_of
 from benchmarks.plans import differing
+from benchmarks.postgres import copy_of
 from benchmarks.processes import Measured
 from benchmarks.records import Records, table
 from benchmarks.suite import SQLFEAT, Suite

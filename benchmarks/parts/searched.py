@@ -5,9 +5,8 @@ from pathlib import Path
 import duckdb
 
 from benchmarks.parts.peers import PEERS, measure_peer
-from benchmarks.parts.rate import rate
 from benchmarks.processes import Measured, finished
-from benchmarks.records import Records, ratio, table, usage
+from benchmarks.records import Records, usage
 from benchmarks.suite import SEEDS, Suite
 
 TASK, PEER, ENTITY = "retail/churn", "getml", "household_id"
@@ -26,6 +25,11 @@ def ten_times(suite: Suite, source: Path) -> Path:
     return folder
 
 
+def _rate(measured: Measured) -> float:
+    """Feature values a second."""
+    return measured["features"] * measured["rows"] / measured["seconds"]
+
+
 def _measure(suite: Suite, seed: int, tenfold: Path) -> Measured:
     run = suite.new_folder() / "run"
     if not finished(
@@ -37,7 +41,7 @@ def _measure(suite: Suite, seed: int, tenfold: Path) -> Measured:
     peer = measure_peer(suite, TASK, PEER)
     return {
         "features": found["features"],
-        "times_the_peer": rate(transform) / rate(peer),
+        "times_the_peer": _rate(transform) / _rate(peer),
         "apply": suite.timed("apply", plan, suite.folder(TASK), out) | {"output": ""},
         "apply_tenfold": suite.timed("apply", plan, tenfold, out) | {"output": ""},
     }
@@ -51,11 +55,13 @@ def run(suite: Suite, records: Records) -> None:
 
 
 def report(records: Records) -> str:
-    def row(seed: int, found: Measured) -> list[object]:
-        once, tenfold = found["apply"], found["apply_tenfold"]
-        faster = f"**{found['times_the_peer']:.0f}**"
-        return [seed, found["features"], faster, usage(once), usage(tenfold), f"**{ratio(tenfold, once)}**"]
-
-    header = ["Seed", "Features", f"Rate over {PEERS[PEER]}", "`apply`", "On ten times the data", "Ratio"]
-    rows = [row(seed, found) for seed in SEEDS if (found := records.finished(seed))]
-    return f"{table(header, rows)}\n\nThe whole search on ten times the data: {usage(records.get('search'))}."
+    if not (runs := records.seeds()):
+        return ""
+    rates = [found["times_the_peer"] for found in runs]
+    growth = [found["apply_tenfold"]["seconds"] / found["apply"]["seconds"] for found in runs]
+    return (
+        f"A searched plan gains less, since it has few features over several joins. Those of {len(runs)} "
+        f"seeds for `{TASK}` compute {min(rates):.1f} to {max(rates):.1f} times as many values a second as "
+        f"{PEERS[PEER]}. On ten copies of every household they take {min(growth):.1f} to {max(growth):.1f} "
+        f"times as long, and the search takes {usage(records.get('search'))}."
+    )

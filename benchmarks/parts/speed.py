@@ -3,12 +3,9 @@
 from statistics import fmean, geometric_mean
 
 from benchmarks import default_search
-from benchmarks.parts import harder
 from benchmarks.processes import Measured
 from benchmarks.records import Records, figure, table
-from benchmarks.suite import F1_TASKS, MAIN_TASKS, PROFILE_FIELDS, SEEDS, Suite
-
-TASKS = (*MAIN_TASKS, *F1_TASKS, *harder.TASKS)
+from benchmarks.suite import PROFILE_FIELDS, REAL_TASKS, SEEDS, Suite
 
 
 def run(suite: Suite, records: Records) -> None:
@@ -16,7 +13,7 @@ def run(suite: Suite, records: Records) -> None:
         raise SystemExit("This part needs --earlier, the sqlfeat command of an earlier release.")
     searches = records.of(default_search.RECORDS)
     for seed in SEEDS:
-        for task in suite.tasks(TASKS):  # in turns, since a machine's speed drifts
+        for task in suite.tasks(REAL_TASKS):  # in turns, since a machine's speed drifts
             records.take((task, seed), earlier_search, suite, task, seed)
             default_search.take(suite, searches, task, seed)
 
@@ -27,7 +24,9 @@ def earlier_search(suite: Suite, task: str, seed: int) -> Measured:
 
 def report(records: Records) -> str:
     searches = records.of(default_search.RECORDS)
-    found = ((task, records.finished(task, s), searches.finished(task, s)) for task in TASKS for s in SEEDS)
+    found = (
+        (task, records.finished(task, s), searches.finished(task, s)) for task in REAL_TASKS for s in SEEDS
+    )
     turns = [(task, before, now) for task, before, now in found if before and now]
     if not turns:
         return ""

@@ -6,7 +6,7 @@ from statistics import median
 from timeit import repeat
 
 from benchmarks.processes import Measured
-from benchmarks.records import Records, duration, table
+from benchmarks.records import Records, duration
 from benchmarks.suite import SQLFEAT, Suite
 
 COMMANDS = {
@@ -26,4 +26,5 @@ def run(suite: Suite, records: Records) -> None:
 
 
 def report(records: Records) -> str:
-    return table(["Command", "Time"], [[f"`{name}`", duration(records.get(name))] for name in COMMANDS])
+    times = " and ".join(f"`{name}` takes {duration(records.get(name))}" for name in COMMANDS)
+    return f"{times}, as the median of nine runs."

@@ -122,7 +122,7 @@ class Verdict:
         if not could_help or task.recipe or task.label_delay is not None:
             return None
         return (
-            f"No feature reads the {task.target} of earlier rows. To allow that, set `label_delay` in the "
+            f"No feature reads earlier values of {self.title}. To allow that, set `label_delay` in the "
             "task to the time until one is known and loaded."
         )
 

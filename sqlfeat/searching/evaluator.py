@@ -1,4 +1,7 @@
-"""Features in, columns out. Each is computed once, in the database, with others of its body."""
+"""Features in, columns out. Each is computed once, in the database, with others of its body.
+
+No temporary copy of a table is kept, since reading the tables is a small part of the database's time.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

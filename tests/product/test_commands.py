@@ -80,7 +80,7 @@ def test_each_definition_runs_and_gives_its_feature(shop_store, tmp_path):
 def test_the_summary_offers_past_labels_until_they_have_a_delay(delay):
     tables = market.until(market.tables(), 70)
     result = sqlfeat.search(tables, market.TASK.model_copy(update={"label_delay": delay}), strategy="none")
-    assert ("No feature reads the churned of earlier rows" in repr(result)) == (delay is None)
+    assert ("No feature reads earlier values of labels.churned" in repr(result)) == (delay is None)
 
 
 def test_the_summary_says_when_nothing_was_found(shop_folder, sqlfeat_cli):

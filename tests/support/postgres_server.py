@@ -40,7 +40,7 @@ def find_programs() -> Path | None:
 
 
 @contextmanager
-def running_server(programs: Path) -> Iterator[str]:
+def running_server(programs: Path, settings: str = "") -> Iterator[str]:
     """Start a server in a temporary folder, and give its superuser's URL."""
     # Postgres refuses to run as root.
     account = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -59,7 +59,7 @@ def running_server(programs: Path) -> Iterator[str]:
                 shutil.chown(path, **account)
         run("initdb", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8",
             "--locale=C", "--no-sync")  # fmt: skip
-        (data / "postgresql.auto.conf").write_text(f"{SETTINGS}port = {port}\n")
+        (data / "postgresql.auto.conf").write_text(f"{SETTINGS}{settings}\nport = {port}\n")
         (data / "pg_hba.conf").write_text(ACCESS)
         run("pg_ctl", "start", "--wait", "--log", home / "log")
         try:

@@ -72,7 +72,7 @@ class Dialect:
     bulk_settings: Mapping[str, str]
     prepared_settings: Mapping[str, str]  # and before one that is run again and again, on a few
 
-    # How it is best asked: docs/architecture.md says what was measured.
+    # How it is best asked, as measured.
     range_join_cost: float  # for each pair, beside the cost of sorting a row
     most_work: float | None  # of one statement, where that holds all of its steps in memory until it ends
     looks_up_few_rows: bool  # through its indexes, sooner than it runs the steps that suit many
@@ -81,9 +81,9 @@ class Dialect:
     slides_quantiles: bool  # as window functions, without sorting each frame anew
     rescans_frames: bool  # for each row, where a window function is no count, sum or mean
     streams_running_totals: bool  # over an ORDER BY, on one thread, far faster than with a PARTITION BY
-    groups_faster_in_order: bool
+    groups_faster_in_order: bool  # than by hashing
     postpones_semi_joins: bool  # of a step with several, until after the join that they should have narrowed
-    sorts_wide_keys_slowly: bool
+    sorts_wide_keys_slowly: bool  # such as texts, which are then numbered first
     # The greatest item that is at most `{1}`, in the sorted array of timestamps `{0}`. None if it has none.
     bisect: str | None
     reads_outer_row_in_aggregates: bool

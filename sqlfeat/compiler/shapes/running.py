@@ -1,4 +1,7 @@
-"""Running totals: a window's sum is the total at the cutoff, less the total at the window's start."""
+"""Running totals: a window's sum is the total at the cutoff, less the total at the window's start.
+
+Probes whose edges coincide do not share them. That would take a join for each edge, and be slower.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 

@@ -26,7 +26,7 @@ class Tuning:
     # Screening.
     shortlist: int = 400  # columns are screened again by each new model, at a tenth of a query's cost
     admitted: int = 24  # to one cross-validation, so that three rounds fill a plan
-    challengers: int = 6
+    challengers: int = 6  # these and widening stand in for each other: without both, some tasks lose 0.01 AUC
     partners: int = 12  # that each helpful feature is compared with
     false_discoveries: float = 0.5  # among the admitted: cross-validation follows, so a useless one is cheap
     false_plans: float = 0.005  # the chance that a test of significance lets pure noise through
