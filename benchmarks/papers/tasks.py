@@ -8,6 +8,7 @@ from time import process_time
 from typing import Any, TypeVar
 
 import sqlfeat
+from benchmarks.suite import untimed_tables
 from sqlfeat.engines import Database
 from sqlfeat.inspection import resolve
 from sqlfeat.models.fitting import Indices
@@ -34,7 +35,7 @@ class Opened:
 
 def located(data: Path, task: str) -> tuple[Path, sqlfeat.Task]:
     file = data / f"{task}.toml"
-    return file.parent, sqlfeat.Task.load(file)
+    return file.parent, sqlfeat.Task.load(file).model_copy(update={"fixed": tuple(untimed_tables(file))})
 
 
 @contextmanager

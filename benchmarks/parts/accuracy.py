@@ -1,6 +1,6 @@
 """The default search on the real tasks: its score by the referee and by its own model, and its cost."""
 
-from statistics import fmean, median
+from statistics import median
 
 from benchmarks import default_search
 from benchmarks.parts.peers import finished_runs
@@ -51,7 +51,7 @@ def report(records: Records) -> str:
             figure((max if metric == "auc" else min)(peers)) if peers else "",
             figure(REFERENCE_SQL[task]),
             *(spread([run[name] for run in runs]) for name in ("score", "test")),
-            f"{fmean(run['seconds'] for run in runs):.0f}",
+            f"{runs[0]['seconds']:.0f}",
         ]
 
     header = ["Task", "No features", "Best peer", "Reference", "sqlfeat", "Its own model", "Seconds"]

@@ -136,13 +136,14 @@ def recommend(
     view: View = False,
     replace: Replace = False,
     force: options.Force = False,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Rank each entity's likeliest items inside the database, into a file or a table."""
     destination = _Destination(path, into, view, replace, append=False, force=force)
     ranker, rows = _loaded(run, True, top, new_only), _rows(None, as_of, schema, False, False, where)
-    destination.write(ranker, db, rows, work_mem=work_mem, encoding=encoding)
+    destination.write(ranker, db, rows, connections=connections, work_mem=work_mem, encoding=encoding)
 
 
 def sql(

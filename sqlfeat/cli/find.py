@@ -114,11 +114,14 @@ def score(
     folder: RunFolder,
     task_file: TaskOfPlan = None,
     seed: SeedOfRun = None,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Score an edited plan, and write its SQL, model and report."""
-    score_plan(sqlfeat.Plan.load(plan_path), plan_path, db, folder, task_file, seed, work_mem, encoding)
+    score_plan(
+        sqlfeat.Plan.load(plan_path), plan_path, db, folder, task_file, seed, connections, work_mem, encoding
+    )
 
 
 def confirm(
@@ -128,6 +131,7 @@ def confirm(
         list[str], Argument(metavar="TABLE[.COLUMN]...", help="What never changes after a cutoff.")
     ],
     folder: RunFolder,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -136,7 +140,7 @@ def confirm(
     from sqlfeat.operations.full_search import run_confirmed
 
     _check_folder(folder, db)
-    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         with progress():
             import_without_scikit_learn()
             result = run_confirmed(run, database, columns)
@@ -150,6 +154,7 @@ def score_plan(
     folder: Path,
     task_file: Path | None,
     seed: int | None,
+    connections: int | None,
     work_mem: str | None,
     encoding: str,
 ) -> None:
@@ -166,7 +171,7 @@ def score_plan(
     if seed is None:  # another seed would hold out other rows, which the search may have seen
         seed = earlier_fact(beside.parent, "seed") or 0
     _check_folder(folder, db)
-    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         with progress():
             import_without_scikit_learn()
             result = run_task(database, task, checked_settings(seed=seed), start=plan, mode="score")

@@ -97,11 +97,12 @@ def explain(
 def audit(
     run: options.RunPath,
     db: options.Db,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
     """Say what can be proved of a run's features, and whether its score rests on the rest."""
-    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         found = sqlfeat.audit(run, database)
     for line in found.lines():
         print(printable(line))
@@ -162,6 +163,7 @@ def decide(
     rejected: Rejected = None,
     task_file: find.TaskOfPlan = None,
     seed: find.SeedOfRun = None,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -173,7 +175,7 @@ def decide(
     plan = sqlfeat.Plan.load(plan_path)
     to_keep, to_reject = read_decisions(path) if path else ({}, {})
     plan = plan.decide({**to_keep, **_notes(plan, kept)}, {**to_reject, **_notes(plan, rejected)})
-    find.score_plan(plan, plan_path, db, folder, task_file, seed, work_mem, encoding)
+    find.score_plan(plan, plan_path, db, folder, task_file, seed, connections, work_mem, encoding)
 
 
 def _notes(plan: sqlfeat.Plan, given: list[str] | None) -> dict[str, str]:

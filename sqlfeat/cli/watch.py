@@ -17,6 +17,7 @@ def backtest(
     folder: Annotated[
         Path | None, Option("--out", metavar="DIR", help="Write the scores and a page here.")
     ] = None,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -27,7 +28,7 @@ def backtest(
     if folder:
         check_writable(folder)
     import_without_scikit_learn()
-    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         found = sqlfeat.backtest(run, database, periods)
     _show(found.lines())
     if folder:
@@ -48,6 +49,7 @@ def monitor(
     folder: Annotated[
         Path | None, Option("--out", metavar="DIR", help="Write a page with plots here.")
     ] = None,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -58,7 +60,7 @@ def monitor(
     if folder:
         check_writable(folder)
     import_without_scikit_learn()
-    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         health = sqlfeat.monitor(run, database, table, as_of, options.namespaces(schema))
     _show(health.lines())
     if folder:
@@ -72,6 +74,7 @@ def compare(
     new: Annotated[Path, Argument(metavar="RUN", help="The folder of the run that may replace it.")],
     db: options.Db,
     schema: options.Schemas = None,
+    connections: options.Connections = None,
     work_mem: options.WorkMem = None,
     encoding: options.Encoding = "utf-8",
 ) -> None:
@@ -79,7 +82,7 @@ def compare(
     from sqlfeat.models.boosting import import_without_scikit_learn
 
     import_without_scikit_learn()
-    with sqlfeat.connect(db, work_mem=work_mem, encoding=encoding) as database:
+    with sqlfeat.connect(db, connections=connections, work_mem=work_mem, encoding=encoding) as database:
         _show(sqlfeat.compare(old, new, database, options.namespaces(schema)).lines())
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+import typer
 
 import sqlfeat
+from sqlfeat import cli
 from sqlfeat.compiler import dialects
 from sqlfeat.execution.definitions import definitions_sql
 from sqlfeat.models.fitting import Truth
@@ -226,6 +228,12 @@ def test_sql_is_printed_as_utf_8_in_any_locale(tmp_path):
     assert "dépensé".encode() in subprocess.check_output(
         command, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
+
+
+def test_whatever_can_tune_a_server_can_keep_to_one_connection():
+    for name, command in typer.main.get_group(cli.app).commands.items():
+        options = {option for parameter in command.params for option in parameter.opts}
+        assert ("--connections" in options) == ("--work-mem" in options), name
 
 
 def test_help_loads_no_heavy_library():
