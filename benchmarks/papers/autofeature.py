@@ -5,9 +5,9 @@ A task's pool is computed once. Each method is then replayed on it, and charged 
 
 from dataclasses import replace
 from functools import cache
-from itertools import islice, product, starmap
+from itertools import islice, product
 from pathlib import Path
-from statistics import fmean, median, stdev
+from statistics import fmean
 
 import numpy as np
 
@@ -34,11 +34,11 @@ from sqlfeat.searching.strategies.autofeature.candidate_tables import (
 from sqlfeat.searching.strategies.autofeature.dqn import STEPS, Agent, one_thread
 
 TASKS = {"papers/cites": "AUC", "dblp/venue": "AUC", "baseball/salary": "MAE"}
+HEADINGS = [f"`{task}` {metric}" for task, metric in TASKS.items()]
 SEEDS = range(3)
-MAX_FEATURES, ROWS, PULLS, MORE_PULLS = 30, 3_000, 60, 120
+MAX_FEATURES, ROWS, PULLS = 30, 3_000, 60
 EPISODES, CURVE_EVERY = 150, 10
 TOPS, GAMMAS = (1, 3, 6), (0.002, 0.02, 0.2, 0.6)
-SWEEP = [*product(TOPS, GAMMAS, [PULLS]), *product([3], (0.02, 0.6), [MORE_PULLS])]
 FILTERS = ("chi2", "gini", "mutual-information", "xgboost")
 PAPERS_BANDIT = {"rows": ROWS, "top": 3, "gamma": 0.6, "iterations": PULLS}
 METHODS = {
@@ -74,10 +74,6 @@ class Bench:
         self._test_columns = task.evaluator(test).columns(self._own + pooled)
         self._test_truth = task.labels.truth(test)
 
-    def size(self) -> Measured:
-        sizes = [len(each.features) for each in self.tables]
-        return {"tables": len(sizes), "features": sum(sizes), "median": median(sizes)}
-
     def search(self, seed: int, max_features: int = MAX_FEATURES) -> Search:
         """A new search, whose evaluator already has the columns."""
         learner = self._search.learner
@@ -96,9 +92,6 @@ class Bench:
         test = side_by_side(len(truth), (self._test_columns[each] for each in self._own + features))
         return learner.score(fitted, x[valid], sample.truth[valid]), learner.score(fitted, test, truth)
 
-    def test(self, search: Search, features: list[Feature]) -> float:
-        return self.scores(search, features, search.sample.valid)[1]
-
     def figures(self, search: Search, features: list[Feature], seconds: float) -> Measured:
         valid, test = self.scores(search, features, search.sample.valid)
         return {
@@ -115,7 +108,6 @@ def run(data: Path, records: Records) -> None:
     for task, metric in TASKS.items():
         with opened(data, task) as found:
             bench = Bench(found)
-            records.take((task,), bench.size)
             for seed, method in product(SEEDS, [*METHODS, *DQNS, "sweep"]):
                 if metric == "AUC" or method not in ("filter chi2", "filter gini"):
                     measure = _strategy if method in METHODS else _dqn if method in DQNS else _sweep
@@ -140,12 +132,7 @@ def _dqn(bench: Bench, method: str, seed: int) -> Measured:
             training += seconds
             steps.append(done[-1])
             curve.append(pool.score(features := agent.infer(STEPS)))
-    return bench.figures(search, features, training) | {
-        "steps": steps,
-        "curve": curve,
-        "untrained_test": bench.test(search, untrained),
-        "best_met_test": bench.test(search, agent.best_met),
-    }
+    return bench.figures(search, features, training) | {"steps": steps, "curve": curve}
 
 
 def _sweep(bench: Bench, _: str, seed: int) -> Measured:
@@ -155,12 +142,11 @@ def _sweep(bench: Bench, _: str, seed: int) -> Measured:
     rewarding, unseen = map(np.sort, np.array_split(valid, 2))
     search.sample = replace(search.sample, holdout=((train, rewarding),))
     pool, found = Pool(search, rows=ROWS), {}
-    for top, gamma, pulls in SWEEP:
+    for top, gamma in product(TOPS, GAMMAS):
         pool.rng = np.random.default_rng(seed)
-        features = play(pool, bounds := Bounds(gamma), top, pulls)
-        name = f"{top} {gamma} {pulls}"
+        features = play(pool, Bounds(gamma), top, PULLS)
+        name = f"{top} {gamma} {PULLS}"
         found[f"unseen {name}"], found[f"test {name}"] = bench.scores(search, features, unseen)
-        found[f"most pulls {name}"] = max(map(len, bounds.rewards.values()))
     return found
 
 
@@ -178,34 +164,22 @@ def _by_seed(records: Records, task: str, method: str, *fields: str) -> list[flo
 
 
 def _methods_table(records: Records) -> str:
-    def cells(task: str, method: str) -> list[str]:
+    def cell(task: str, method: str) -> str:
         if not (scores := _by_seed(records, task, method, "test")):
-            return ["", ""]
+            return ""
         seconds = _by_seed(records, task, method, "seconds", "join_seconds")
-        return [f"{fmean(scores):.3f} ± {stdev(scores):.3f}", f"{fmean(seconds):.0f}"]
+        return f"{fmean(scores):.3f} ({fmean(seconds):.0f})"
 
-    header, pools = ["Method"], ["The pool"]
-    for task, metric in TASKS.items():
-        header += [f"`{task}`, {metric}", "s"]
-        pools += ["{tables} tables, median {median:.0f} features".format(**records.get(task)), ""]
-    rows = [
-        [f"`{method}`", *(cell for task in TASKS for cell in cells(task, method))]
-        for method in [*METHODS, *DQNS]
-    ]
-    return table(header, [pools, *rows])
+    rows = [[f"`{method}`", *(cell(task, method) for task in TASKS)] for method in [*METHODS, *DQNS]]
+    return table(["Score (seconds)", *HEADINGS], rows)
 
 
 def _sweep_table(records: Records) -> str:
-    def row(top: int, gamma: float, pulls: int) -> list[object]:
-        def means(field: str) -> list[float]:
-            name = f"{field} {top} {gamma} {pulls}"
-            return [fmean(_by_seed(records, task, "sweep", name)) for task in TASKS]
+    def row(gamma: float) -> list[object]:
+        name = f"unseen {PAPERS_BANDIT['top']} {gamma} {PULLS}"
+        return [gamma, *(f"{fmean(_by_seed(records, task, 'sweep', name)):.3f}" for task in TASKS)]
 
-        most = " / ".join(f"{count:.0f}" for count in means("most pulls"))
-        return [top, gamma, pulls, *(f"{score:.3f}" for score in means("unseen")), most]
-
-    tasks = (f"`{task}`, {metric}" for task, metric in TASKS.items())
-    return table(["`top`", "`gamma`", "Pulls", *tasks, "Most pulls of one table"], starmap(row, SWEEP))
+    return table(["`gamma`", *HEADINGS], map(row, GAMMAS))
 
 
 def _curves(records: Records, task: str, method: str) -> tuple[Floats, Floats]:
@@ -215,27 +189,13 @@ def _curves(records: Records, task: str, method: str) -> tuple[Floats, Floats]:
 
 
 def _dqn_table(records: Records) -> str:
-    def row(task: str, method: str) -> list[str]:
-        def mean(field: str) -> float:
-            return fmean(_by_seed(records, task, method, field))
-
+    def steps_to_learn(task: str, method: str) -> str:
         steps, curve = (part.mean(axis=0) for part in _curves(records, task, method))
-        earlier, last = curve[-2 * _LAST_POINTS : -_LAST_POINTS].mean(), curve[-_LAST_POINTS:].mean()
-        learned = steps[np.argmax((curve - curve[0]) / (last - curve[0]) >= _MOST_OF_GAIN)]
-        return [
-            f"`{task}`, {TASKS[task]}",
-            f"`{method}`",
-            f"{mean('seconds'):.0f}",
-            f"{learned:,.0f}",
-            f"{curve[0]:.3f} → {earlier:.3f} → {last:.3f}",
-            f"{mean('untrained_test'):.3f} → {mean('test'):.3f}",
-            f"{mean('best_met_test'):.3f}",
-            f"{mean('features'):.0f}",
-        ]
+        gained = (curve - curve[0]) / (curve[-_LAST_POINTS:].mean() - curve[0])
+        return f"{steps[np.argmax(gained >= _MOST_OF_GAIN)]:,.0f}"
 
-    header = ["Task", "Network", "Training, s", f"Steps to {_MOST_OF_GAIN:.0%} of the gain", "Curve"]
-    header += ["Test, untrained → trained", "Test, best set met", "Features"]
-    return table(header, starmap(row, product(TASKS, DQNS)))
+    rows = [[f"`{method}`", *(steps_to_learn(task, method) for task in TASKS)] for method in DQNS]
+    return table([f"Steps to {_MOST_OF_GAIN:.0%} of the gain", *(f"`{task}`" for task in TASKS)], rows)
 
 
 def _plot_curves(records: Records) -> None:
