@@ -1,6 +1,5 @@
 """What is found with no task file. The steps are `links`, `chinook` and `wide`."""
 
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -98,12 +97,9 @@ def _chinook(suite: Suite) -> Measured:
 def _wide(suite: Suite) -> Measured:
     with _scratch_database(suite) as (owner, reader):
         wide_database.create(owner, WIDE_ROWS)
-        folder = suite.new_folder()
-        found = suite.measure(SQLFEAT, "inspect", reader, "--out", folder / "all.toml")
-    if not finished(found):
-        return found
-    written = tomllib.loads((folder / "all.toml").read_text())["links"]
-    links = {f"{link['from']} -> {link['to']}" for link in written}
+        if not finished(found := suite.measure(SQLFEAT, "inspect", reader)):
+            return found
+        links = set(map(str, _inspected_links(reader)))
     true = set().union(*map(wide_database.true_links, wide_database.BUSINESSES))
     return found | {
         "links": len(true),
