@@ -100,6 +100,7 @@ def _wide(suite: Suite) -> Measured:
         if not finished(found := suite.measure(SQLFEAT, "inspect", reader)):
             return found
         links = set(map(str, _inspected_links(reader)))
+    del found["other_cores"]  # the server's work cannot be told from that of others
     true = set().union(*map(wide_database.true_links, wide_database.BUSINESSES))
     return found | {
         "links": len(true),

@@ -65,7 +65,7 @@ def _in_turns(suite: Suite, task: str, engine: str) -> Measured:
             turns.append(
                 (seconds(sqlfeat.Predictor, "benchmark_scores"), seconds(sqlfeat.Plan, "benchmark_features"))
             )
-        stored = db.fetch(exp.select("*").from_("benchmark_scores"))
+        stored = db.fetch(exp.select("*").from_("benchmark_scores")).drop_columns("sqlfeat_run_id")
         db.write([dropping(exp.table_(f"benchmark_{name}")) for name in ("scores", "features")])
     in_python = sqlfeat.predict(run, suite.folder(task))
     order = [
