@@ -158,7 +158,7 @@ def run(suite: Suite, records: Records) -> None:
 def report(records: Records) -> str:
     def cell(*hits: list[float] | None) -> str:
         found = [each for each in hits if each]
-        return " / ".join(f"{fmean(scores):.4f}" for scores in zip(*found, strict=True))
+        return "/".join(f"{fmean(scores):.4f}" for scores in zip(*found, strict=True))
 
     def ours(name: str, step: str) -> str:
         return cell(*((records.get(name, seed) or {}).get(step, {}).get("hits") for seed in SEEDS))
@@ -173,10 +173,8 @@ def report(records: Records) -> str:
         ("New destinations, by a search with `new_only`", "flights", True, ours("new flights", "recommend")),
     ):
         others = records.get(database, "others", new_only) or {}
-        rows.append(
-            [title, *(cell(others.get(way)) for way in ("popularity", "repeat", "als")), f"**{found}**"]
-        )
-    text = table(["MAP@10 / recall@10", "Popularity", "Repeating", "ALS", "sqlfeat"], rows)
+        rows.append([title, *(cell(others.get(way)) for way in ("popularity", "repeat", "als")), found])
+    text = table(["MAP@10/recall@10", "Popularity", "Repeating", "ALS", "sqlfeat"], rows)
     if not (first := records.finished("all", 0)):
         return text
     runs = [found for seed in SEEDS if (found := records.finished("all", seed))]

@@ -1,1 +1,1 @@
-"""Features in words: their sentences, and their names."""
+"""Features in words: their sentences, and their names. Both follow a feature's meaning, not its joins' order."""
