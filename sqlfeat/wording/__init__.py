@@ -1,1 +1,1 @@
-"""Features in words: their sentences, and their names. Both follow a feature's meaning, not its joins' order."""
+"""Features as sentences and names, made from what a feature means and not from the order of its joins."""
