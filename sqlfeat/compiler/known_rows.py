@@ -7,8 +7,8 @@ from sqlglot import exp
 from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.context import Context, Reader
 from sqlfeat.compiler.joins import join_instances
-from sqlfeat.compiler.visibility import Interval, known_at, visibility
-from sqlfeat.features.feature import Body, Ref
+from sqlfeat.compiler.visibility import known_at, table_interval
+from sqlfeat.features.feature import Body
 from sqlfeat.schema.model import Column, Schema, Table
 
 ColumnReader = Callable[[Column, str], exp.Expr]  # of a column, under its table's alias
@@ -27,7 +27,7 @@ def known_rows(
     If the rows are timed, `known` follows them.
     """
     used = [*columns.values(), *(name for name, _ in more.values())]
-    interval = _interval(context.schema, table, *used)
+    interval = table_interval(context.schema, table.name, *used)
     joined = join_instances(Body((table.name,), ()), [interval], [0], read, {})
     stored = {new: values.typed(table[old], interval.alias) for new, old in columns.items()}
     tests = [*map(sql.not_null, stored.values()), *interval.holds(context, None)]
@@ -50,8 +50,4 @@ def of_wanted_keys(context: Context, read: Reader, source: Table) -> Reader:
 
 def is_timed(schema: Schema, table: Table, *columns: str) -> bool:
     """Whether these columns of a row become known at some time, by the row's own or by its parents'."""
-    return any(interval.starts for interval in _interval(schema, table, *columns).with_ancestors())
-
-
-def _interval(schema: Schema, table: Table, *columns: str) -> Interval:
-    return visibility(schema, Body((table.name,), ()), [Ref(0, name) for name in columns])[0]
+    return any(interval.starts for interval in table_interval(schema, table.name, *columns).with_ancestors())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
-from sqlfeat.compiler.visibility import visibility
+from sqlfeat.compiler.visibility import table_interval
 from sqlfeat.features.feature import LABEL, Body
 from sqlfeat.features.structure import bound_columns, determined, reading_order
 from sqlfeat.schema.model import Schema, Table, per_schema
@@ -77,8 +77,8 @@ def _cut(schema: Schema, body: Body, far: list[int], looked_up: list[int]) -> Ro
 
 def _is_spread(schema: Schema, table: Table, key: set[str]) -> bool:
     """With no time, a key's rows were measured as one instant. But each may be known with another parent."""
-    [interval] = visibility(schema, Body((table.name,), ()), [])
-    return not table.time and any(not key.issuperset(link.child_columns) for link, _ in interval.parents)
+    parents = () if table.time else table_interval(schema, table.name).parents
+    return any(not key.issuperset(link.child_columns) for link, _ in parents)
 
 
 def _fanout(schema: Schema, table: Table, columns: set[str]) -> float:

@@ -128,6 +128,11 @@ def _shared_intervals(schema: Schema, reading: tuple[Body, frozenset[Ref]]) -> t
     return visibility(schema, *reading)
 
 
+def table_interval(schema: Schema, table: str, *columns: str) -> Interval:
+    """That of a table by itself, of which these columns are used."""
+    return visibility(schema, Body((table,), ()), [Ref(0, name) for name in columns])[0]
+
+
 def visibility(
     schema: Schema, body: Body, used: Iterable[Ref], named: Sequence[str] = ()
 ) -> tuple[Interval, ...]:

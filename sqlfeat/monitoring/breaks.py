@@ -96,12 +96,12 @@ class Judge:
         if not (periods and pace and pace.allowed_silence is not None):
             return
         is_open, first = expected(pace.rhythm, periods) > 0, self.first_judged()
+        # The margin can exceed a day. But where no wait ever did, an empty day is a load that was missed.
+        is_daily = periods.length == DAY and pace.allowed_silence < with_margin(1)
         for wait in silences(self.tallies, pace.rhythm):
             is_over = wait.end < periods.count
             is_judged = wait.start >= first if is_over else first < periods.count
             empty = wait.start + np.flatnonzero(is_open[wait.start : wait.end])
-            # The margin can exceed a day. But where no wait ever did, an empty day is a load that was missed.
-            is_daily = periods.length == DAY and pace.allowed_silence < with_margin(1)
             has_missed = is_daily and not is_over and len(empty) > periods.is_cut_short
             if is_judged and (has_missed or wait.length > pace.allowed_silence):
                 start, end = (

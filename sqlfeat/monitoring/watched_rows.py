@@ -12,7 +12,7 @@ from sqlfeat.compiler import sql, values
 from sqlfeat.compiler.context import LABEL_ALIAS
 from sqlfeat.compiler.joins import Joined, join_instances
 from sqlfeat.compiler.relations import read
-from sqlfeat.compiler.visibility import Interval, known_at, visibility
+from sqlfeat.compiler.visibility import Interval, known_at, table_interval
 from sqlfeat.execution.binding import Binding
 from sqlfeat.features.feature import Body
 from sqlfeat.monitoring.time_grid import TimeGrid, as_time
@@ -72,5 +72,5 @@ class WatchedRows:
 
 def interval_of(schema: Schema, table: str) -> Interval:
     """A row counts from when it is known, even if it expires."""
-    interval = visibility(schema, Body((table,), ()), [])[0]
+    interval = table_interval(schema, table)
     return Interval(interval.table, interval.alias, interval.starts, None, interval.parents)
