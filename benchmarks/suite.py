@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import referee
 from benchmarks.processes import Measured, finished, measure
+from sqlfeat import Task
 
 MAIN_TASKS = (
     "retail/churn",
@@ -146,6 +147,11 @@ def untimed_tables(task_file: Path) -> list[str]:
     """The tasks are prepared so that nothing in these changes after a cutoff."""
     tables = tomllib.loads(task_file.read_text()).get("tables", {})
     return [name for name, options in tables.items() if "time" not in options]
+
+
+def confirmed_task(task_file: Path) -> Task:
+    """For a search through the API, what `Suite.search` says with `--fixed`."""
+    return Task.load(task_file).model_copy(update={"fixed": tuple(untimed_tables(task_file))})
 
 
 def _changes(trace: list[dict[str, Any]]) -> list[tuple[float, float]]:

@@ -8,7 +8,7 @@ from time import process_time
 from typing import Any, TypeVar
 
 import sqlfeat
-from benchmarks.suite import untimed_tables
+from benchmarks.suite import confirmed_task
 from sqlfeat.engines import Database
 from sqlfeat.inspection import resolve
 from sqlfeat.models.fitting import Indices
@@ -33,16 +33,11 @@ class Opened:
         return Evaluator(self.db, graph.schema, graph.templates, self.labels.rows.take(rows))
 
 
-def located(data: Path, task: str) -> tuple[Path, sqlfeat.Task]:
-    file = data / f"{task}.toml"
-    return file.parent, sqlfeat.Task.load(file).model_copy(update={"fixed": tuple(untimed_tables(file))})
-
-
 @contextmanager
 def opened(data: Path, task: str, **options: Any) -> Iterator[Opened]:
-    folder, stated = located(data, task)
-    with sqlfeat.connect(folder) as db:
-        prepared = prepare(db, resolve(db, stated), Settings(options=options))
+    file = data / f"{task}.toml"
+    with sqlfeat.connect(file.parent) as db:
+        prepared = prepare(db, resolve(db, confirmed_task(file)), Settings(options=options))
         yield Opened(db, prepared.search, prepared.labels)
 
 

@@ -19,7 +19,7 @@ import sqlfeat
 from benchmarks.plans import differing, numbers
 from benchmarks.processes import Measured, finished
 from benchmarks.records import Records, agreement, ratio, table
-from benchmarks.suite import Suite, untimed_tables
+from benchmarks.suite import Suite, confirmed_task
 
 TASKS = ("flights/late", "retail/churn", "f1live/top3", "papers/cites")
 ENGINES = {"postgres": "Postgres", "clickhouse": "ClickHouse", "mysql": "MySQL", "mariadb": "MariaDB"}
@@ -64,7 +64,7 @@ def loaded(engine: str, folder: Path) -> Iterator[Any]:
 
 def main(engine: str, step: str, task_file: str, run: str, out: str) -> None:
     """Prints the seconds of one step, which do not count the loading."""
-    task = sqlfeat.Task.load(task_file).model_copy(update={"fixed": tuple(untimed_tables(Path(task_file)))})
+    task = confirmed_task(Path(task_file))
     with loaded(engine, Path(task_file).parent) as source:
         started, found = time.perf_counter(), {}
         if step == "search":

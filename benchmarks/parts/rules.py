@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import sqlfeat
 from benchmarks.processes import Measured
 from benchmarks.records import Records, table
-from benchmarks.suite import REAL_TASKS, Suite, untimed_tables
+from benchmarks.suite import REAL_TASKS, Suite, confirmed_task
 from sqlfeat.engines import Database
 from sqlfeat.features.feature import Leaf, complexity
 from sqlfeat.inspection import resolve
@@ -46,8 +46,7 @@ LEFT_OUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
 def run(suite: Suite, records: Records) -> None:
     for name in suite.tasks(REAL_TASKS):
         if records.again or not all(records.get(name, rule) for rule in LEFT_OUT):
-            task = sqlfeat.Task.load(suite.task_file(name))
-            task = task.model_copy(update={"fixed": tuple(untimed_tables(suite.task_file(name)))})
+            task = confirmed_task(suite.task_file(name))
             with sqlfeat.connect(_validation_as_test(suite, name)) as db, _columns_shared():
                 prepared = prepare(db, resolve(db, task), Settings())
                 for rule in LEFT_OUT:
